@@ -1,0 +1,36 @@
+"""The five methods as pure functions: arrays in, Equinox modules out, under `jit` and `vmap`."""
+
+from gxjax.methods.classification.correlation import CorrelationTest, correlation_pvalues
+from gxjax.methods.classification.vote import knn_vote
+from gxjax.methods.clustering.mixture import Mixture, fit_mixture
+from gxjax.methods.differential.factors import Factors, heterogeneity_factors
+from gxjax.methods.differential.maxt import MaxT, max_t
+from gxjax.methods.differential.regression import RobustFit, robust_z
+from gxjax.methods.network.lasso import Lasso, lasso, lasso_path
+from gxjax.methods.network.working_sets import LassoPath
+from gxjax.methods.strong_sets.ranking import BestSets
+from gxjax.methods.strong_sets.search import search_sets
+from gxjax.methods.strong_sets.spread import SpreadClassifier, spread_classifier, spread_error
+
+__all__ = [
+    "BestSets",
+    "CorrelationTest",
+    "Factors",
+    "Lasso",
+    "LassoPath",
+    "MaxT",
+    "Mixture",
+    "RobustFit",
+    "SpreadClassifier",
+    "correlation_pvalues",
+    "fit_mixture",
+    "heterogeneity_factors",
+    "knn_vote",
+    "lasso",
+    "lasso_path",
+    "max_t",
+    "robust_z",
+    "search_sets",
+    "spread_classifier",
+    "spread_error",
+]

@@ -1,0 +1,1 @@
+"""Permutation-filtered nearest-neighbour gene classification (Theilhaber et al. 2002)."""

@@ -1,0 +1,1 @@
+"""Clustering by a variational Bayes mixture (Muro et al. 2003)."""

@@ -1,0 +1,1 @@
+"""Robust differential expression (Thomas et al. 2001)."""

@@ -1,0 +1,101 @@
+"""Westfall and Young's step-down maxT for two groups."""
+
+import functools
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float, Int32, PRNGKeyArray
+
+from gxjax.methods.differential.two_groups import SandwichZ, Statistic
+from gxjax.numerics.platform import on_gpu
+from gxjax.numerics.precision import as_float, centre, epsilon, matmul
+from gxjax.numerics.resampling import random_relabellings
+from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
+
+
+class MaxT(eqx.Module):
+    """Observed Z, its family-wise p-value, and the largest |Z| under each relabelling."""
+
+    z: Float[Array, " genes"]
+    p_fwer: Float[Array, " genes"]
+    null_max: Float[Array, " B"]
+
+
+def tie_threshold(observed: Float[Array, " genes"]) -> Float[Array, " genes"]:
+    """What a shuffled score must reach to count, allowing for rounding."""
+    tolerance = 4 * epsilon(observed) ** 0.75
+    return observed * (1 - tolerance) - tolerance**2
+
+
+@jax.jit
+def step_down(
+    running_max: Float[Array, " B"],
+    centred: Float[Array, "genes samples"],
+    observed: Float[Array, " genes"],
+    relabellings: Float[Array, "B samples"],
+    statistic: Statistic,
+) -> tuple[Float[Array, " B"], Int32[Array, " genes"]]:
+    """Take in the next genes, which come in order of rising observed score.
+
+    Returns each relabelling's largest score so far, and for each gene how many relabellings
+    reach its score on it or on a weaker gene.
+    """
+    n_genes, n_relabellings = len(centred), len(relabellings)
+    gene_tile = even_tile(n_genes, 8192 if on_gpu() else 256, multiple=16)
+    label_tile = even_tile(n_relabellings, 8192 if on_gpu() else 1024, multiple=32)
+    genes = to_tiles(centred, gene_tile), to_tiles(tie_threshold(observed), gene_tile)
+
+    def add(counts: Array, tile: tuple[Array, Array]) -> tuple[Array, Array]:
+        start, labels = tile
+        real = labels.any(0)
+
+        def one_by_one(so_far: Array, scores: Array, thresholds: Array) -> Array:
+            # Five times as fast as lax.cummax on a CPU.
+            maxima = jnp.maximum(lax.associative_scan(jnp.maximum, scores), so_far[None])
+            return ((maxima >= thresholds[:, None]) & real[None]).sum(1, dtype=jnp.int32)
+
+        def descend(so_far: Array, genes: tuple[Array, Array]) -> tuple[Array, Array]:
+            rows, thresholds = genes
+            scores = statistic(rows, labels)
+            # Among weak genes, every relabelling has already passed every threshold.
+            passed = ((so_far >= thresholds.max()) | ~real).all()
+            everyone = jnp.full(gene_tile, real.sum(dtype=jnp.int32))
+            counts = lax.cond(passed, lambda *_: everyone, one_by_one, so_far, scores, thresholds)
+            return jnp.maximum(so_far, scores.max(0)), counts
+
+        end, new = lax.scan(descend, start, genes)
+        return counts + new, end
+
+    tiles = to_tiles(running_max, label_tile), to_tiles(relabellings, label_tile).mT
+    counts, maxima = lax.scan(add, jnp.zeros(genes[1].shape, jnp.int32), tiles)
+    return from_tiles(maxima, n_relabellings), from_tiles(counts, n_genes)
+
+
+@functools.partial(jax.jit, static_argnames="n_permutations")
+def max_t(
+    y: Float[ArrayLike, "genes samples"],
+    labels: Float[ArrayLike, " samples"],
+    key: PRNGKeyArray,
+    n_permutations: int = 10_000,
+) -> MaxT:
+    """Family-wise p-values for the robust Z of 0/1 labels, by step-down maxT.
+
+    p is (b + 1)/(B + 1) with ties counted. Constant genes get Z = 0 and p = 1, incomplete genes
+    NaN; neither changes another gene's result.
+    """
+    centred = centre(as_float(y))
+    complete = jnp.isfinite(centred).all(1)
+    centred = jnp.where(complete[:, None], centred, 0)
+    in_group = jnp.asarray(labels) != 0
+    labels = in_group.astype(centred.dtype)
+    observed = SandwichZ()(centred, labels[:, None])[:, 0]
+    order = jnp.argsort(observed)
+    relabellings = random_relabellings(key, n_permutations, in_group).astype(centred.dtype)
+    start = jnp.zeros(n_permutations, centred.dtype)
+    maxima, counts = step_down(start, centred[order], observed[order], relabellings, SandwichZ())
+    p = (lax.cummax(counts, reverse=True) + 1).astype(centred.dtype) / (n_permutations + 1)
+    z = jnp.sign(matmul(centred, labels)) * jnp.sqrt(observed)
+    p = jnp.empty_like(p).at[order].set(p)
+    return MaxT(jnp.where(complete, z, jnp.nan), jnp.where(complete, p, jnp.nan), jnp.sqrt(maxima))

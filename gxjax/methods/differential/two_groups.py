@@ -1,0 +1,96 @@
+"""Two-group statistics for many relabellings at once, from two products with the labels.
+
+Every statistic here is a squared, two-sided score: larger is more extreme.
+"""
+
+from typing import NamedTuple
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from gxjax.numerics.precision import einsum, epsilon, matmul, ratio_or_zero
+
+
+class GroupSums(NamedTuple):
+    """The difference of means (group 1 − group 0), and each group's sum of squares and size."""
+
+    difference: Float[Array, "genes B"]
+    ss: tuple[Float[Array, "genes B"], Float[Array, "genes B"]]
+    size: tuple[Float[Array, "1 B"], Float[Array, "1 B"]]
+
+
+def group_sums(
+    centred: Float[Array, "genes samples"], labels: Float[Array, "samples B"]
+) -> GroupSums:
+    """Rows sum to zero, so group 0's sums follow from group 1's. All-zero labels give no effect."""
+    squares = centred**2
+    total = squares.sum(1, keepdims=True)
+    sums, raw = matmul(centred, labels), matmul(squares, labels)
+    n1 = labels.sum(0).clip(1)[None]
+    n0 = len(labels) - n1
+    per1, per0 = 1 / n1, 1 / n0
+    # Below the floor a sum of squares is rounding error, and perfect splits must all tie.
+    floor = 32 * epsilon(centred) * total
+    ss0 = jnp.maximum(total - raw - sums**2 * per0, floor)
+    ss1 = jnp.maximum(raw - sums**2 * per1, floor)
+    return GroupSums(sums * (per0 + per1), (ss0, ss1), (n0, n1))
+
+
+class SandwichZ(eqx.Module):
+    """The paper's Z."""
+
+    def __call__(
+        self, centred: Float[Array, "genes samples"], labels: Float[Array, "samples B"]
+    ) -> Float[Array, "genes B"]:
+        difference, (ss0, ss1), (n0, n1) = group_sums(centred, labels)
+        return ratio_or_zero(difference**2, ss0 * n0**-2 + ss1 * n1**-2)
+
+
+class ModeratedWelch(eqx.Module):
+    """Welch's statistic with each group's variance shrunk to a prior, as a normal score.
+
+    Under a relabelling, each group's prior follows its mean variance over all genes.
+    `sample_scatter`, the sum of `scatter_of` over the genes, holds what that needs.
+    """
+
+    prior_df: Float[Array, ""]
+    prior_variance: Float[Array, ""]
+    sample_scatter: Float[Array, "samples samples"]
+
+    @staticmethod
+    def scatter_of(
+        centred: Float[Array, "genes samples"], prior_df: Array, prior_variance: Array
+    ) -> Float[Array, "samples samples"]:
+        shrunk = prior_df * prior_variance + (centred**2).sum(1, keepdims=True)
+        return matmul(ratio_or_zero(centred, shrunk).T, centred)
+
+    def relative_variances(self, labels: Float[Array, "samples B"]) -> Float[Array, "2 B"]:
+        groups = jnp.stack([1 - labels, labels])
+        size = groups.sum(1).clip(2)
+        within = einsum("gsb,s->gb", groups, jnp.diagonal(self.sample_scatter))
+        within -= (matmul(self.sample_scatter, labels) * labels).sum(0)[None] / size
+        pooled = within.sum(0, keepdims=True) / (size - 1).sum(0, keepdims=True)
+        return ratio_or_zero(within / (size - 1), pooled).clip(epsilon(labels) ** 0.5)
+
+    def t_and_df(
+        self, centred: Float[Array, "genes samples"], labels: Float[Array, "samples B"]
+    ) -> tuple[Float[Array, "genes B"], Float[Array, "genes B"]]:
+        """The squared statistic, and Satterthwaite's degrees of freedom."""
+        difference, ss, size = group_sums(centred, labels)
+        prior = 0.5 * self.prior_df * self.prior_variance * self.relative_variances(labels)
+        df = [n - 1 + self.prior_df / 2 for n in size]
+        parts = [(ss[g] + prior[g][None]) * (1 / (size[g] * df[g])) for g in range(2)]
+        inverse = 1 / (parts[0] + parts[1])
+        spread = sum((parts[g] * inverse) ** 2 * (1 / df[g]) for g in range(2))
+        return difference**2 * inverse, 1 / jnp.asarray(spread)
+
+    def __call__(
+        self, centred: Float[Array, "genes samples"], labels: Float[Array, "samples B"]
+    ) -> Float[Array, "genes B"]:
+        t_squared, df = self.t_and_df(centred, labels)
+        # Wallace's normal score. Observed and shuffled labels share it, so its error costs no size.
+        return ((8 * df + 1) / (8 * df + 3)) ** 2 * df * jnp.log(1 + t_squared / df)
+
+
+Statistic = SandwichZ | ModeratedWelch

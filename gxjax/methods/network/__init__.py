@@ -1,0 +1,1 @@
+"""Lasso network inference (van Someren et al. 2006)."""

@@ -1,0 +1,1 @@
+"""Strong feature sets (Kim et al. 2002)."""

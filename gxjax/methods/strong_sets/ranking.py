@@ -1,0 +1,68 @@
+"""The best N gene sets by error and by improvement, and how two such lists merge."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int32
+
+
+class Sets(eqx.Module):
+    """Sets of rising gene indices. An empty slot has genes −1, error ∞ and improvement −∞."""
+
+    genes: Int32[Array, "n size"]
+    error: Float[Array, " n"]
+    improvement: Float[Array, " n"]
+
+    def only(self, real: Bool[Array, " n"]) -> "Sets":
+        return Sets(
+            jnp.where(real[:, None], self.genes, -1),
+            jnp.where(real, self.error, jnp.inf),
+            jnp.where(real, self.improvement, -jnp.inf),
+        )
+
+
+class BestSets(eqx.Module):
+    """Both lists, best first. Ties go to the lower gene indices."""
+
+    by_error: Sets
+    by_improvement: Sets
+
+
+class Bar(eqx.Module):
+    """A set can make a list only with an error this low, or an improvement this high."""
+
+    error: Float[Array, ""]
+    improvement: Float[Array, ""]
+
+    def raised_to(self, other: "Bar") -> "Bar":
+        return Bar(
+            jnp.minimum(self.error, other.error), jnp.maximum(self.improvement, other.improvement)
+        )
+
+
+def no_sets(top: int, size: int, dtype: jnp.dtype) -> BestSets:
+    worst = jnp.full(top, jnp.inf, dtype)
+    empty = Sets(jnp.full((top, size), -1, jnp.int32), worst, -worst)
+    return BestSets(empty, empty)
+
+
+def bar_of(best: BestSets) -> Bar:
+    return Bar(best.by_error.error[-1], best.by_improvement.improvement[-1])
+
+
+@jax.jit
+def merge_sets(best: BestSets, new: BestSets) -> BestSets:
+    """The best of two searches of different sets, as long as `best`'s lists. Associative."""
+    top = len(best.by_error.error)
+    both = jax.tree.map(lambda *parts: jnp.concatenate(parts), best, new)
+
+    def leading(sets: Sets, cost: Array) -> Sets:
+        keys = (cost, *sets.genes.T)
+        order = lax.sort((*keys, jnp.arange(len(cost), dtype=jnp.int32)), num_keys=len(keys))[-1]
+        return jax.tree.map(lambda column: column[order[:top]], sets)
+
+    return BestSets(
+        leading(both.by_error, both.by_error.error),
+        leading(both.by_improvement, -both.by_improvement.improvement),
+    )

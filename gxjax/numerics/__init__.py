@@ -1,0 +1,1 @@
+"""Pure-JAX pieces that the methods share."""

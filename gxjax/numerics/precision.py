@@ -1,0 +1,40 @@
+"""Products at full precision, and the dtype rules of the kernels."""
+
+import functools
+
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, ArrayLike, Float
+
+# A default float32 product is TF32 on NVIDIA GPUs, which moves permutation counts.
+matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+einsum = functools.partial(jnp.einsum, precision=lax.Precision.HIGHEST)
+
+
+def as_float(values: ArrayLike) -> Float[Array, "..."]:
+    """Keep float64, and give everything else at least float32."""
+    array = jnp.asarray(values)
+    return array if array.dtype == jnp.float64 else array.astype(jnp.float32)
+
+
+def epsilon(values: Array) -> float:
+    """The spacing of `values`' dtype at 1."""
+    return float(jnp.finfo(values.dtype).eps)
+
+
+def centre(rows: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:
+    """Subtract each row's mean. A constant row becomes exactly zero."""
+    shifted = rows - rows[..., :1]
+    return shifted - shifted.mean(-1, keepdims=True)
+
+
+def ratio_or_zero(numerator: ArrayLike, denominator: Array) -> Array:
+    """Divide where the denominator is positive; elsewhere 0, with a finite gradient."""
+    positive = denominator > 0
+    return jnp.where(positive, numerator / jnp.where(positive, denominator, 1), 0)
+
+
+def sqrt_or_zero(squares: Array) -> Array:
+    """The square root, with a finite gradient at 0."""
+    empty = squares <= 0
+    return jnp.where(empty, 0, jnp.sqrt(jnp.where(empty, 1, squares)))
