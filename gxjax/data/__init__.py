@@ -1,0 +1,1 @@
+"""Matrices, their annotations and their files. Nothing here imports JAX."""

@@ -1,0 +1,156 @@
+"""Reading an expression matrix from TSV or CSV, in a stream."""
+
+import itertools
+import operator
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gxjax.data.cells import could_be_thousands, is_missing, looks_numeric, to_number
+from gxjax.data.header import Row, Table, find_table, trimmed, wrong_width
+from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.scratch import Scratch
+from gxjax.data.text import open_lines
+from gxjax.errors import InputError, some
+
+_CELLS_AT_ONCE = 2**16
+# Columns that describe genes even when they hold numbers or nothing.
+_ANNOTATION = re.compile(
+    r"(gene|transcript|feature|effective|eff)?[ ._]?"
+    r"(chr|chrom|chromosome|start|end|stop|strand|length|description|name|symbol|id|biotype)"
+    r"|entrez.*|gweight|gorder|uniqid",
+    re.IGNORECASE,
+)
+_ID_HEADING = re.compile(
+    r"|x|.*(gene|probe|feature|transcript|protein|sample|symbol|name|time).*|(.*[ ._#])?(id|id_ref|orf)",
+    re.IGNORECASE,
+)
+
+
+def read_delimited(path: Path, scratch_folder: Path | None = None) -> Matrix:
+    """The first column holds ids, columns of words are annotations, and the rest are samples."""
+    with open_lines(path) as lines:
+        table = find_table(lines, path, _holds_values)
+        described, measured = _sort_columns(table, path)
+        _check_header(table, measured, path)
+        comma = _uses_decimal_comma(table, measured, path)
+        values = Scratch(len(measured), np.dtype(np.float64), scratch_folder)
+        labels: list[Row] = []
+        while block := list(itertools.islice(table.rows, _CELLS_AT_ONCE // len(measured) + 1)):
+            for line, row in block:
+                _check_row(table, line, row, path)
+                labels.append([row[column].strip() for column in (0, *described)])
+            values.append(_numbers(block, table, measured, comma, path))
+
+    ids, *columns = zip(*labels, strict=True)
+    names = _distinct([table.header[column] or f"column {column + 1}" for column in described])
+    notes = [[None if is_missing(cell) else cell for cell in column] for column in columns]
+    genes = annotations(ids, "gene", dict(zip(names, notes, strict=True)))
+    samples = annotations([table.header[column] for column in measured], "sample")
+    matrix = Matrix(values, genes, samples, path=path)
+    return matrix.with_note(f"Read as annotations, not values: {some(names)}.") if names else matrix
+
+
+def _holds_values(row: Row) -> bool:
+    return any(map(looks_numeric, row[1:])) and bool(row[0].strip())
+
+
+def _sort_columns(table: Table, path: Path) -> tuple[list[int], list[int]]:
+    """The positions of the annotation columns, and of the samples."""
+    if not table.preview:
+        raise InputError(f"{path} has no rows under its header (line {table.header_line}).")
+    described, measured = [], []
+    for column, name in enumerate(table.header[1:], start=1):
+        cells = [row[column] for row in table.preview if column < len(row)]
+        (described if _ANNOTATION.fullmatch(name) or _is_text(cells) else measured).append(column)
+    if not measured:
+        raise InputError(
+            f"{path}: no column under the header (line {table.header_line}) holds numbers. "
+            "Give ids in the first column and one column of values for each sample, "
+            "separated by tabs, commas or semicolons."
+        )
+    return described, measured
+
+
+def _is_text(cells: list[str]) -> bool:
+    """A few distinct words among numbers are faults to report; more make a column of text."""
+    if all(map(looks_numeric, cells[:8])):
+        return False
+    words = {cell for cell in cells if not looks_numeric(cell) and not is_missing(cell)}
+    return len(words) > sum(map(looks_numeric, cells))
+
+
+def _check_header(table: Table, measured: list[int], path: Path) -> None:
+    place = f"{path}, line {table.header_line}"
+    names = [table.header[column] for column in measured]
+    if "" in names:
+        column = measured[names.index("")] + 1
+        raise InputError(f"{place}: column {column} has no name. Name it in the header.")
+    numbered = all(looks_numeric(name) or is_missing(name) for name in names)
+    if numbered and not _ID_HEADING.fullmatch(table.header[0]):
+        raise InputError(
+            f"{place} looks like values, not a header. Add a header with the sample ids; "
+            f"if these numbers are the ids, write 'gene' in place of {table.header[0]!r}."
+        )
+
+
+def _uses_decimal_comma(table: Table, measured: list[int], path: Path) -> bool:
+    cells = [row[column] for row in table.preview for column in measured if column < len(row)]
+    marked = {mark: [cell for cell in cells if mark in cell] for mark in ",."}
+    mark = "," if len(marked[","]) > len(marked["."]) else "."
+    usual = "," if table.delimiter == ";" else "."
+    if not marked[mark]:
+        return usual == ","
+    if mark != usual and all(could_be_thousands(cell, mark) for cell in marked[mark]):
+        raise InputError(
+            f"{path}: the {mark!r} in {marked[mark][0]!r} could mark decimals or thousands. "
+            "Save the file as TSV with decimal points and no thousands separators."
+        )
+    return mark == ","
+
+
+def _check_row(table: Table, line: int, row: Row, path: Path) -> None:
+    width = len(table.header)
+    if len(row) < width or (len(row) > width and len(trimmed(row)) > width):
+        raise wrong_width(path, line, row, table.header)
+    if not row[0].strip():
+        raise InputError(f"{path}, line {line}: the row has no id. Give it one or remove it.")
+
+
+def _numbers(
+    block: list[tuple[int, Row]], table: Table, measured: list[int], comma: bool, path: Path
+) -> NDArray[np.float64]:
+    together = measured[-1] - measured[0] + 1 == len(measured)
+    pick = operator.itemgetter(*([slice(measured[0], measured[-1] + 1)] if together else measured))
+    numbers = np.empty((len(block), len(measured)))
+
+    def carefully(line: int, cells: Sequence[str]) -> list[float]:
+        read = []
+        for column, cell in zip(measured, cells, strict=True):
+            try:
+                read.append(to_number(cell, comma))
+            except ValueError:
+                raise InputError(
+                    f"{path}, line {line}, column {column + 1} ({table.header[column]!r}): "
+                    f"{cell[:60]!r} is not a finite number. Correct it, or write NA if it is missing."
+                ) from None
+        return read
+
+    for i, (line, row) in enumerate(block):
+        try:
+            numbers[i] = carefully(line, pick(row)) if comma else pick(row)
+        except ValueError:  # a missing value, or a fault
+            numbers[i] = carefully(line, pick(row))
+    for i in np.flatnonzero(np.isinf(numbers).any(1)):
+        numbers[i] = carefully(block[i][0], pick(block[i][1]))
+    return numbers
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Repeated annotation headings, such as `call`, get their position added."""
+    uses = Counter(names)
+    return [f"{name} ({i + 1})" if uses[name] > 1 else name for i, name in enumerate(names)]

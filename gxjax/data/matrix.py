@@ -1,0 +1,80 @@
+"""An expression matrix with its ids and annotations."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gxjax.data.scratch import Transposed
+from gxjax.data.values import Selected, Values
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Matrix:
+    """Genes × samples, with NaN for missing values.
+
+    `genes` and `samples` hold annotations as text, indexed by id. `scale` is what the values were
+    declared to be, if anything, and `notes` say what was noticed while reading.
+    """
+
+    values: Values
+    genes: pd.DataFrame
+    samples: pd.DataFrame
+    scale: str | None = None
+    path: Path | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.genes), len(self.samples)
+
+    @property
+    def name(self) -> str:
+        """What messages call this matrix."""
+        return str(self.path or "the matrix")
+
+    def to_numpy(self) -> NDArray[np.floating[Any]]:
+        return np.array(self.values[:])
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.values[:], index=self.genes.index, columns=self.samples.index)
+
+    def select(
+        self, genes: NDArray[np.bool_] | None = None, samples: NDArray[np.bool_] | None = None
+    ) -> "Matrix":
+        """Keep the genes and samples marked True. No values are read."""
+        rows, columns = (
+            np.arange(n) if mask is None else np.arange(n)[mask]
+            for mask, n in zip((genes, samples), self.shape, strict=True)
+        )
+        if (len(rows), len(columns)) == self.shape:
+            return self
+        return replace(
+            self,
+            values=Selected(self.values, rows, columns),
+            genes=self.genes.iloc[rows],
+            samples=self.samples.iloc[columns],
+        )
+
+    def transposed(self, scratch_folder: Path | None = None) -> "Matrix":
+        return replace(
+            self,
+            values=Transposed(self.values, scratch_folder),
+            genes=self.samples.rename_axis("gene"),
+            samples=self.genes.rename_axis("sample"),
+        )
+
+    def with_note(self, note: str) -> "Matrix":
+        return replace(self, notes=(*self.notes, note))
+
+    def __repr__(self) -> str:
+        return f"<Matrix: {self.shape[0]:,} genes × {self.shape[1]:,} samples>"
+
+
+def annotations(ids: Any, axis: str, columns: dict[str, Any] | None = None) -> pd.DataFrame:
+    """A table of text, indexed by text ids."""
+    index = pd.Index([str(name) for name in ids], dtype="str", name=axis)
+    return pd.DataFrame(columns or {}, index=index, dtype="str")

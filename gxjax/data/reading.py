@@ -1,0 +1,113 @@
+"""From whatever the user has to an annotated, selected Matrix."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from gxjax.data.arrays import from_array
+from gxjax.data.columns import classes_of, levels_of
+from gxjax.data.delimited import read_delimited
+from gxjax.data.matrix import Matrix
+from gxjax.data.sheets import read_sheet
+from gxjax.data.store import read_store
+from gxjax.errors import InputError, some
+from gxjax.options.common import InputOptions
+
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_DATE = rf"\d{{1,2}}-{_MONTH}(-\d+)?|{_MONTH}-\d\d|\d{{4}}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{{4}}"
+
+
+def read_matrix(source: Any, options: InputOptions, scratch_folder: Path | None = None) -> Matrix:
+    matrix = _open(source, scratch_folder)
+    if options.transpose:
+        matrix = matrix.transposed(scratch_folder)
+    matrix = _check_ids(matrix)
+    if options.samples is not None:
+        matrix = _add_samples(matrix, options.samples)
+    if options.genes is not None:
+        sheet = read_sheet(options.genes, matrix.genes.index, "gene")
+        matrix = replace(matrix, genes=_with(matrix.genes, sheet.aligned(matrix.genes.index)))
+    matrix = _drop_genes(_keep_samples(matrix, options.keep), options.drop_genes)
+    return replace(matrix, scale=options.scale or matrix.scale)
+
+
+def _open(source: Any, scratch_folder: Path | None) -> Matrix:
+    if isinstance(source, Matrix):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        return from_array(source)
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    return read_store(path) if h5py.is_hdf5(path) else read_delimited(path, scratch_folder)
+
+
+def _check_ids(matrix: Matrix) -> Matrix:
+    genes, samples = matrix.genes.index, matrix.samples.index
+    if samples.has_duplicates:
+        repeated = some(samples[samples.duplicated()].unique())
+        raise InputError(f"{matrix.name} has two samples called {repeated}. Give each its own id.")
+    notes = []
+    if genes.has_duplicates:
+        repeated = some(genes[genes.duplicated()].unique())
+        notes.append(f"Gene ids on more than one row, kept apart: {repeated}.")
+    if len(dates := genes[genes.str.fullmatch(_DATE, case=False)]):
+        notes.append(f"Gene ids that a spreadsheet may have turned into dates: {some(dates)}.")
+    return replace(matrix, notes=tuple(dict.fromkeys([*matrix.notes, *notes])))
+
+
+def _add_samples(matrix: Matrix, source: Any) -> Matrix:
+    ids = matrix.samples.index
+    sheet = read_sheet(source, ids, "sample")
+    listed = ids.isin(sheet.table.index)
+    if not listed.all() and matrix.genes.index.isin(sheet.table.index).mean() > 0.5:
+        raise InputError(
+            f"The ids in {sheet.name} are the rows of {matrix.name}, not its columns. "
+            "If the samples are in rows, add --transpose."
+        )
+    aligned = sheet.aligned(ids)
+    if not listed.all():
+        raise InputError(f"{sheet.name} has no row for sample {some(ids[~listed])}. Add it.")
+    return replace(matrix, samples=_with(matrix.samples, aligned))
+
+
+def _with(table: pd.DataFrame, extra: pd.DataFrame) -> pd.DataFrame:
+    """A sheet's columns replace those of the same name."""
+    return pd.concat([table.drop(columns=extra.columns, errors="ignore"), extra], axis=1)
+
+
+def _keep_samples(matrix: Matrix, conditions: tuple[str, ...]) -> Matrix:
+    wanted = defaultdict(list)
+    for condition in conditions:
+        name, _, value = condition.partition("=")
+        wanted[name.strip()].append(value.strip())
+    kept = np.ones(matrix.shape[1], bool)
+    for name, values in wanted.items():
+        column = classes_of(matrix.samples, name, complete=False)
+        if absent := set(values) - set(levels_of(column)):
+            raise InputError(
+                f"--keep: column {name!r} has no value {some(absent)}; "
+                f"it has {some(levels_of(column), 12)}."
+            )
+        kept &= column.isin(values).to_numpy()
+    if not kept.any():
+        raise InputError(f"--keep: no sample meets all of {some(conditions)}.")
+    return matrix.select(samples=kept)
+
+
+def _drop_genes(matrix: Matrix, pattern: str | None) -> Matrix:
+    if pattern is None:
+        return matrix
+    search = re.compile(pattern).search
+    dropped = np.array([search(gene) is not None for gene in matrix.genes.index])
+    if dropped.all():
+        raise InputError(f"--drop-genes {pattern!r} matches every gene.")
+    note = f"Dropped {dropped.sum():,} genes that match {pattern!r}."
+    return matrix.select(genes=~dropped).with_note(note)

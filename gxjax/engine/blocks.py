@@ -1,0 +1,86 @@
+"""Cutting arrays into blocks of rows that fit a memory budget and share one shape."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+
+from gxjax.data.values import Values
+from gxjax.errors import InputError
+
+# Where the budget allows, a block has at least this many rows, so small inputs share programs.
+_FEWEST_ROWS = 256
+_BLOCKS_PER_LANE = 4
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Arrays with equally many rows, taken `size` rows at a time by `lanes` threads.
+
+    Blocks for a device are padded with zeros to the full size; blocks for NumPy are not.
+    """
+
+    arrays: tuple[Values, ...]
+    size: int
+    lanes: int
+    on_host: bool
+    resident: bool
+    _kept: dict[int, tuple[Any, ...]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return -(-self.n_rows // self.size)
+
+    @property
+    def n_rows(self) -> int:
+        return self.arrays[0].shape[0]
+
+    def rows(self, index: int) -> slice:
+        return slice(index * self.size, min((index + 1) * self.size, self.n_rows))
+
+    def load(self, index: int, device: Any) -> tuple[Any, ...]:
+        """Resident blocks are read once, and stay on their device for later passes."""
+        if index in self._kept:
+            return self._kept[index]
+        block = tuple(array[self.rows(index)] for array in self.arrays)
+        if not self.on_host:
+            block = jax.device_put(tuple(map(self._padded, block)), device)
+        if self.resident:
+            self._kept[index] = block
+        return block
+
+    def _padded(self, rows: NDArray[Any]) -> NDArray[Any]:
+        if len(rows) == self.size:
+            return rows
+        return np.pad(rows, [(0, self.size - len(rows))] + [(0, 0)] * (rows.ndim - 1))
+
+
+def plan_blocks(
+    arrays: tuple[Values, ...],
+    *,
+    memory: int,
+    lanes: int,
+    work_per_row: int,
+    most_rows: int,
+    on_host: bool,
+    reused: bool,
+) -> Blocks:
+    """Sizes are powers of two, so each kernel compiles for only a few shapes."""
+    n_rows = arrays[0].shape[0]
+    data_per_row = sum(math.prod(array.shape[1:]) * array.dtype.itemsize for array in arrays)
+    resident = reused and 2 * n_rows * data_per_row <= memory // 2
+    # A row may be in three places at once: as read, as prepared, and on the device.
+    per_row = 3 * data_per_row + work_per_row
+    affordable = (memory // 2 if resident else memory) // per_row
+    if affordable < 1:
+        raise too_little_memory(2 * per_row)
+    lanes = min(lanes, affordable)
+    balanced = max(n_rows // (_BLOCKS_PER_LANE * lanes), _FEWEST_ROWS)
+    size = 1 << min(affordable // lanes, balanced, most_rows).bit_length() - 1
+    return Blocks(arrays, size, lanes, on_host, resident)
+
+
+def too_little_memory(needed: int) -> InputError:
+    return InputError(f"This job needs --memory {math.ceil(needed / 1e6)}MB or more.")

@@ -1,0 +1,42 @@
+"""Choosing devices, and how many blocks they work on at once."""
+
+import os
+from typing import Any
+
+import jax
+
+from gxjax.errors import InputError
+
+_LANES_PER_GPU = 2  # one block is read and sent while another is computed
+
+
+def choose_devices(kind: str) -> list[Any]:
+    """All of this process's devices of a kind; for `auto`, of the kind that JAX prefers."""
+    # JAX would otherwise claim 75% of a GPU that other jobs may share. It reads this at start-up.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    try:
+        return jax.local_devices(backend=None if kind == "auto" else kind)
+    except RuntimeError:
+        if kind != "gpu":
+            raise
+        raise InputError(
+            "--device gpu: JAX sees no GPU. With an NVIDIA GPU and driver, "
+            'run pip install ".[cuda]" in the gxjax folder.'
+        ) from None
+
+
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def count_lanes(devices: list[Any]) -> int:
+    """XLA spreads only large operations over a CPU's cores, so each core gets blocks of its own."""
+    if devices[0].platform == "cpu":
+        return max(count_cores(), len(devices))
+    return _LANES_PER_GPU * len(devices)
+
+
+def describe_devices(devices: list[Any]) -> str:
+    if devices[0].platform == "cpu":
+        return f"CPU, {count_cores()} cores"
+    return f"GPU, {len(devices)} × {devices[0].device_kind}"

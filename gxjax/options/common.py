@@ -1,0 +1,83 @@
+"""Options that several commands share."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from gxjax.errors import InputError
+from gxjax.options.declaration import Options, option
+
+Scale = Literal["log2", "log10", "ln", "linear", "ratio", "counts"]
+_PREFIXES = {"k": 1, "m": 2, "g": 3, "t": 4}
+
+
+class InputOptions(Options):
+    """Read a matrix with its annotations."""
+
+    samples: Path | None = option("Sample sheet, with ids in its first column.", default=None)
+    genes: Path | None = option("Gene sheet, with ids in its first column.", default=None)
+    keep: tuple[str, ...] = option(
+        "Keep only the samples with COLUMN=VALUE. Repeat it for more values or columns.", default=()
+    )
+    drop_genes: str | None = option(
+        "Drop the genes whose id matches this regular expression.", default=None
+    )
+    transpose: bool = option("The samples are in rows.", default=False)
+    scale: Scale | None = option(
+        "What the values are. If not given, it is judged from them.", default=None
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for condition in self.keep:
+            if "=" not in condition:
+                raise InputError(f"--keep takes COLUMN=VALUE, not {condition!r}.")
+        try:
+            re.compile(self.drop_genes or "")
+        except re.error as error:
+            raise InputError(f"--drop-genes is not a regular expression: {error}.") from None
+
+
+class ImportOptions(InputOptions):
+    """Turn a TSV or CSV file into a chunked HDF5 store, with its annotations and scale."""
+
+    out: Path = option("The store to write.")
+    compress: bool = option("Gzip the chunks: a smaller file that is slower to read.", default=False)
+    overwrite: bool = option("Replace an existing file.", default=False)
+
+
+class ExportOptions(InputOptions):
+    """Write a matrix as TSV or CSV, with its annotations in sheets beside it."""
+
+    out: Path = option("The file to write: .tsv, .txt or .csv, with or without .gz.")
+    overwrite: bool = option("Replace existing files.", default=False)
+
+
+class InfoOptions(InputOptions):
+    """Show how a matrix is read: its size, ids, annotations and missing values."""
+
+    json: bool = option("Print JSON.", default=False)
+
+
+class AnalysisOptions(InputOptions):
+    """What every analysis takes."""
+
+    out: Path | None = option(
+        "Folder for the results. The command line's default is gxjax-COMMAND.", default=None
+    )
+    seed: int = option("Seed of every random draw.", default=0, least=0, most=2**31 - 1)
+    device: Literal["auto", "cpu", "gpu"] = option("Where the kernels run.", default="auto")
+    memory: str = option("Budget for blocks of data and their working space.", default="2GB")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse_size(self.memory)
+
+
+def parse_size(text: str) -> int:
+    """Bytes in a size such as 2GB or 512MiB."""
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", text, re.IGNORECASE)
+    if match is None:
+        raise InputError(f"--memory must be a size such as 2GB or 500MB, not {text!r}.")
+    number, prefix, binary = match.groups()
+    return int(float(number) * (1024 if binary else 1000) ** _PREFIXES[prefix.lower()])

@@ -1,0 +1,29 @@
+"""A TOML file that describes one analysis."""
+
+import dataclasses
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from gxjax.errors import InputError
+from gxjax.options.analyses import ANALYSES
+from gxjax.options.declaration import plain_type
+
+
+def parse_config(text: str, path: Path) -> tuple[str, Path, dict[str, Any]]:
+    """The command, the matrix and the keywords. Paths are relative to the config's folder."""
+    try:
+        keywords = {key.replace("-", "_"): value for key, value in tomllib.loads(text).items()}
+        command = str(keywords.pop("command", "")).replace("_", "-")
+        matrix = keywords.pop("matrix", None)
+        if command not in ANALYSES:
+            raise InputError(f"`command` must be one of {', '.join(ANALYSES)}.")
+        if not isinstance(matrix, str):
+            raise InputError('It needs a line such as matrix = "expression.tsv".')
+        options = ANALYSES[command].from_keywords(keywords)
+    except (tomllib.TOMLDecodeError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+    for field in dataclasses.fields(options):
+        if plain_type(field) is Path and field.name in keywords:
+            keywords[field.name] = path.parent / getattr(options, field.name)
+    return command, path.parent / Path(matrix).expanduser(), keywords

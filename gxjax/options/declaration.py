@@ -1,0 +1,119 @@
+"""How an option is declared, checked and described."""
+
+import dataclasses
+import difflib
+import inspect
+import math
+import numbers
+import os
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from gxjax.errors import InputError
+
+
+def option(
+    help: str,
+    *,
+    default: Any = dataclasses.MISSING,
+    least: float = -math.inf,
+    most: float = math.inf,
+) -> Any:
+    return dataclasses.field(default=default, metadata={"help": help, "range": (least, most)})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+@typing.dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(option,))
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Subclasses become frozen dataclasses whose values are checked against their types."""
+
+    def __init_subclass__(cls) -> None:
+        dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, _checked(field, getattr(self, field.name)))
+
+    @classmethod
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+        fields = {field.name: field for field in dataclasses.fields(cls)}
+        for name in keywords:
+            if name not in fields:
+                near = difflib.get_close_matches(name, fields, 1)
+                hint = f"Did you mean {near[0]!r}?" if near else f"Known: {', '.join(fields)}."
+                raise InputError(f"There is no option {name!r}. {hint}")
+        for name, field in fields.items():
+            if field.default is dataclasses.MISSING and name not in keywords:
+                raise InputError(f"{flag(name)} is required. {field.metadata['help']}")
+        return cls(**keywords)
+
+    @classmethod
+    def own_fields_first(cls) -> list[dataclasses.Field[Any]]:
+        order = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
+        return sorted(dataclasses.fields(cls), key=lambda field: order.index(field.name))
+
+    @classmethod
+    def parameters(cls) -> list[inspect.Parameter]:
+        """The options as keyword-only parameters of a function."""
+        return [
+            inspect.Parameter(
+                field.name,
+                inspect.Parameter.KEYWORD_ONLY,
+                default=inspect.Parameter.empty
+                if field.default is dataclasses.MISSING
+                else field.default,
+                annotation=field.type,
+            )
+            for field in cls.own_fields_first()
+        ]
+
+    @classmethod
+    def docstring(cls, matrix_help: str) -> str:
+        """For a function that takes a matrix and these options."""
+        entries = {"matrix": matrix_help}
+        entries |= {field.name: field.metadata["help"] for field in cls.own_fields_first()}
+        listed = "\n".join(f"{name}\n    {text}" for name, text in entries.items())
+        return f"{inspect.getdoc(cls)}\n\nParameters\n----------\n{listed}\n"
+
+
+def plain_type(field: dataclasses.Field[Any]) -> Any:
+    """The field's type, without its `| None`."""
+    members = typing.get_args(field.type)
+    return members[0] if type(None) in members else field.type
+
+
+def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    kind, (least, most) = plain_type(field), field.metadata["range"]
+    if value is None and field.default is None:
+        return None
+    if typing.get_origin(kind) is Literal:
+        wanted, valid = f"one of {', '.join(typing.get_args(kind))}", value in typing.get_args(kind)
+    elif typing.get_origin(kind) is tuple:
+        items = value if isinstance(value, list | tuple) else [value]
+        if all(isinstance(item, str | numbers.Integral) for item in items):
+            return tuple(map(str, items))
+        wanted, valid = "a list of names", False
+    elif kind is Path:
+        if isinstance(value, str | os.PathLike):
+            return Path(value).expanduser()
+        wanted, valid = "a path", hasattr(value, "iloc") and field.name != "out"
+    elif kind is bool:
+        wanted, valid = "true or false", isinstance(value, bool)
+    elif kind is str:
+        if isinstance(value, str | numbers.Integral):
+            return str(value)
+        wanted, valid = "text", False
+    else:
+        noun, family = ("a whole number", numbers.Integral) if kind is int else ("a number", numbers.Real)
+        if isinstance(value, family) and not isinstance(value, bool) and least <= kind(value) <= most:
+            return kind(value)
+        wanted, valid = f"{noun} from {least:,} to {most:,}", False
+    if not valid:
+        raise InputError(f"{flag(field.name)} must be {wanted}, not {value!r}.")
+    return value

@@ -1,0 +1,1 @@
+"""Turning measured values into what a method expects."""

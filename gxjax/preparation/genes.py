@@ -1,0 +1,34 @@
+"""Which genes an analysis can use."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+OK, CONSTANT, ALL_MISSING, HAS_GAPS = "ok", "constant", "all_missing", "has_gaps"
+
+
+class GeneFacts(NamedTuple):
+    """Over the values that each gene has."""
+
+    n_missing: NDArray[np.int64]
+    mean: NDArray[np.float64]
+    sum_of_squares: NDArray[np.float64]
+
+    def status(self, *, gaps_allowed: bool) -> NDArray[np.object_]:
+        status = np.full(len(self.mean), OK, object)
+        status[(self.n_missing > 0) & (not gaps_allowed)] = HAS_GAPS
+        status[self.sum_of_squares == 0] = CONSTANT
+        status[np.isnan(self.mean)] = ALL_MISSING
+        return status
+
+
+def gene_facts(block: NDArray[np.float64]) -> GeneFacts:
+    present = ~np.isnan(block)
+    count = present.sum(1)
+    # Measured from the least value, a constant gene is exactly zero.
+    least = np.fmin.reduce(block, axis=1)
+    shifted = block - least[:, None]
+    mean = shifted.sum(1, where=present) / count.clip(1)
+    squares = np.square(shifted - mean[:, None]).sum(1, where=present)
+    return GeneFacts(block.shape[1] - count, least + mean, squares)

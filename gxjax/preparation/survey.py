@@ -1,0 +1,49 @@
+"""One pass's worth of facts about a matrix, enough to judge its scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Missing values count for nothing."""
+
+    least: float
+    most: float
+    n_negative: int
+    whole: bool
+    sample_sums: NDArray[np.float64]
+    sample_counts: NDArray[np.int64]
+
+    @property
+    def n_values(self) -> int:
+        return int(self.sample_counts.sum())
+
+    @property
+    def mean(self) -> float:
+        return float(self.sample_sums.sum() / self.n_values)
+
+
+def survey(block: NDArray[np.float64]) -> Survey:
+    present = ~np.isnan(block)
+    return Survey(
+        least=float(np.fmin.reduce(block, axis=None, initial=np.inf)),
+        most=float(np.fmax.reduce(block, axis=None, initial=-np.inf)),
+        n_negative=int(np.count_nonzero(block < 0)),
+        whole=not (block > np.floor(block)).any(),
+        sample_sums=block.sum(0, where=present),
+        sample_counts=present.sum(0),
+    )
+
+
+def merge_surveys(first: Survey, second: Survey) -> Survey:
+    return Survey(
+        least=min(first.least, second.least),
+        most=max(first.most, second.most),
+        n_negative=first.n_negative + second.n_negative,
+        whole=first.whole and second.whole,
+        sample_sums=first.sample_sums + second.sample_sums,
+        sample_counts=first.sample_counts + second.sample_counts,
+    )
