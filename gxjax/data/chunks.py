@@ -26,7 +26,9 @@ class ChunkedValues:
         self.shape, self.dtype = dataset.shape, dataset.dtype
         self._dataset, self._path, self._chunk = dataset, path, dataset.chunks
         # Raw reads know only plain gzip, and fail on chunks that were never written.
-        plain_gzip = dataset.compression == "gzip" and dataset.id.get_create_plist().get_nfilters() == 1
+        plain_gzip = (
+            dataset.compression == "gzip" and dataset.id.get_create_plist().get_nfilters() == 1
+        )
         self._inflates = plain_gzip and dataset.id.get_num_chunks() == len(
             _corners(0, self.shape[0], self.shape[1], self._chunk)
         )
@@ -44,7 +46,11 @@ class ChunkedValues:
             top, left = corner
             skipped, raw = self._dataset.id.read_direct_chunk(corner)
             try:
-                raw = raw if skipped else zlib.decompress(raw, bufsize=height * width * block.itemsize)
+                raw = (
+                    raw
+                    if skipped
+                    else zlib.decompress(raw, bufsize=height * width * block.itemsize)
+                )
                 chunk = np.frombuffer(raw, self.dtype).reshape(self._chunk)
             except (zlib.error, ValueError) as error:
                 raise OSError(f"the chunk at row {top + 1}: {error}") from None

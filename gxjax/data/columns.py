@@ -36,7 +36,9 @@ def classes_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.S
 
 
 def levels_of(column: pd.Series) -> list[str]:
-    return sorted(column.dropna().unique())
+    """In sorted order, whole numbers by value."""
+    levels = sorted(column.dropna().unique())
+    return sorted(levels, key=int) if all(level.isdecimal() for level in levels) else levels
 
 
 def is_numeric(column: pd.Series) -> bool:

@@ -30,7 +30,7 @@ def text_files(matrix: Matrix, path: Path) -> dict[str, Path]:
     return sheets | {"values": path}
 
 
-def write_text(matrix: Matrix, path: Path) -> None:
+def write_text(matrix: Matrix, path: Path) -> dict[str, Path]:
     """Numbers get the fewest digits that read back exactly."""
     files = text_files(matrix, path)
     delimiter = _DELIMITERS[Path(path.name.removesuffix(".gz")).suffix.lower()]
@@ -43,6 +43,7 @@ def write_text(matrix: Matrix, path: Path) -> None:
             for rows in row_ranges(matrix.values):
                 for gene, row in zip(matrix.genes.index[rows], matrix.values[rows], strict=True):
                     text.write(_joined([gene], delimiter) + _numbers(row, delimiter) + "\n")
+    return files
 
 
 def _joined(cells: list[str], delimiter: str) -> str:

@@ -22,7 +22,9 @@ def damage_reported(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, KeyError) as error:
-        raise InputError(f"{path} is cut off or damaged ({error}). Make or copy it again.") from None
+        raise InputError(
+            f"{path} is cut off or damaged ({error}). Make or copy it again."
+        ) from None
 
 
 def open_stamped(path: Path, kind: str, newest_version: int) -> h5py.File:
@@ -40,22 +42,26 @@ def write_frame(group: h5py.Group, frame: pd.DataFrame) -> None:
     """Columns are stored by position, because their names may be any text."""
     _write_text(group, "names", frame.columns)
     for position, (_, column) in enumerate(frame.items()):
-        if pd.api.types.is_numeric_dtype(column):
+        if isinstance(column.dtype, np.dtype) and column.dtype != object:
             group[str(position)] = column.to_numpy()
+            continue
+        if isinstance(column.dtype, pd.Int64Dtype):
+            group[str(position)] = column.to_numpy(np.int64, na_value=0)
         else:
             _write_text(group, str(position), column.fillna(""))
-            group[f"{position}_missing"] = column.isna().to_numpy()
+        group[f"{position}_missing"] = column.isna().to_numpy()
 
 
 def read_frame(group: Any) -> pd.DataFrame:
     columns = {}
     for position, name in enumerate(group["names"].asstr()[:]):
         stored = group[str(position)]
-        if h5py.check_string_dtype(stored.dtype):
-            text = pd.Series(stored.asstr()[:], dtype="str")
-            columns[name] = text.mask(group[f"{position}_missing"][:])
-        else:
+        if (missing := group.get(f"{position}_missing")) is None:
             columns[name] = stored[:]
+        elif h5py.check_string_dtype(stored.dtype):
+            columns[name] = pd.Series(stored.asstr()[:], dtype="str").mask(missing[:])
+        else:
+            columns[name] = pd.Series(stored[:], dtype="Int64").mask(missing[:])
     return pd.DataFrame(columns)
 
 

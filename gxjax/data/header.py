@@ -110,7 +110,9 @@ def _header_line(cells: dict[int, Row], is_data: Callable[[Row], bool]) -> int:
     return numbers[0]
 
 
-def _rows(lines: Iterator[str], delimiter: str, skipped: int, path: Path) -> Iterator[tuple[int, Row]]:
+def _rows(
+    lines: Iterator[str], delimiter: str, skipped: int, path: Path
+) -> Iterator[tuple[int, Row]]:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     start = skipped + 1
     try:

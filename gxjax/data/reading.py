@@ -111,3 +111,11 @@ def _drop_genes(matrix: Matrix, pattern: str | None) -> Matrix:
         raise InputError(f"--drop-genes {pattern!r} matches every gene.")
     note = f"Dropped {dropped.sum():,} genes that match {pattern!r}."
     return matrix.select(genes=~dropped).with_note(note)
+
+
+def read(source: Any, **options: Any) -> Matrix:
+    """Read a TSV or CSV file or a store, or wrap a DataFrame or array, as a Matrix.
+
+    Takes the options `samples`, `genes`, `keep`, `drop_genes`, `transpose` and `scale`.
+    """
+    return read_matrix(source, InputOptions.from_keywords(options))

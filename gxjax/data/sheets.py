@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gxjax.data.cells import MISSING
 from gxjax.data.header import find_table, trimmed, wrong_width
@@ -23,15 +25,25 @@ class Sheet:
     table: pd.DataFrame
     name: str
 
-    def aligned(self, ids: pd.Index) -> pd.DataFrame:
-        """One row for each id, in their order; ids that the sheet lacks get missing values."""
-        rows = self.table[self.table.index.isin(ids)]
-        if not len(rows):
+    def only(self, column: str) -> "Sheet":
+        """The rows that have something in this column."""
+        return Sheet(self.table.loc[:, [column]].dropna(), self.name)
+
+    def lists(self, ids: pd.Index) -> NDArray[np.bool_]:
+        """Which of the ids the sheet has. It must have some."""
+        listed = ids.isin(self.table.index)
+        if not listed.any():
             raise InputError(
                 f"{self.name}: 0 of its {len(self.table):,} ids ({some(self.table.index, 3)}) are "
                 f"among the matrix's {ids.name}s ({some(ids, 3)}). "
                 "Put the matrix's ids in its first column."
             )
+        return listed
+
+    def aligned(self, ids: pd.Index) -> pd.DataFrame:
+        """One row for each id, in their order; ids that the sheet lacks get missing values."""
+        self.lists(ids)
+        rows = self.table[self.table.index.isin(ids)]
         if ids.name == "gene":  # a gene may have several rows in the matrix, and so in its sheet
             rows = rows[~rows.reset_index(allow_duplicates=True).duplicated().to_numpy()]
         if len(repeated := rows.index[rows.index.duplicated()].unique()):

@@ -1,7 +1,7 @@
 """Cutting arrays into blocks of rows that fit a memory budget and share one shape."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
@@ -27,8 +27,8 @@ class Blocks:
     size: int
     lanes: int
     on_host: bool
-    resident: bool
-    _kept: dict[int, tuple[Any, ...]] = field(default_factory=dict)
+    n_resident: int
+    _kept: dict[tuple[int, int, Any], Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return -(-self.n_rows // self.size)
@@ -40,15 +40,22 @@ class Blocks:
     def rows(self, index: int) -> slice:
         return slice(index * self.size, min((index + 1) * self.size, self.n_rows))
 
+    def beside(self, *arrays: Values) -> "Blocks":
+        """The same blocks, still resident, with small arrays such as weights added to each."""
+        return replace(self, arrays=(*self.arrays, *arrays))
+
     def load(self, index: int, device: Any) -> tuple[Any, ...]:
         """Resident blocks are read once, and stay on their device for later passes."""
-        if index in self._kept:
-            return self._kept[index]
-        block = tuple(array[self.rows(index)] for array in self.arrays)
+        return tuple(self._load(which, index, device) for which in range(len(self.arrays)))
+
+    def _load(self, which: int, index: int, device: Any) -> Any:
+        if (which, index, device) in self._kept:
+            return self._kept[which, index, device]
+        block = self.arrays[which][self.rows(index)]
         if not self.on_host:
-            block = jax.device_put(tuple(map(self._padded, block)), device)
-        if self.resident:
-            self._kept[index] = block
+            block = jax.device_put(self._padded(block), device)
+        if which < self.n_resident:
+            self._kept[which, index, device] = block
         return block
 
     def _padded(self, rows: NDArray[Any]) -> NDArray[Any]:
@@ -79,7 +86,7 @@ def plan_blocks(
     lanes = min(lanes, affordable)
     balanced = max(n_rows // (_BLOCKS_PER_LANE * lanes), _FEWEST_ROWS)
     size = 1 << min(affordable // lanes, balanced, most_rows).bit_length() - 1
-    return Blocks(arrays, size, lanes, on_host, resident)
+    return Blocks(arrays, size, lanes, on_host, len(arrays) if resident else 0)
 
 
 def too_little_memory(needed: int) -> InputError:

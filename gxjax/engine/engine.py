@@ -41,6 +41,10 @@ class Engine:
         return describe_devices(self.devices)
 
     @property
+    def lanes(self) -> int:
+        return count_lanes(self.devices)
+
+    @property
     def on_gpu(self) -> bool:
         return self.devices[0].platform == "gpu"
 
@@ -59,7 +63,7 @@ class Engine:
         return plan_blocks(
             arrays,
             memory=self.memory,
-            lanes=count_lanes(self.devices),
+            lanes=self.lanes,
             work_per_row=work_per_row,
             most_rows=most_rows,
             on_host=on_host,

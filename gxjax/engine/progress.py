@@ -28,7 +28,9 @@ def tracked(results: Iterable[T], total: int, label: str, warm_up: int) -> Itera
             elif now >= due and 2 * warm_up <= done < total:
                 left = (now - paced_from) / (done - warm_up) * (total - done)
                 if shown or left >= _QUIET_SECONDS:
-                    line = f"{label}: {done / total:.0%}, about {timedelta(seconds=round(left))} left"
+                    line = (
+                        f"{label}: {done / total:.0%}, about {timedelta(seconds=round(left))} left"
+                    )
                     _show(f"\r\x1b[K{line}" if interactive else f"{line}\n")
                     due, shown = now + (0.2 if interactive else _SECONDS_BETWEEN_LOG_LINES), True
             yield result

@@ -1,5 +1,7 @@
 """Uniform random permutations and relabellings, drawn without sorting (which is slow in XLA)."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -12,6 +14,7 @@ def _falling_digits(key: PRNGKeyArray, count: int, length: int) -> Int32[Array, 
     return jax.random.randint(key, (length, count), 0, remaining[:, None], dtype=jnp.int32)
 
 
+@functools.partial(jax.jit, static_argnames=("count", "length"))
 def random_permutations(key: PRNGKeyArray, count: int, length: int) -> Int32[Array, "count length"]:
     """Decode random Lehmer codes."""
     position = jnp.arange(length)[:, None]
@@ -23,6 +26,7 @@ def random_permutations(key: PRNGKeyArray, count: int, length: int) -> Int32[Arr
     return lax.fori_loop(0, length, make_room, _falling_digits(key, count, length)).T
 
 
+@functools.partial(jax.jit, static_argnames="count")
 def random_relabellings(
     key: PRNGKeyArray, count: int, labels: Bool[Array, " samples"]
 ) -> Bool[Array, "count samples"]:

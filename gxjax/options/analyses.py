@@ -30,7 +30,9 @@ class DifferentialOptions(PaperOptions):
     inference: Literal["robust", "moderated", "asymptotic"] | None = option(
         "Where p-values come from. The default is robust, or asymptotic as published.", default=None
     )
-    permutations: int = option("Relabellings of the samples.", default=10_000, least=200, most=10**7)
+    permutations: int = option(
+        "Relabellings of the samples.", default=10_000, least=200, most=10**7
+    )
 
 
 class ClassifyOptions(PaperOptions):

@@ -42,7 +42,9 @@ class ImportOptions(InputOptions):
     """Turn a TSV or CSV file into a chunked HDF5 store, with its annotations and scale."""
 
     out: Path = option("The store to write.")
-    compress: bool = option("Gzip the chunks: a smaller file that is slower to read.", default=False)
+    compress: bool = option(
+        "Gzip the chunks: a smaller file that is slower to read.", default=False
+    )
     overwrite: bool = option("Replace an existing file.", default=False)
 
 

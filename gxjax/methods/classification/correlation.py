@@ -55,22 +55,29 @@ def correlation_pvalues(
     return correlation_test(profiles, markers, permutations, count_ties=count_ties)
 
 
-@functools.partial(jax.jit, static_argnames="count_ties")
+@functools.partial(jax.jit, static_argnames=("count_ties", "count_dtype"))
 def correlation_test(
     profiles: Float[Array, "genes m"],
     markers: Float[Array, "markers m"],
     permutations: Int32[Array, "B m"],
     *,
     count_ties: bool = True,
+    count_dtype: type | None = None,
 ) -> CorrelationTest:
-    """`correlation_pvalues` on given permutations, which are applied to the markers."""
+    """`correlation_pvalues` on given permutations, which are applied to the markers.
+
+    The shuffles may be counted in a narrower `count_dtype` than the rest is computed in.
+    """
     genes, markers = unit_profiles(profiles), unit_profiles(markers)
     usable = (markers != 0).any(1)
     stand_in = jnp.where(usable, jnp.arange(len(markers)), usable.argmax())
     markers = markers[stand_in]
     correlations = matmul(genes, markers.T)
     r_max = correlations.max(1)
-    count = count_reaching(genes, markers, permutations, r_max + (-TIE if count_ties else TIE))
+    threshold, dtype = r_max + (-TIE if count_ties else TIE), count_dtype or genes.dtype
+    count = count_reaching(
+        genes.astype(dtype), markers.astype(dtype), permutations, threshold.astype(dtype)
+    )
     extra = int(count_ties)
     p = (count + extra).astype(genes.dtype) / (len(permutations) + extra)
     valid = (genes != 0).any(1) & usable.any()

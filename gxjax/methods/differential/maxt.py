@@ -6,7 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float, Int32, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int32, PRNGKeyArray
 
 from gxjax.methods.differential.two_groups import SandwichZ, Statistic
 from gxjax.numerics.platform import on_gpu
@@ -23,6 +23,10 @@ class MaxT(eqx.Module):
     null_max: Float[Array, " B"]
 
 
+def relabellings_at_once() -> int:
+    return 8192 if on_gpu() else 1024
+
+
 def tie_threshold(observed: Float[Array, " genes"]) -> Float[Array, " genes"]:
     """What a shuffled score must reach to count, allowing for rounding."""
     tolerance = 4 * epsilon(observed) ** 0.75
@@ -34,7 +38,7 @@ def step_down(
     running_max: Float[Array, " B"],
     centred: Float[Array, "genes samples"],
     observed: Float[Array, " genes"],
-    relabellings: Float[Array, "B samples"],
+    relabellings: Bool[Array, "B samples"],
     statistic: Statistic,
 ) -> tuple[Float[Array, " B"], Int32[Array, " genes"]]:
     """Take in the next genes, which come in order of rising observed score.
@@ -44,12 +48,11 @@ def step_down(
     """
     n_genes, n_relabellings = len(centred), len(relabellings)
     gene_tile = even_tile(n_genes, 8192 if on_gpu() else 256, multiple=16)
-    label_tile = even_tile(n_relabellings, 8192 if on_gpu() else 1024, multiple=32)
+    label_tile = even_tile(n_relabellings, relabellings_at_once(), multiple=32)
     genes = to_tiles(centred, gene_tile), to_tiles(tie_threshold(observed), gene_tile)
 
     def add(counts: Array, tile: tuple[Array, Array]) -> tuple[Array, Array]:
-        start, labels = tile
-        real = labels.any(0)
+        start, labels, real = tile[0], tile[1].astype(centred.dtype), tile[1].any(0)
 
         def one_by_one(so_far: Array, scores: Array, thresholds: Array) -> Array:
             # Five times as fast as lax.cummax on a CPU.
@@ -92,7 +95,7 @@ def max_t(
     labels = in_group.astype(centred.dtype)
     observed = SandwichZ()(centred, labels[:, None])[:, 0]
     order = jnp.argsort(observed)
-    relabellings = random_relabellings(key, n_permutations, in_group).astype(centred.dtype)
+    relabellings = random_relabellings(key, n_permutations, in_group)
     start = jnp.zeros(n_permutations, centred.dtype)
     maxima, counts = step_down(start, centred[order], observed[order], relabellings, SandwichZ())
     p = (lax.cummax(counts, reverse=True) + 1).astype(centred.dtype) / (n_permutations + 1)

@@ -1,5 +1,7 @@
 """The best N gene sets by error and by improvement, and how two such lists merge."""
 
+import functools
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -41,12 +43,14 @@ class Bar(eqx.Module):
         )
 
 
+@functools.partial(jax.jit, static_argnames=("top", "size", "dtype"))
 def no_sets(top: int, size: int, dtype: jnp.dtype) -> BestSets:
     worst = jnp.full(top, jnp.inf, dtype)
     empty = Sets(jnp.full((top, size), -1, jnp.int32), worst, -worst)
     return BestSets(empty, empty)
 
 
+@jax.jit
 def bar_of(best: BestSets) -> Bar:
     return Bar(best.by_error.error[-1], best.by_improvement.improvement[-1])
 

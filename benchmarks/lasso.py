@@ -1,0 +1,96 @@
+"""Lasso paths for every target of a network, each solution to a relative duality gap of 1e-4."""
+
+import jax
+import numpy as np
+from scipy import sparse
+
+from benchmarks.harness import ON_GPU, Peer, fastest, installed, time_gxjax
+from benchmarks.peers.cores import CORES, on_processes
+from benchmarks.peers.r import has_r, run_r
+from gxjax import simulate
+from gxjax.methods import lasso_path
+
+GLMNET = """
+glmnet.control(fdev = 0, devmax = 1)
+one <- function(t) glmnet(x, y[, t], lambda = penalties, standardize = FALSE, intercept = FALSE,
+                          thresh = threshold, type.gaussian = if (naive) "naive" else "covariance")$beta
+warm <- one(1)
+paths <- timed(everywhere(seq_len(ncol(y)), one))
+give("last", sapply(paths, function(path) path[, length(penalties)]))
+"""
+
+
+def problem(n_genes):
+    """200 standardised transitions, with a few factors that all genes share."""
+    values = simulate.network(n_genes=n_genes).matrix.to_numpy()
+    random = np.random.default_rng(1)
+    values += random.normal(0, 0.15, (n_genes, 5)) @ random.normal(size=(5, values.shape[1]))
+    courses = values.reshape(n_genes, 10, 21)
+    pair = (part.reshape(n_genes, -1).T for part in (courses[..., :-1], courses[..., 1:]))
+    return [(part - part.mean(0)) / part.std(0) for part in pair]
+
+
+def cost_and_gap(x, y, weights, penalty):
+    residual = y - x @ weights.T
+    cost = 0.5 * np.square(residual).mean(0) + penalty * np.abs(weights).sum(1)
+    dual = residual * np.minimum(1, penalty * len(x) / np.abs(x.T @ residual).max(0))
+    return cost, cost - 0.5 * (np.square(y) - np.square(y - dual)).mean(0)
+
+
+def compare(quick):
+    n_genes = 60 if quick else 5000 if ON_GPU else 1000
+    x, y = problem(n_genes)
+    yield compare_path(x, y, 0.15, 50 if ON_GPU else 2)
+    if not quick:
+        yield compare_path(x, y[:, : n_genes // 4], 0.02, None)
+
+
+def compare_path(x, y, lowest, target):
+    penalties = np.geomspace(0.9, lowest, 30)
+    single = [a.astype(np.float32) for a in (x, y, penalties)]
+    on_device = jax.device_put(single)
+    comparison, path = time_gxjax(
+        f"Lasso paths, {y.shape[1]:,} targets × {x.shape[1]:,} inputs × 200, 30 penalties down to {lowest}",
+        target,
+        lambda: lasso_path(*on_device),
+    )
+    assert path.converged.all()
+    our_cost = cost_and_gap(x, y, np.asarray(path.weights_at(-1)), lowest)[0]
+
+    def judged(name, seconds, weights):
+        """Slow peers get the first targets only, and their time is scaled up."""
+        cost, gap = cost_and_gap(x, y[:, : len(weights)], weights, lowest)
+        worst = np.abs(cost - our_cost[: len(weights)]).max()
+        evidence = f"objectives within {worst:.0e}, gap {gap.max():.0e}, {len(weights):,} targets"
+        return Peer(name, seconds * y.shape[1] / len(weights), worst <= 1e-4, evidence)
+
+    for name, module, solver, share in (
+        ("scikit-learn", "sklearn", "plain", 1),
+        ("scikit-learn, Gram matrix", "sklearn", "gram", 1),
+        ("celer", "celer", "celer", 4),
+    ):
+        if not installed(module, "sklearn"):
+            comparison.peers.append(Peer(name))
+            continue
+        from benchmarks.peers.scikit_learn import lasso_paths
+
+        parts = np.array_split(single[1][:, : y.shape[1] // share], CORES, axis=1)
+        jobs = [(single[0], part, single[2], solver) for part in parts if part.size]
+        seconds, last = fastest(lambda jobs=jobs: on_processes(lasso_paths, jobs), budget=0)
+        comparison.peers.append(judged(name, seconds, sparse.vstack(last).toarray()))
+
+    if not has_r("glmnet"):
+        comparison.peers.append(Peer("glmnet"))
+        return comparison
+    # glmnet does not stop on the gap: take its loosest threshold that gives the same objectives.
+    for naive in (1, 0):
+        for threshold in (1e-5, 1e-6, 1e-7, 1e-8, 1e-9):
+            found = run_r(
+                "glmnet", GLMNET, x=x, y=y, penalties=penalties, threshold=threshold, naive=naive
+            )
+            name = f"glmnet, {'naive' if naive else 'covariance'} {threshold:g}"
+            peer = judged(name, found["seconds"][0], found["last"].reshape(y.shape[1], -1))
+            if peer.agrees:
+                break
+        comparison.peers.append(peer)
+    return comparison

@@ -1,0 +1,1 @@
+"""The peers. These modules never import JAX, so worker processes start quickly."""

@@ -1,0 +1,54 @@
+"""scikit-learn's and celer's share of a job, for one worker process."""
+
+import warnings
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import lasso_path
+from sklearn.mixture import BayesianGaussianMixture
+
+
+def lasso_paths(job):
+    """The solutions at the last penalty, as targets × inputs."""
+    x, y, penalties, solver = job
+    x, last = np.asfortranarray(x), []
+    gram = np.ascontiguousarray(x.T @ x) if solver == "gram" else None
+    for target in np.ascontiguousarray(y.T):
+        if solver == "celer":
+            from celer import celer_path
+
+            path = celer_path(x, target, "lasso", alphas=penalties, tol=1e-4, prune=True)[1]
+        else:
+            shared = (
+                {"precompute": False} if gram is None else {"precompute": gram, "Xy": target @ x}
+            )
+            path = lasso_path(
+                x,
+                target,
+                alphas=penalties,
+                tol=1e-4,
+                max_iter=10**5,
+                check_input=False,
+                copy_X=False,
+                **shared,
+            )[1]
+        last.append(path[:, -1])
+    return sparse.csr_array(np.array(last))
+
+
+def mixture(job):
+    """One start under gxjax's priors, for a fixed number of steps."""
+    points, n_components, n_steps, seed = job
+    model = BayesianGaussianMixture(
+        n_components=n_components,
+        weight_concentration_prior_type="dirichlet_distribution",
+        weight_concentration_prior=1,
+        degrees_of_freedom_prior=points.shape[1] + 2,
+        init_params="k-means++",
+        max_iter=n_steps,
+        tol=0,
+        random_state=seed,
+    )
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(points)
+    return model.lower_bound_, model.means_

@@ -1,0 +1,36 @@
+"""All five analyses on simulated studies, from files to tables, scored against the truth."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+import gxjax
+from gxjax import simulate
+from gxjax.data.export import write_text
+from gxjax.errors import InputError
+from gxjax.options.analyses import ANALYSES
+from gxjax.results import Result
+
+_SIGNPOST = "gxjax-demo.txt"
+
+
+def run_demo(folder: Path) -> Iterator[tuple[Result, dict[str, float]]]:
+    """Each command gets a subfolder with its results, and its files and truth under input/."""
+    in_the_way = [command for command in ANALYSES if (folder / command).exists()]
+    if in_the_way and not (folder / _SIGNPOST).exists():
+        raise InputError(f"{folder / in_the_way[0]} already exists. Choose another --out.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _SIGNPOST).write_text("Simulated studies and their results, by `gxjax demo`.\n")
+    for command in ANALYSES:
+        name, inputs = command.replace("-", "_"), folder / command / "input"
+        study: simulate.Simulation = getattr(simulate, name)()
+        files = write_text(study.matrix, inputs / "expression.tsv")
+        study.truth.to_csv(inputs / "truth.tsv", sep="\t", index=False)
+        options = study.options | {"samples": files.get("samples"), "scale": study.matrix.scale}
+        for option, table in study.options.items():
+            if isinstance(table, pd.DataFrame):
+                options[option] = inputs / f"{option}.tsv"
+                table.to_csv(options[option], sep="\t", index=False)
+        result = getattr(gxjax, name)(files["values"], out=folder / command, **options)
+        yield result, study.score(result)

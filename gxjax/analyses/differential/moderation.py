@@ -1,0 +1,43 @@
+"""Smyth's (2004) empirical-Bayes prior for the genes' variances."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from gxjax.analyses.differential.pvalues import Vector
+
+
+class Prior(NamedTuple):
+    df: float
+    variance: float
+
+    def shrink(self, variances: Vector, df: ArrayLike) -> Vector:
+        own_share = np.asarray(df) / (np.asarray(df) + self.df)
+        return own_share * variances + (1 - own_share) * self.variance
+
+
+def fit_prior(variances: Vector, df: ArrayLike) -> Prior:
+    """Match the mean and variance of the log variances to those of a scaled F distribution."""
+    half = np.broadcast_to(np.asarray(df) / 2, variances.shape)
+    # A variance of exactly zero has no logarithm.
+    variances = variances.clip(1e-5 * (np.median(variances) or variances.mean() or 1))
+    if len(variances) < 2:
+        return Prior(0.0, float(variances[0]))
+    logs = np.log(variances) - special.digamma(half) + np.log(half)
+    excess = logs.var(ddof=1) - special.polygamma(1, half).mean()
+    if excess <= 0:
+        return Prior(np.inf, float(variances.mean()))
+    half_prior = _inverse_trigamma(excess)
+    variance = np.exp(logs.mean() + special.digamma(half_prior) - np.log(half_prior))
+    return Prior(2 * half_prior, float(variance))
+
+
+def _inverse_trigamma(value: float) -> float:
+    """Newton's method on 1/trigamma, which is nearly linear."""
+    x = 0.5 + 1 / value
+    for _ in range(50):
+        trigamma = special.polygamma(1, x)
+        x += trigamma * (1 - trigamma / value) / special.polygamma(2, x)
+    return float(x)

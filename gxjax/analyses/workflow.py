@@ -1,0 +1,139 @@
+"""What every analysis does around its method: read, run, record and save."""
+
+import dataclasses
+import hashlib
+import importlib.metadata
+import inspect
+import platform
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from gxjax.data.matrix import Matrix
+from gxjax.data.reading import read_matrix
+from gxjax.data.values import row_ranges
+from gxjax.engine import Engine, start_engine
+from gxjax.options.analyses import ANALYSES
+from gxjax.options.common import AnalysisOptions, parse_size
+from gxjax.results import Result
+from gxjax.results.folder import check_destination
+from gxjax.version import __version__
+
+AnyOptions = TypeVar("AnyOptions", bound=AnalysisOptions)
+
+
+class Findings(NamedTuple):
+    """The tables, the findings in plain words, and notes on how the input was treated."""
+
+    tables: dict[str, pd.DataFrame]
+    headlines: list[str]
+    notes: list[str]
+
+
+def analysis(
+    command: str, tables: tuple[str, ...]
+) -> Callable[[Callable[[Matrix, AnyOptions, Engine], Findings]], Callable[..., Result]]:
+    """Turn a workflow into the public function, whose keywords are the command's options."""
+    options_type: Any = ANALYSES[command]
+
+    def decorate(
+        workflow: Callable[[Matrix, AnyOptions, Engine], Findings],
+    ) -> Callable[..., Result]:
+        def run(matrix: Any, **keywords: Any) -> Result:
+            options = options_type.from_keywords(keywords)
+            return _run(command, tables, workflow, matrix, options)
+
+        first = inspect.Parameter("matrix", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        signature = inspect.Signature([first, *options_type.parameters()], return_annotation=Result)
+        vars(run)["__signature__"] = signature
+        run.__name__ = run.__qualname__ = workflow.__name__
+        run.__module__ = workflow.__module__
+        run.__doc__ = options_type.docstring("Genes × samples: a Matrix, path, DataFrame or array.")
+        return run
+
+    return decorate
+
+
+def _run(
+    command: str,
+    tables: tuple[str, ...],
+    workflow: Callable[[Matrix, AnyOptions, Engine], Findings],
+    source: Any,
+    options: AnyOptions,
+) -> Result:
+    settings = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
+    files = {
+        name: path for name, path in settings.items() if isinstance(path, Path) and name != "out"
+    }
+    started, start = datetime.now(UTC), time.perf_counter()
+    with start_engine(options.device, parse_size(options.memory)) as engine:
+        matrix = read_matrix(source, options)
+        files |= {"matrix": matrix.path} if matrix.path and not isinstance(source, Matrix) else {}
+        if options.out is not None:
+            check_destination(options.out, tables, files.values())
+        read = time.perf_counter()
+        found = workflow(matrix, options, engine)
+    seconds = {"reading": read - start, "analysis": time.perf_counter() - read}
+
+    inputs = {name: {"path": str(path), "sha256": _file_hash(path)} for name, path in files.items()}
+    if "matrix" not in inputs:
+        inputs["matrix"] = {"path": None, "sha256": _values_hash(matrix)}
+    record = {
+        "options": {name: _plain(value) for name, value in settings.items()},
+        "inputs": inputs,
+        "versions": _versions(),
+        "device": engine.description,
+        "started": started.isoformat(timespec="seconds"),
+        "timings": {stage: round(spent, 3) for stage, spent in seconds.items()},
+    }
+    manner = ", as published" if settings.get("as_published") else ""
+    title = (
+        f"{command}{manner}: {matrix.shape[0]:,} genes × {matrix.shape[1]:,} samples "
+        f"in {sum(seconds.values()):.1f} s ({engine.description})."
+    )
+    summary = (title, *found.headlines, *found.notes, *matrix.notes)
+    result = Result(command, {k: _text_typed(v) for k, v in found.tables.items()}, summary, record)
+    if options.out is not None:
+        result.save(options.out)
+    return result
+
+
+def _text_typed(table: pd.DataFrame) -> pd.DataFrame:
+    """The same dtypes and index as the table has after saving and loading."""
+    text = {name: "str" for name, kind in table.dtypes.items() if kind == np.dtype(object)}
+    return table.astype(text).reset_index(drop=True)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame | pd.Series):
+        return f"<{type(value).__name__}>"
+    return (
+        str(value)
+        if isinstance(value, Path)
+        else list(value)
+        if isinstance(value, tuple)
+        else value
+    )
+
+
+def _file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _values_hash(matrix: Matrix) -> str:
+    digest = hashlib.sha256()
+    for rows in row_ranges(matrix.values):
+        digest.update(np.ascontiguousarray(matrix.values[rows]).data)
+    return digest.hexdigest()
+
+
+def _versions() -> dict[str, str]:
+    libraries = ("jax", "jaxlib", "numpy", "scipy", "pandas", "h5py")
+    versions = {name: importlib.metadata.version(name) for name in libraries}
+    return {"gxjax": __version__, "python": platform.python_version(), **versions}

@@ -1,0 +1,71 @@
+"""Parsing the command line, and turning failures into one message and an exit status."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from cyclopts import App, CycloptsError, Parameter
+
+from gxjax.cli import commands
+from gxjax.cli.terminal import say
+from gxjax.errors import InputError
+from gxjax.options.analyses import ANALYSES
+from gxjax.options.common import ExportOptions, ImportOptions, InfoOptions
+from gxjax.options.declaration import Options
+from gxjax.version import __version__
+
+_BAD_INPUT, _INTERRUPTED = 2, 130
+MATRIX_COMMANDS: dict[str, tuple[type[Options], Callable[..., None]]] = {
+    **{name: (kind, functools.partial(commands.analyse, name)) for name, kind in ANALYSES.items()},
+    "import": (ImportOptions, commands.import_matrix),
+    "export": (ExportOptions, commands.export_matrix),
+    "info": (InfoOptions, commands.info),
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="gxjax",
+        help="Find the genes that matter in an expression matrix.",
+        version=__version__,
+        help_format="plaintext",
+        default_parameter=Parameter(negative=(), consume_multiple=True),
+        result_action="return_value",
+        print_error=False,
+        exit_on_error=False,
+        suppress_keyboard_interrupt=False,
+    )
+    app.command(commands.demo, sort_key=0)
+    for place, (name, (options, action)) in enumerate(MATRIX_COMMANDS.items(), start=1):
+        app.command(_with_flags(action, options), name=name, sort_key=place)
+    app.command(commands.run)
+    return app
+
+
+def _with_flags(action: Callable[..., None], options: type[Options]) -> Callable[..., None]:
+    def command(matrix: Path, **keywords: Any) -> None:
+        action(matrix, **keywords)
+
+    matrix = inspect.Parameter("matrix", inspect.Parameter.POSITIONAL_ONLY, annotation=Path)
+    parameters = [matrix, *options.parameters()]
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    command.__doc__ = options.docstring("Genes × samples: a TSV or CSV file, or a store.")
+    return command
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    try:
+        build_app()(arguments)
+    except (InputError, CycloptsError, OSError) as error:
+        if isinstance(error, CycloptsError):
+            error.verbose = False
+        named = isinstance(error, OSError) and error.filename
+        say(f"gxjax: {f'{error.filename}: {error.strerror}.' if named else error}", sys.stderr)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0

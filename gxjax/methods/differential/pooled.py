@@ -1,0 +1,33 @@
+"""The null distribution of scores, pooled over genes and relabellings, as a histogram."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from gxjax.methods.differential.maxt import tie_threshold
+from gxjax.methods.differential.two_groups import Statistic
+
+_BINS_PER_UNIT, _BINS = 1024, 16 * 1024
+
+
+def _bin(scores: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
+    return (jnp.sqrt(scores.clip(0)) * _BINS_PER_UNIT).clip(max=_BINS - 1).astype(jnp.int32)
+
+
+@jax.jit
+def null_histogram(
+    centred: Float[Array, "genes samples"],
+    relabellings: Bool[Array, "B samples"],
+    statistic: Statistic,
+) -> Int[Array, " bins"]:
+    """Histograms of different genes merge by addition. Rows of zeros fall in the first bin."""
+    scores = statistic(centred, relabellings.T.astype(centred.dtype))
+    return jnp.bincount(_bin(scores).ravel(), length=_BINS)
+
+
+@jax.jit
+def pooled_counts(
+    histogram: Int[Array, " bins"], observed: Float[Array, " genes"]
+) -> Int[Array, " genes"]:
+    """Null scores that reach each observed one. All in its bin count, which errs on the safe side."""
+    return jnp.cumsum(histogram[::-1])[::-1][_bin(tie_threshold(observed))]

@@ -1,0 +1,10 @@
+"""Seeded studies with known truth, one for each analysis."""
+
+from gxjax.simulate.classify import classify
+from gxjax.simulate.cluster import cluster
+from gxjax.simulate.differential import differential
+from gxjax.simulate.network import network
+from gxjax.simulate.simulation import Simulation
+from gxjax.simulate.strong_sets import strong_sets
+
+__all__ = ["Simulation", "classify", "cluster", "differential", "network", "strong_sets"]

@@ -1,0 +1,29 @@
+"""Agreement between what was found and the truth."""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+
+def discovery_scores(found: set[object], true: set[object]) -> dict[str, float]:
+    return {
+        "sensitivity": len(found & true) / len(true) if true else float("nan"),
+        "false_share": len(found - true) / max(len(found), 1),
+    }
+
+
+def average_precision(ranked: list[object], true: set[object]) -> float:
+    """True items that are not ranked at all add nothing."""
+    ranks = 1 + np.flatnonzero([item in true for item in ranked])
+    return float((np.arange(1, len(ranks) + 1) / ranks).sum() / len(true))
+
+
+def adjusted_rand_index(first: ArrayLike, second: ArrayLike) -> float:
+    table = pd.crosstab(np.asarray(first), np.asarray(second)).to_numpy().astype(float)
+    both, rows, columns, everything = (
+        (counts * (counts - 1) / 2).sum()
+        for counts in (table, table.sum(1), table.sum(0), table.sum())
+    )
+    expected = rows * columns / everything
+    room = (rows + columns) / 2 - expected
+    return float((both - expected) / room) if room else 1.0
