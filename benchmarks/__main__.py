@@ -15,6 +15,8 @@ def show(comparison):
     ratio = f"{comparison.ratio:.3g}× the fastest peer" if comparison.ratio else "no peer"
     print(f"\n{comparison.job}: {ratio}{target}")
     print(f"  {'gxjax':<26}{comparison.seconds:9.4f} s   first call {comparison.first_call:.1f} s")
+    if comparison.through_engine:
+        print(f"  {'gxjax, through the engine':<26}{comparison.through_engine:9.4f} s")
     for peer in comparison.peers:
         timing = " " * 20
         if peer.seconds is not None:

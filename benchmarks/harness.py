@@ -26,6 +26,7 @@ class Comparison:
     first_call: float
     seconds: float
     peers: list[Peer] = field(default_factory=list)
+    through_engine: float | None = None
 
     @property
     def ratio(self):

@@ -8,7 +8,9 @@ from benchmarks.harness import ON_GPU, Peer, fastest, installed, time_gxjax
 from benchmarks.peers.cores import CORES, on_processes
 from benchmarks.peers.r import has_r, run_r
 from gxjax import simulate
+from gxjax.engine import start_engine
 from gxjax.methods import lasso_path
+from gxjax.methods.network.lasso import group_size
 
 GLMNET = """
 glmnet.control(fdev = 0, devmax = 1)
@@ -37,6 +39,18 @@ def cost_and_gap(x, y, weights, penalty):
     return cost, cost - 0.5 * (np.square(y) - np.square(y - dual)).mean(0)
 
 
+def through_engine(x, y, penalties):
+    """As `network` runs it, with blocks of targets on every core."""
+
+    @jax.jit
+    def kernel(rows, x, penalties):
+        return jax.tree.map(lambda a: a.swapaxes(0, 1), lasso_path(x, rows.T, penalties))
+
+    with start_engine("auto", 2 * 10**9) as engine:
+        blocks = engine.blocks(y.T, most_rows=2 * group_size())
+        return fastest(lambda: engine.map(kernel, blocks, x, penalties, label=""))[0]
+
+
 def compare(quick):
     n_genes = 60 if quick else 5000 if ON_GPU else 1000
     x, y = problem(n_genes)
@@ -55,6 +69,7 @@ def compare_path(x, y, lowest, target):
         lambda: lasso_path(*on_device),
     )
     assert path.converged.all()
+    comparison.through_engine = through_engine(*single)
     our_cost = cost_and_gap(x, y, np.asarray(path.weights_at(-1)), lowest)[0]
 
     def judged(name, seconds, weights):
@@ -82,7 +97,8 @@ def compare_path(x, y, lowest, target):
     if not has_r("glmnet"):
         comparison.peers.append(Peer("glmnet"))
         return comparison
-    # glmnet does not stop on the gap: take its loosest threshold that gives the same objectives.
+    # glmnet does not stop on the gap. It counts at its loosest threshold that gives the same
+    # objectives, although its gap is then larger than the others'.
     for naive in (1, 0):
         for threshold in (1e-5, 1e-6, 1e-7, 1e-8, 1e-9):
             found = run_r(

@@ -4,7 +4,9 @@ import warnings
 
 import numpy as np
 from scipy import sparse
+from sklearn.cluster import kmeans_plusplus
 from sklearn.linear_model import lasso_path
+from sklearn.metrics import pairwise_distances_argmin
 from sklearn.mixture import BayesianGaussianMixture
 
 
@@ -36,15 +38,27 @@ def lasso_paths(job):
     return sparse.csr_array(np.array(last))
 
 
+class _SeededMixture(BayesianGaussianMixture):
+    """Starts as gxjax does, with each point given to its nearest k-means++ seed.
+
+    scikit-learn's own k-means++ start ignores the other points, and its k-means start costs more.
+    """
+
+    def _initialize_parameters(self, X, random_state, **_):
+        seeds = kmeans_plusplus(X, self.n_components, random_state=random_state)[0]
+        self._initialize(
+            X, np.eye(self.n_components, dtype=X.dtype)[pairwise_distances_argmin(X, seeds)]
+        )
+
+
 def mixture(job):
     """One start under gxjax's priors, for a fixed number of steps."""
     points, n_components, n_steps, seed = job
-    model = BayesianGaussianMixture(
+    model = _SeededMixture(
         n_components=n_components,
         weight_concentration_prior_type="dirichlet_distribution",
         weight_concentration_prior=1,
         degrees_of_freedom_prior=points.shape[1] + 2,
-        init_params="k-means++",
         max_iter=n_steps,
         tol=0,
         random_state=seed,

@@ -24,8 +24,9 @@ class Summary(eqx.Module):
 
 
 def features(points: Float[Array, "d n"]) -> Float[Array, "features n"]:
-    squares = [points[i:] * points[i][None] for i in range(len(points))]
-    return jnp.concatenate([jnp.ones_like(points[:1]), points, *squares])
+    extended = jnp.concatenate([jnp.ones_like(points[:1]), points])
+    row, column = np.triu_indices(len(extended))
+    return extended[row] * extended[column]
 
 
 def pack_quadratic(
@@ -57,7 +58,7 @@ def summarise(
 ) -> Summary:
     """Assign whitened points softly by their log densities, and sum what each component gets."""
     n_fits, n_slots, _ = coefficients.shape
-    cells = 2**26 if on_gpu() else 2**19
+    cells = 2**26 if on_gpu() else 2**20
     size = even_tile(len(points), max(cells // (n_fits * n_slots), 512), multiple=8)
 
     def of_tile(tile: tuple[Array, Array]) -> Summary:

@@ -18,7 +18,9 @@ from gxjax.methods.clustering.posterior import (
     posterior_of,
 )
 from gxjax.methods.clustering.starts import seed_centres
+from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import as_float, einsum, epsilon, matmul
+from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
 
 # Multiplies distances to the starting centres, so that the first assignment is all but hard.
 _SHARPNESS = 1e3
@@ -128,32 +130,42 @@ def mixture_of(data: Whitened, fits: Fits, index: int | Array, size: int | Array
     """Spell out one of the fits. Slots past its `size` get no weight."""
     d = len(data.centre)
     fit = jax.tree.map(lambda column: column[index], fits)
-    used = jnp.arange(len(fit.statistics))[None] < size
+    used = jnp.arange(len(fit.statistics)) < size
     posterior = posterior_of(fit.statistics[None], d)
-    logits = matmul(log_densities(posterior, used)[0], features(data.points.T))
-    posterior, used = jax.tree.map(lambda column: column[0], (posterior, used))
+    densities = log_densities(posterior, used[None])[0]
+    posterior = jax.tree.map(lambda column: column[0], posterior)
     weights = jnp.where(used, posterior.count + 1, 0)
+
+    def assign(points: Float[Array, "d n"]) -> tuple[Array, Array]:
+        shared = features(points)
+        predictive = jnp.log(weights)[:, None] + _log_predictive(posterior, shared)
+        return jax.nn.softmax(matmul(densities, shared), 0).T, jax.nn.softmax(predictive, 0).T
+
+    n = len(data.points)
+    tiles = to_tiles(data.points, even_tile(n, 2**18 if on_gpu() else 2**11)).mT
+    responsibilities, predictive = (from_tiles(part, n) for part in lax.map(assign, tiles))
     covariances = jnp.linalg.inv(posterior.scale * posterior.df[:, None, None])
-    predictive = jnp.log(weights)[:, None] + _log_predictive(posterior, data.points)
     return Mixture(
         free_energy=fit.free_energy,
         weights=weights / weights.sum(),
         means=data.centre[None] + matmul(posterior.mean, data.root.T),
         covariances=einsum("ia,kab,jb->kij", data.root, covariances, data.root),
-        responsibilities=jax.nn.softmax(logits, axis=0).T,
-        predictive=jax.nn.softmax(predictive, axis=0).T,
+        responsibilities=responsibilities,
+        predictive=predictive,
         residual=fit.residual,
         steps=fit.steps,
         converged=fit.converged,
     )
 
 
-def _log_predictive(posterior: Posterior, points: Float[Array, "n d"]) -> Float[Array, "K n"]:
+def _log_predictive(
+    posterior: Posterior, shared: Float[Array, "features n"]
+) -> Float[Array, "K n"]:
     """Each component's Student t density, up to a shared constant."""
-    d, beta = points.shape[1], posterior.count + 1
+    d, beta = posterior.mean.shape[1], posterior.count + 1
     pull = einsum("kij,kj->ki", posterior.scale, posterior.mean)
     form = pack_quadratic((pull * posterior.mean).sum(1), -2 * pull, posterior.scale)
-    distances = matmul(form, features(points.T)).clip(0)
+    distances = matmul(form, shared).clip(0)
     shrink, power = beta / (beta + 1), (posterior.df + 1) / 2
     constant = gammaln(power) - gammaln(power - d / 2)
     constant += 0.5 * (posterior.log_det_scale + d * jnp.log(shrink))

@@ -7,7 +7,6 @@ from jaxtyping import Array, Bool, Float, Int32
 
 from gxjax.numerics.precision import einsum, ratio_or_zero
 
-_STEPS_PER_CHECK = 8
 _MOST_STEPS = 1024
 _POWER_STEPS = 6
 # A round ends without its slowest problems, which get another, so they hold nobody up.
@@ -89,6 +88,7 @@ def minimise(
     `caution` divides the step sizes.
     """
     step = _step_sizes(problems) / caution[:, None]
+    per_check = 8 if start.shape[1] < 128 else 16
     threshold = step * problems.penalty[:, None]
 
     def advance(_: Array, now: _Iterate) -> _Iterate:
@@ -106,7 +106,7 @@ def minimise(
 
     def run(state: tuple[_Iterate, Array]) -> tuple[_Iterate, Array]:
         now, steps = state
-        return lax.fori_loop(0, _STEPS_PER_CHECK, advance, now), steps + _STEPS_PER_CHECK
+        return lax.fori_loop(0, per_check, advance, now), steps + per_check
 
     first = _Iterate(start, start, jnp.zeros_like(start[:, :1]))
     last, steps = lax.while_loop(unfinished, run, (first, jnp.int32(0)))

@@ -18,7 +18,7 @@ from gxjax.methods.network.fista import Subproblems, duality_gap, minimise
 from gxjax.methods.network.problem import Inputs, Targets, take
 from gxjax.numerics.precision import epsilon, matmul, ratio_or_zero
 
-_RUNGS = (24, 48, 96, 192, 512, 1024, 2048)
+_RUNGS = (24, 64, 128, 192, 512, 1024, 2048)
 _MOST_ROUNDS = 100
 _ECHO = 0.99  # squared correlation
 
@@ -96,7 +96,7 @@ def advance(
 
 
 def _crowded(support: Int32[Array, " targets"], size: int) -> Bool[Array, " targets"]:
-    return support > size - max(size // 8, 4)
+    return support > size - max(size // 16, 3)
 
 
 @functools.partial(jax.jit, static_argnames="n_penalties")
@@ -177,7 +177,7 @@ def _round(
     start = take(now.weights, chosen)
     problems = targets.restricted(inputs, chosen, penalty)
     problems = _without_echoes(problems, start, take(now.pull, chosen))
-    goal = 0.5 * tolerance * targets.energy
+    goal = 0.8 * tolerance * targets.energy
     weights, steps = minimise(problems, start, goal, live, now.caution)
 
     # Step sizes rest on an estimated spectral norm. If that proves too low, go back and halve them.

@@ -16,6 +16,7 @@ from jax import lax
 from jaxtyping import Array, Float32
 
 from gxjax.methods.strong_sets.spread import GeneSummary
+from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import matmul
 from gxjax.numerics.tiles import even_tile, pad_to, to_tiles
 
@@ -37,10 +38,10 @@ class Block(eqx.Module):
 
 
 class Samples(eqx.Module):
-    """Each sample's share, and the quintic times that share with its class's sign."""
+    """Each sample's share, and that share with its class's sign."""
 
     shares: Float32[Array, "chunks chunk"]
-    polynomial: Float32[Array, "chunks chunk 3"]
+    signed: Float32[Array, "chunks chunk"]
     offset: Float32[Array, ""]
 
 
@@ -56,9 +57,8 @@ def screen_inputs(
         label_covariance=to_tiles(genes.label_covariance / unit, edge),
         inverse_spread=to_tiles(unit / (sigma * genes.class_sd), edge),
     )
-    polynomial = jnp.outer((2 * labels - 1) * shares, jnp.array(QUINTIC, labels.dtype))
     offset = matmul(shares, labels) - 0.5
-    samples = Samples(to_tiles(shares, chunk), to_tiles(polynomial, chunk), offset)
+    samples = Samples(to_tiles(shares, chunk), to_tiles((2 * labels - 1) * shares, chunk), offset)
     return jax.tree.map(lambda a: a.astype(jnp.float32), (blocks, samples))
 
 
@@ -94,16 +94,22 @@ def screen(cube: Sequence[Block], samples: Samples) -> Float32[Array, "*edges"]:
 
     def add_chunk(correct: Array, chunk: tuple[list[Array], Array]) -> tuple[Array, None]:
         # Without the barrier XLA fuses the chunk's slicing into the loop, five times slower.
-        values, polynomial = lax.optimization_barrier(chunk)
-        for k, (linear, cubic, quintic) in enumerate(polynomial):
+        values, weights = lax.optimization_barrier(chunk)
+        for k, weight in enumerate(weights):
             t = _total([intercept, *(w * x[k] for w, x in zip(slopes, values, strict=True))])
             t = lax.clamp(jnp.float32(-CLIP), t, jnp.float32(CLIP))
-            square = t * t
-            correct = correct + t * (linear + square * (cubic + square * quintic))
+            correct = correct + _weighted_quintic(t, weight)
         return correct, None
 
-    chunks = [block.centred for block in laid], samples.polynomial
+    chunks = [block.centred for block in laid], samples.signed
     return 0.5 - lax.scan(add_chunk, jnp.zeros_like(intercept), chunks)[0]
+
+
+def _weighted_quintic(t: Array, weight: Array) -> Array:
+    """A GPU is short of loads and a CPU of multiplications, so the weight goes where it is cheap."""
+    linear, cubic, quintic = QUINTIC if on_gpu() else (weight * c for c in QUINTIC)
+    square = t * t
+    return (weight * t if on_gpu() else t) * (linear + square * (cubic + square * quintic))
 
 
 def _total(terms: Sequence[Array]) -> Array:

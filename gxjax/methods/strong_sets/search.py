@@ -52,7 +52,7 @@ class Search(eqx.Module):
 
 def sets_per_step() -> int:
     """Enough to fill a GPU, and few enough to stay in a CPU's cache."""
-    return 2**25 if on_gpu() else 2**18
+    return 2**25 if on_gpu() else 2**20
 
 
 @jax.jit
