@@ -49,7 +49,8 @@ def compare(quick):
     genes, markers = (unit(random.normal(size=(n, 12))) for n in (n_genes, n_markers))
     on_device = jax.device_put((genes, markers))
     comparison, ours = time_gxjax(
-        f"Permutation correlation, {n_genes:,} genes × {n_markers} markers × 12, {n_permutations:,} permutations",
+        f"Permutation correlation, {n_genes:,} genes × {n_markers} markers × 12, "
+        f"{n_permutations:,} permutations",
         15 if ON_GPU else 2,
         lambda: correlation_pvalues(*on_device, key, n_permutations),
     )

@@ -15,7 +15,8 @@ from gxjax.methods.network.lasso import group_size
 GLMNET = """
 glmnet.control(fdev = 0, devmax = 1)
 one <- function(t) glmnet(x, y[, t], lambda = penalties, standardize = FALSE, intercept = FALSE,
-                          thresh = threshold, type.gaussian = if (naive) "naive" else "covariance")$beta
+                          thresh = threshold,
+                          type.gaussian = if (naive) "naive" else "covariance")$beta
 warm <- one(1)
 paths <- timed(everywhere(seq_len(ncol(y)), one))
 give("last", sapply(paths, function(path) path[, length(penalties)]))
@@ -64,7 +65,8 @@ def compare_path(x, y, lowest, target):
     single = [a.astype(np.float32) for a in (x, y, penalties)]
     on_device = jax.device_put(single)
     comparison, path = time_gxjax(
-        f"Lasso paths, {y.shape[1]:,} targets × {x.shape[1]:,} inputs × 200, 30 penalties down to {lowest}",
+        f"Lasso paths, {y.shape[1]:,} targets × {x.shape[1]:,} inputs × 200, "
+        f"30 penalties down to {lowest}",
         target,
         lambda: lasso_path(*on_device),
     )

@@ -45,8 +45,8 @@ def classify(matrix: Matrix, options: ClassifyOptions, engine: Engine) -> Findin
     is_marker = codes != NO_CLASS
     if is_marker.sum() < options.neighbours or is_marker.all():
         raise InputError(
-            f"The {len(rows):,} most variable genes hold {is_marker.sum():,} markers; the vote needs "
-            f"{options.neighbours}, and some other genes. Check --markers and --most-variable."
+            f"The {len(rows):,} most variable genes hold {is_marker.sum():,} markers. The "
+            f"vote needs {options.neighbours}, and other genes too: see --markers, --most-variable."
         )
     blanks, markers = profiles[~is_marker], profiles[is_marker]
     engine = engine.holding(profiles.nbytes + 4 * options.permutations * matrix.shape[1])
@@ -67,7 +67,7 @@ def classify(matrix: Matrix, options: ClassifyOptions, engine: Engine) -> Findin
     )
     genes.loc[rows[is_marker], "status"] = "marker"
     found = {
-        "class": np.where(passed, voted, None),
+        "class": pd.Series(voted).where(passed).to_numpy(),
         "r_max": test.r_max,
         "p": test.p,
         "status": outcome,
@@ -75,14 +75,15 @@ def classify(matrix: Matrix, options: ClassifyOptions, engine: Engine) -> Findin
     for name, column in found.items():
         genes.loc[rows[~is_marker], name] = column
 
-    def tally(marked: pd.Series) -> NDArray[np.int64]:
+    def tally(*statuses: str) -> NDArray[np.int64]:
+        marked = genes["status"].isin(statuses)
         return genes.loc[marked, "class"].value_counts().reindex(levels, fill_value=0).to_numpy()
 
     classes = pd.DataFrame(
         {
             "class": levels,
-            "assigned": tally(genes["status"].isin(["assigned", "control"])),
-            "markers": tally(genes["status"] == "marker"),
+            "assigned": tally("assigned", "control"),
+            "markers": tally("marker"),
             "control": np.isin(levels, options.controls),
         }
     )

@@ -74,7 +74,7 @@ def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Findings
     notes = [f"Penalty: {choice}. Largest relative duality gap: {fitted.gap.max():.1e}."]
     if not fitted.converged.all():
         notes.append(f"{(~fitted.converged).sum():,} targets did not converge and have no edges.")
-    if n_twins := regulators.table["same_as"].notna().sum():
+    if n_twins := np.count_nonzero(regulators.table["same_as"].notna()):
         notes.append(
             f"{n_twins:,} regulators have a twin that the data cannot tell apart: see same_as."
         )
@@ -127,7 +127,7 @@ def _regulators(
             "regulator": names,
             "input": group,
             "per_unit": sign * sign[first][group] / (scale * size),
-            "same_as": np.where(size > 1, names[first][group], None),
+            "same_as": pd.Series(names[first][group]).where(size > 1),
         }
     )
     return _Regulators(x[first], table.dropna(subset="regulator"))

@@ -74,7 +74,7 @@ def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> F
     sets = pd.concat(tables).reindex(columns=["target", "size", *genes, *scores])
     leaders = sets.loc[sets["size"] == sizes[-1]].drop_duplicates("target")
     headlines = [
-        f"Best for {row['target']}: {', '.join(row[genes[: sizes[-1]]])} (error {row['error']:.3g})."
+        f"Best for {row['target']}: {', '.join(row[genes].dropna())} (error {row['error']:.3g})."
         for _, row in leaders.iterrows()
     ]
     caution = (
@@ -95,7 +95,8 @@ def _targets(classes: pd.Series, options: StrongSetsOptions) -> list[str]:
         if min(inside, len(classes) - inside) < _SMALLEST_CLASS:
             raise InputError(
                 f"Class {target!r} of {options.label!r} has {inside} samples and the rest "
-                f"{len(classes) - inside}; each side needs {_SMALLEST_CLASS}. Use --target or --keep."
+                f"{len(classes) - inside}; each side needs {_SMALLEST_CLASS}. "
+                "Use --target or --keep."
             )
     return targets
 

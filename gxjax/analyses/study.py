@@ -1,4 +1,4 @@
-"""A matrix ready for analysis: its scale settled, its values logged if wanted, its genes checked."""
+"""A matrix ready for analysis: scale settled, values logged if wanted, genes checked."""
 
 from dataclasses import dataclass
 
@@ -33,7 +33,7 @@ class Study:
         return self.status == OK
 
     def in_name_order(self, genes: NDArray[np.bool_]) -> NDArray[np.intp]:
-        """The marked rows sorted by id, so that draws and ties do not depend on the file's order."""
+        """The marked rows sorted by id, so that draws and ties ignore the file's order."""
         rows = np.flatnonzero(genes)
         return rows[np.argsort(self.names[rows], kind="stable")]
 

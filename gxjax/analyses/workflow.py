@@ -80,7 +80,9 @@ def _run(
         found = workflow(matrix, options, engine)
     seconds = {"reading": read - start, "analysis": time.perf_counter() - read}
 
-    inputs = {name: {"path": str(path), "sha256": _file_hash(path)} for name, path in files.items()}
+    inputs: dict[str, Any] = {
+        name: {"path": str(path), "sha256": _file_hash(path)} for name, path in files.items()
+    }
     if "matrix" not in inputs:
         inputs["matrix"] = {"path": None, "sha256": _values_hash(matrix)}
     record = {

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -63,8 +62,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, CycloptsError, OSError) as error:
         if isinstance(error, CycloptsError):
             error.verbose = False
-        named = isinstance(error, OSError) and error.filename
-        say(f"gxjax: {f'{error.filename}: {error.strerror}.' if named else error}", sys.stderr)
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        say(f"gxjax: {message}", to_errors=True)
         return _BAD_INPUT
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -36,7 +36,7 @@ def from_array(source: Any) -> Matrix:
         raise InputError(f"The matrix is empty: {len(genes)} genes × {len(samples)} samples.")
     if (infinite := np.isinf(values).any(1)).any():
         raise InputError(
-            f"Gene {some(pd.Index(genes)[infinite])} has an infinite value. "
+            f"Gene {some(np.asarray(genes)[infinite])} has an infinite value. "
             "Correct it, or use NaN if it is missing."
         )
     return Matrix(values, annotations(genes, "gene"), annotations(samples, "sample"))

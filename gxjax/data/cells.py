@@ -5,7 +5,7 @@ import re
 
 MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "#na", "null", "none", "<na>"})
 _NUMERIC = re.compile(
-    r"[-+−(<>$€£]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%)]?|[-+]?inf(inity)?", re.I
+    r"[-+−(<>$€£]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%)]?|[-+]?inf(inity)?|#[a-z/0]+[!?]", re.I
 )
 _POINT = str.maketrans({"−": "-"})
 # A point cannot be a decimal mark where commas are, so it is made unreadable.

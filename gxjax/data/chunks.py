@@ -24,7 +24,8 @@ class ChunkedValues:
 
     def __init__(self, dataset: h5py.Dataset, path: Path) -> None:
         self.shape, self.dtype = dataset.shape, dataset.dtype
-        self._dataset, self._path, self._chunk = dataset, path, dataset.chunks
+        self._dataset, self._path = dataset, path
+        self._chunk: Any = dataset.chunks
         # Raw reads know only plain gzip, and fail on chunks that were never written.
         plain_gzip = (
             dataset.compression == "gzip" and dataset.id.get_create_plist().get_nfilters() == 1

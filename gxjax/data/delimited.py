@@ -22,13 +22,15 @@ _CELLS_AT_ONCE = 2**16
 _ANNOTATION = re.compile(
     r"(gene|transcript|feature|effective|eff)?[ ._]?"
     r"(chr|chrom|chromosome|start|end|stop|strand|length|description|name|symbol|id|biotype)"
-    r"|entrez.*|gweight|gorder|uniqid",
+    r"|.*call|entrez.*|gweight|gorder|uniqid",
     re.IGNORECASE,
 )
 _ID_HEADING = re.compile(
-    r"|x|.*(gene|probe|feature|transcript|protein|sample|symbol|name|time).*|(.*[ ._#])?(id|id_ref|orf)",
+    r"|x|.*(gene|probe|feature|transcript|protein|sample|symbol|name|time|entrez).*"
+    r"|(.*[ ._#])?(id|id_ref|orf|mz)",
     re.IGNORECASE,
 )
+_SUMMARY_ROW = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def read_delimited(path: Path, scratch_folder: Path | None = None) -> Matrix:
@@ -47,6 +49,8 @@ def read_delimited(path: Path, scratch_folder: Path | None = None) -> Matrix:
             values.append(_numbers(block, table, measured, comma, path))
 
     ids, *columns = zip(*labels, strict=True)
+    if _SUMMARY_ROW.fullmatch(ids[-1]):
+        raise InputError(f"{path}: the last row, {ids[-1]!r}, is a summary, not a gene. Remove it.")
     names = _distinct([table.header[column] or f"column {column + 1}" for column in described])
     notes = [[None if is_missing(cell) else cell for cell in column] for column in columns]
     genes = annotations(ids, "gene", dict(zip(names, notes, strict=True)))
@@ -63,10 +67,14 @@ def _sort_columns(table: Table, path: Path) -> tuple[list[int], list[int]]:
     """The positions of the annotation columns, and of the samples."""
     if not table.preview:
         raise InputError(f"{path} has no rows under its header (line {table.header_line}).")
-    described, measured = [], []
-    for column, name in enumerate(table.header[1:], start=1):
-        cells = [row[column] for row in table.preview if column < len(row)]
-        (described if _ANNOTATION.fullmatch(name) or _is_text(cells) else measured).append(column)
+    columns = range(1, len(table.header))
+    words = {c: _words([row[c] for row in table.preview if c < len(row)]) for c in columns}
+    named = {c for c in columns if _ANNOTATION.fullmatch(table.header[c])}
+    numeric = [c for c in columns if c not in named and not words[c]]
+    # One word all the way down a column amid the samples is a failed sample, not an annotation.
+    failed = [c for c in columns if numeric and numeric[0] < c < numeric[-1] and len(words[c]) == 1]
+    measured = sorted({*numeric, *failed} - named)
+    described = sorted(set(columns) - set(measured))
     if not measured:
         raise InputError(
             f"{path}: no column under the header (line {table.header_line}) holds numbers. "
@@ -76,12 +84,12 @@ def _sort_columns(table: Table, path: Path) -> tuple[list[int], list[int]]:
     return described, measured
 
 
-def _is_text(cells: list[str]) -> bool:
-    """A few distinct words among numbers are faults to report; more make a column of text."""
+def _words(cells: list[str]) -> set[str]:
+    """The distinct words of a column of text. A few among numbers are faults to report instead."""
     if all(map(looks_numeric, cells[:8])):
-        return False
+        return set()
     words = {cell for cell in cells if not looks_numeric(cell) and not is_missing(cell)}
-    return len(words) > sum(map(looks_numeric, cells))
+    return words if len(words) > sum(map(looks_numeric, cells)) else set()
 
 
 def _check_header(table: Table, measured: list[int], path: Path) -> None:
@@ -90,12 +98,23 @@ def _check_header(table: Table, measured: list[int], path: Path) -> None:
     if "" in names:
         column = measured[names.index("")] + 1
         raise InputError(f"{place}: column {column} has no name. Name it in the header.")
+    if not _ID_HEADING.fullmatch(table.header[0]) and _heads_a_sample(table, names):
+        raise InputError(
+            f"{place}: the first column, {table.header[0]!r}, looks like a sample. Put the gene "
+            "ids first; if these numbers are the ids, call the column 'gene'."
+        )
     numbered = all(looks_numeric(name) or is_missing(name) for name in names)
     if numbered and not _ID_HEADING.fullmatch(table.header[0]):
         raise InputError(
             f"{place} looks like values, not a header. Add a header with the sample ids; "
             f"if these numbers are the ids, write 'gene' in place of {table.header[0]!r}."
         )
+
+
+def _heads_a_sample(table: Table, samples: list[str]) -> bool:
+    """Whether the first column holds numbers, under a name like the next column's."""
+    stem, other = (re.sub(r"\d+", "", name) for name in (table.header[0], samples[0]))
+    return stem == other and all(looks_numeric(row[0]) for row in table.preview)
 
 
 def _uses_decimal_comma(table: Table, measured: list[int], path: Path) -> bool:
@@ -136,7 +155,8 @@ def _numbers(
             except ValueError:
                 raise InputError(
                     f"{path}, line {line}, column {column + 1} ({table.header[column]!r}): "
-                    f"{cell[:60]!r} is not a finite number. Correct it, or write NA if it is missing."
+                    f"{cell[:60]!r} is not a finite number. "
+                    "Correct it, or write NA if it is missing."
                 ) from None
         return read
 

@@ -1,6 +1,7 @@
 """Writing a Matrix as delimited text."""
 
 import csv
+import functools
 import gzip
 import io
 from pathlib import Path
@@ -37,8 +38,8 @@ def write_text(matrix: Matrix, path: Path) -> dict[str, Path]:
     with replacing(list(files.values())) as (*sheets, draft):
         for axis, sheet in zip(files, sheets, strict=False):
             getattr(matrix, axis).to_csv(sheet, sep=delimiter, na_rep="NA", lineterminator="\n")
-        raw = gzip.open(draft, "wb", 4) if path.suffix == ".gz" else draft.open("wb")
-        with io.TextIOWrapper(raw, "utf-8", newline="") as text:
+        opener = functools.partial(gzip.open, compresslevel=4) if path.suffix == ".gz" else open
+        with opener(draft, "wt", encoding="utf-8", newline="") as text:
             text.write(_joined(["gene", *matrix.samples.index], delimiter) + "\n")
             for rows in row_ranges(matrix.values):
                 for gene, row in zip(matrix.genes.index[rows], matrix.values[rows], strict=True):

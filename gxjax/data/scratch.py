@@ -19,7 +19,8 @@ class Scratch:
 
     def __init__(self, width: int, dtype: np.dtype[Any], folder: Path | None = None) -> None:
         self.shape, self.dtype = (0, width), dtype
-        self._file = tempfile.SpooledTemporaryFile(_SPILL_BYTES, dir=folder)  # noqa: SIM115
+        place = str(folder) if folder else None
+        self._file = tempfile.SpooledTemporaryFile(_SPILL_BYTES, dir=place)  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 

@@ -43,9 +43,9 @@ class Sheet:
     def aligned(self, ids: pd.Index) -> pd.DataFrame:
         """One row for each id, in their order; ids that the sheet lacks get missing values."""
         self.lists(ids)
-        rows = self.table[self.table.index.isin(ids)]
+        rows = self.table.loc[self.table.index.isin(ids)]
         if ids.name == "gene":  # a gene may have several rows in the matrix, and so in its sheet
-            rows = rows[~rows.reset_index(allow_duplicates=True).duplicated().to_numpy()]
+            rows = rows.loc[~rows.reset_index(allow_duplicates=True).duplicated().to_numpy()]
         if len(repeated := rows.index[rows.index.duplicated()].unique()):
             raise InputError(f"{self.name} lists {some(repeated)} twice. Keep one row for each.")
         return rows.reindex(ids)

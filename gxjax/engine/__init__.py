@@ -1,4 +1,4 @@
-"""Runs kernels over blocks of rows: the only part of gxjax that loops over a matrix or sets up JAX."""
+"""Runs kernels over blocks of rows. No other part of gxjax pads blocks or sets up JAX."""
 
 from gxjax.engine.blocks import Blocks
 from gxjax.engine.engine import Engine, start_engine

@@ -11,7 +11,7 @@ from jax.experimental.compilation_cache import compilation_cache
 
 @contextlib.contextmanager
 def compilation_cached() -> Iterator[None]:
-    """Keep compiled kernels on disk, then put JAX's settings back. The user's own cache comes first."""
+    """Keep compiled kernels on disk, unless the user has a cache; then restore JAX's settings."""
     folder = _writable_folder() if jax.config.values["jax_compilation_cache_dir"] is None else None
     if folder is None:
         yield

@@ -31,7 +31,7 @@ State = TypeVar("State")
 
 @dataclass(frozen=True)
 class Engine:
-    """Kernels are called as `kernel(*block, *shared)`, where `shared` is the same for all blocks."""
+    """Kernels are called as `kernel(*block, *shared)`, with the same `shared` for every block."""
 
     devices: list[Any]
     memory: int
@@ -81,7 +81,7 @@ class Engine:
         return gather(values, rows, self.memory // 2)
 
     def map(self, kernel: Callable[..., T], blocks: Blocks, *shared: Any, label: str) -> T:
-        """For kernels whose every result has one row for each row of the block. Gives NumPy arrays."""
+        """For kernels whose results have a row for each row of the block. Gives NumPy arrays."""
         results = self._results(kernel, blocks, shared, label)
         return _joined([jax.device_get(result) for result in results], blocks.n_rows)
 

@@ -26,10 +26,10 @@ def pad_to(array: Array, multiple: int, axis: int = 0, mode: Padding = "constant
 
 
 def to_tiles(
-    rows: Shaped[Array, "n *rest"], size: int, mode: Padding = "constant"
+    rows: Shaped[Array, " n *rest"], size: int, mode: Padding = "constant"
 ) -> Shaped[Array, "tiles size *rest"]:
     return pad_to(rows, size, mode=mode).reshape(-1, size, *rows.shape[1:])
 
 
-def from_tiles(tiles: Shaped[Array, "tiles size *rest"], count: int) -> Shaped[Array, "n *rest"]:
+def from_tiles(tiles: Shaped[Array, "tiles size *rest"], count: int) -> Shaped[Array, " n *rest"]:
     return tiles.reshape(-1, *tiles.shape[2:])[:count]

@@ -110,14 +110,9 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
             return str(value)
         wanted, valid = "text", False
     else:
-        noun, family = (
-            ("a whole number", numbers.Integral) if kind is int else ("a number", numbers.Real)
-        )
-        if (
-            isinstance(value, family)
-            and not isinstance(value, bool)
-            and least <= kind(value) <= most
-        ):
+        noun = "a whole number" if kind is int else "a number"
+        numeric = isinstance(value, numbers.Integral if kind is int else numbers.Real)
+        if numeric and not isinstance(value, bool) and least <= value <= most:
             return kind(value)
         wanted, valid = f"{noun} from {least:,} to {most:,}", False
     if not valid:

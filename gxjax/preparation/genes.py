@@ -15,6 +15,9 @@ class GeneFacts(NamedTuple):
     mean: NDArray[np.float64]
     sum_of_squares: NDArray[np.float64]
 
+    def at(self, rows: NDArray[np.intp]) -> "GeneFacts":
+        return GeneFacts(self.n_missing[rows], self.mean[rows], self.sum_of_squares[rows])
+
     def status(self, *, gaps_allowed: bool) -> NDArray[np.object_]:
         status = np.full(len(self.mean), OK, object)
         status[(self.n_missing > 0) & (not gaps_allowed)] = HAS_GAPS

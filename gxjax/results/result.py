@@ -20,7 +20,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """Each of the `tables` is also an attribute, such as `result.genes`. The first is the main one."""
+    """Each of the `tables` is also an attribute, such as `result.genes`. The main one is first."""
 
     command: str
     tables: dict[str, pd.DataFrame]

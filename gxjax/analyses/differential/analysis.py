@@ -20,7 +20,6 @@ from gxjax.data.values import Selected
 from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.options.analyses import DifferentialOptions
-from gxjax.preparation.genes import GeneFacts
 
 
 @analysis("differential", tables=("genes", "samples"))
@@ -31,7 +30,7 @@ def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -
     study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=False)
     rows = np.flatnonzero(study.usable)
     values = Selected(study.values, rows, np.arange(matrix.shape[1]))
-    fitter = Fitter(engine, values, GeneFacts(*(fact[rows] for fact in study.facts)), design)
+    fitter = Fitter(engine, values, study.facts.at(rows), design)
     if options.as_published:
         factors, fitted = fitter.published_factors(), "an offset and a scale"
     else:
@@ -68,7 +67,7 @@ def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -
     effect = f"{levels[1]} minus {levels[0]}" if levels else f"for one unit of {options.test}"
     headline = (
         f"Of {len(rows):,} genes tested, {(genes['p_fwer'] <= 0.05).sum():,} differ at a "
-        f"family-wise error of 5%, and {(genes['q'] <= 0.05).sum():,} at a false discovery rate of 5%."
+        f"family-wise error of 5%, and {(genes['q'] <= 0.05).sum():,} at an FDR of 5%."
     )
     notes = [
         f"Effect: {effect}. Inference: {inference.name}.",

@@ -54,10 +54,10 @@ class Fitter:
     def fit(self, factors: Factors) -> Fit:
         design = self.design
         fit = self.engine.map(_fit_block, self.blocks, factors, design.matrix, label="Fitting")
-        tested = (
+        effect, se, z = (
             np.asarray(column)[:, design.tested][:, 0] for column in (fit.effect, fit.se, fit.z)
         )
-        return Fit(*tested, np.asarray(fit.residual_ss) / design.residual_df)
+        return Fit(effect, se, z, np.asarray(fit.residual_ss) / design.residual_df)
 
     def moderated_t(self, fit: Fit) -> tuple[Vector, float]:
         """Smyth's statistic, and its degrees of freedom."""

@@ -76,7 +76,7 @@ def robust_inference(
     prior = fit_prior(fit.variance, n_samples - 2)
     prior = np.float64(min(prior.df, _MOST_PRIOR_DF)), np.float64(prior.variance)
     scatter = engine.fold(_scatter, jnp.add, blocks, factors, *prior, label="Pooling variances")
-    statistic = ModeratedWelch(*map(jnp.asarray, prior), scatter)
+    statistic = ModeratedWelch(jnp.asarray(prior[0]), jnp.asarray(prior[1]), scatter)
     observed = engine.map(_observe, blocks, factors, labels, statistic, label="Testing")
     score, t_squared, df = map(np.asarray, observed)
     log_p = log_p_f(t_squared, 1, df)

@@ -90,7 +90,8 @@ def _largest_products(
                 plgpu.wgmma(accumulator, genes, marker.transpose((1, 0)))
                 return accumulator[...]
 
-            products = pl.run_scoped(multiply, plgpu.ACC((_GENES, _SHUFFLES), jnp.float32))
+            accumulator = plgpu.WGMMAAccumulatorRef((_GENES, _SHUFFLES), jnp.float32)
+            products = pl.run_scoped(multiply, accumulator)
             return jnp.maximum(largest, products)
 
         marker_tile = plgpu.BlockSpec(

@@ -29,5 +29,5 @@ def null_histogram(
 def pooled_counts(
     histogram: Int[Array, " bins"], observed: Float[Array, " genes"]
 ) -> Int[Array, " genes"]:
-    """Null scores that reach each observed one. All in its bin count, which errs on the safe side."""
+    """Null scores that reach each observed one. Its whole bin counts, to be on the safe side."""
     return jnp.cumsum(histogram[::-1])[::-1][_bin(tie_threshold(observed))]

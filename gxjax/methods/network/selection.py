@@ -25,7 +25,7 @@ class Edges(eqx.Module):
 
 
 def extended_bic(path: LassoPath, n_observations: int) -> Float[Array, "penalties targets"]:
-    """Chen and Chen's criterion with γ = ½. Supports of over half the observations are ruled out."""
+    """Chen and Chen's criterion with γ = ½. It rules out supports of over half the samples."""
     size = (path.values != 0).sum(-1).astype(path.misfit.dtype)
     fit = n_observations * jnp.log(path.misfit.clip(jnp.finfo(size.dtype).tiny))
     criterion = fit + size * math.log(n_observations * path.n_inputs)

@@ -106,7 +106,7 @@ def screen(cube: Sequence[Block], samples: Samples) -> Float32[Array, "*edges"]:
 
 
 def _weighted_quintic(t: Array, weight: Array) -> Array:
-    """A GPU is short of loads and a CPU of multiplications, so the weight goes where it is cheap."""
+    """A GPU is short of loads and a CPU of multiplications, so each weighs in its own way."""
     linear, cubic, quintic = QUINTIC if on_gpu() else (weight * c for c in QUINTIC)
     square = t * t
     return (weight * t if on_gpu() else t) * (linear + square * (cubic + square * quintic))

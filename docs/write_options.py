@@ -1,0 +1,51 @@
+"""Write options.md from the declared options: python docs/write_options.py"""
+
+import dataclasses
+import inspect
+import typing
+from pathlib import Path
+
+from gxjax.cli.app import MATRIX_COMMANDS
+from gxjax.options.common import AnalysisOptions, InputOptions
+from gxjax.options.declaration import flag, plain_type
+
+INTRODUCTION = """# Options
+
+An option has one name: `--drop-genes` on the command line, `drop_genes=` in Python, and
+`drop-genes` or `drop_genes` in a config. This page is written by `docs/write_options.py`.
+"""
+
+
+def row(field):
+    kind, text = plain_type(field), field.metadata["help"]
+    if typing.get_origin(kind) is typing.Literal:
+        text += f" One of {', '.join(f'`{choice}`' for choice in typing.get_args(kind))}."
+    default = "required" if field.default is dataclasses.MISSING else field.default
+    shown = "" if default is None or default is False or default == () else default
+    return (
+        f"| `{flag(field.name)}` | {f'{shown:g}' if kind is float and shown else shown} | {text} |"
+    )
+
+
+def section(title, options, shared):
+    inherited = {field.name for field in dataclasses.fields(shared)} if shared else set()
+    rows = [row(field) for field in options.own_fields_first() if field.name not in inherited]
+    lead = f"{inspect.getdoc(options)}\n\n" if title.startswith("`") else ""
+    return "\n".join(
+        [f"\n## {title}\n\n{lead}| option | default | meaning |", "| --- | --- | --- |", *rows, ""]
+    )
+
+
+def page():
+    parts = [
+        section("Every command that reads a matrix", InputOptions, None),
+        section("Every analysis", AnalysisOptions, InputOptions),
+    ]
+    for name, (options, _) in MATRIX_COMMANDS.items():
+        shared = AnalysisOptions if issubclass(options, AnalysisOptions) else InputOptions
+        parts.append(section(f"`{name}`", options, shared))
+    return INTRODUCTION + "".join(parts)
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("options.md").write_text(page(), "utf-8")

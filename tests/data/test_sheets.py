@@ -1,0 +1,76 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_array_equal
+
+import gxjax
+from gxjax.data.columns import classes_of, numbers_of
+
+FRAME = pd.DataFrame(np.arange(12.0).reshape(4, 3), ["g1", "g2", "g3", "AFFX"], ["01", "2", "3"])
+
+
+@pytest.fixture
+def with_sheet(tmp_path):
+    def read(content, **options):
+        (tmp_path / "sheet.txt").write_text(content)
+        return gxjax.read(FRAME, samples=tmp_path / "sheet.txt", **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id\tclass\n01\tA\n2\tB\n3\tNone\n",
+        "id,class\n3,None\n99,C\n2, B \n01,A\n",
+        "My study\nid;class\n01;A\n2;B\n3;None\n",
+        '"class"\n"01"\t"A"\n"2"\t"B"\n"3"\t"None"\n',
+    ],
+)
+def test_a_sheet_is_joined_by_id(with_sheet, content):
+    assert list(with_sheet(content).samples["class"]) == ["A", "B", "None"]
+
+
+def test_a_dataframe_may_have_its_ids_in_the_index_or_the_first_column():
+    sheet = pd.DataFrame({"id": ["3", "2", "01"], "dose": [1.0, 0.5, np.nan]})
+    for samples in (sheet, sheet.set_index("id"), sheet.set_index("id")["dose"]):
+        assert list(gxjax.read(FRAME, samples=samples).samples["dose"].fillna("-")) == [
+            "-",
+            "0.5",
+            "1",
+        ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id\tclass\n01\tA\n2\tB\n", "no row for sample '3'"),
+        ("id\tclass\n01\tA\n2\tB\n3\tB\n2\tA\n", "lists '2' twice"),
+        ("id\tclass\ng1\tA\ng2\tB\ng3\tB\nAFFX\tA\n", "--transpose"),
+        ("id\tclass\nx\tA\ny\tB\n", r"0 of its 2 ids \('x', 'y'\).*'01'"),
+        ("id\tclass\tclass\n01\tA\tB\n2\tA\tB\n3\tA\tB\n", "two columns called 'class'"),
+    ],
+)
+def test_a_sheet_that_does_not_fit_is_explained(with_sheet, content, message):
+    with pytest.raises(gxjax.InputError, match=message):
+        with_sheet(content)
+
+
+def test_labels_that_differ_in_case_are_never_two_classes(with_sheet):
+    with pytest.raises(gxjax.InputError, match="'AML' and 'aml'"):
+        classes_of(with_sheet("id\tclass\n01\tAML\n2\taml \n3\tALL\n").samples, "class")
+
+
+def test_numbers_may_have_decimal_commas_but_not_ambiguous_ones(with_sheet):
+    samples = with_sheet("id;t;u\n01;0,5;1,500\n2;1;2\n3;1,5;3\n").samples
+    assert_array_equal(numbers_of(samples, "t"), [0.5, 1, 1.5])
+    with pytest.raises(gxjax.InputError, match="'1,500'"):
+        numbers_of(samples, "u")
+
+
+def test_selection(with_sheet):
+    sheet = "id\tclass\tbatch\n01\tA\t1\n2\tB\t1\n3\tC\t2\n"
+    matrix = with_sheet(sheet, keep=["class=B", "class=C", "batch=1"], drop_genes="^AFFX|2")
+    assert matrix.to_frame().to_dict() == {"2": {"g1": 1.0, "g3": 7.0}}
+    with pytest.raises(gxjax.InputError, match="no value 'Z'; it has 'A', 'B', 'C'"):
+        with_sheet(sheet, keep="class=Z")

@@ -1,0 +1,150 @@
+import os
+import subprocess
+import sys
+import threading
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gxjax import InputError
+from gxjax.engine import progress, start_engine
+from gxjax.engine.blocks import plan_blocks
+
+VALUES = np.random.default_rng(0).normal(size=(1003, 7))
+
+
+class Watched:
+    shape, dtype = VALUES.shape, VALUES.dtype
+
+    def __init__(self, on_read=lambda rows: None):
+        self.on_read, self.reads = on_read, 0
+
+    def __getitem__(self, rows):
+        self.reads += 1
+        self.on_read(rows)
+        return VALUES[rows]
+
+
+@pytest.fixture(params=[20_000, 10**9])
+def engine(request):
+    with start_engine("auto", request.param) as engine:
+        yield engine
+
+
+def test_map_keeps_order_and_float64_and_traces_once(engine):
+    shapes = []
+
+    @jax.jit
+    def kernel(block, shift):
+        shapes.append(block.shape)
+        return {"sum": block.sum(1) + shift}
+
+    result = engine.map(kernel, engine.blocks(VALUES), 1.0, label="")
+    assert_allclose(result["sum"], VALUES.sum(1) + 1, atol=1e-13)
+    assert len(set(shapes)) == 1
+
+
+def test_fold_and_scan(engine):
+    blocks = engine.blocks(VALUES)
+    assert_allclose(engine.fold(lambda b: b.sum(0), jnp.add, blocks, label=""), VALUES.sum(0))
+
+    def running_total(so_far, block):
+        totals = so_far + jnp.cumsum(block[:, 0])
+        return totals[-1], totals
+
+    assert_allclose(engine.scan(running_total, 0.0, blocks, label="")[1], VALUES[:, 0].cumsum())
+
+
+def test_iterate_reads_once_only_if_the_blocks_fit(engine):
+    source = Watched()
+    blocks = engine.blocks(source, reused=True)
+    vector, _ = engine.iterate(
+        lambda block, state: block.T @ (block @ state[0]),
+        jnp.add,
+        lambda image, state: (image / 1000, state[1] + 1),
+        (np.ones(7), 0),
+        blocks,
+        until=lambda state: state[1] == 3,
+        label="",
+    )
+    assert_allclose(vector, np.linalg.matrix_power(VALUES.T @ VALUES / 1000, 3).sum(1))
+    assert source.reads == len(blocks) * (1 if engine.memory > VALUES.nbytes else 3)
+
+
+def test_the_next_block_is_read_while_one_is_computed(engine):
+    second_read = threading.Event()
+    blocks = engine.blocks(Watched(lambda rows: rows.start and second_read.set()))
+    overlapped, _ = engine.scan(
+        lambda ok, b: (ok and second_read.wait(30), b), True, blocks, label=""
+    )
+    assert overlapped
+
+
+def test_an_error_stops_the_pass(engine):
+    def fail(rows):
+        raise InputError("damaged")
+
+    source = Watched(fail)
+    blocks = engine.blocks(source, most_rows=4)
+    with pytest.raises(InputError, match="damaged"):
+        engine.map(jnp.negative, blocks, label="")
+    assert source.reads <= 2 * blocks.lanes
+
+
+@given(st.integers(10**4, 10**10), st.integers(1, 64), st.integers(0, 5000))
+def test_blocks_are_powers_of_two_within_the_budget(memory, lanes, work):
+    options = {"most_rows": 2**16, "on_host": False, "reused": False}
+    blocks = plan_blocks((VALUES,), memory=memory, lanes=lanes, work_per_row=work, **options)
+    assert blocks.size.bit_count() == 1
+    assert blocks.lanes * blocks.size * (work + VALUES[0].nbytes) <= memory
+    rows = [np.arange(1003)[blocks.rows(i)] for i in range(len(blocks))]
+    assert_array_equal(np.concatenate(rows), np.arange(1003))
+
+
+def test_too_small_a_budget_says_what_would_do():
+    with start_engine("cpu", 10**6) as engine, pytest.raises(InputError, match="--memory 11MB"):
+        engine.blocks(VALUES, work_per_row=5 * 10**6)
+
+
+def test_jax_is_left_as_it_was():
+    before = dict(jax.config.values)
+    with start_engine("cpu", 10**6):
+        assert jax.config.values["jax_compilation_cache_dir"].endswith("gxjax")
+    assert dict(jax.config.values) == before
+    assert jnp.ones(1).dtype == np.float32
+
+
+def test_progress_estimates_from_the_pace_after_warming_up(monkeypatch, capsys):
+    clock = iter([0, 100, *range(110, 200, 10)])
+    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    assert list(progress.tracked(range(10), 10, "Work", warm_up=1)) == list(range(10))
+    assert capsys.readouterr().err.splitlines()[0] == "Work: 20%, about 0:01:20 left"
+
+
+ON_FOUR_DEVICES = """
+import jax, numpy as np, gxjax
+from gxjax.engine import start_engine
+with start_engine("cpu", 10**9) as engine:
+    where = lambda block: np.full(len(block), block.device.id)
+    assert set(engine.map(where, engine.blocks(np.ones((2000, 2))), label="")) == {0, 1, 2, 3}
+study = gxjax.simulate.differential(n_genes=1200, group_sizes=(6, 6))
+gxjax.differential(study.matrix, **study.options, out="four")
+"""
+
+
+def test_four_devices_share_the_blocks_and_give_the_same_answer(tmp_path):
+    import gxjax
+
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
+    subprocess.run(
+        [sys.executable, "-c", ON_FOUR_DEVICES], env=environment, cwd=tmp_path, check=True
+    )
+    study = gxjax.simulate.differential(n_genes=1200, group_sizes=(6, 6))
+    one, four = gxjax.differential(study.matrix, **study.options), gxjax.load(tmp_path / "four")
+    assert list(one.genes["gene"]) == list(four.genes["gene"])
+    assert_allclose(*(result.genes[["z", "p", "p_fwer"]] for result in (one, four)), atol=1e-9)

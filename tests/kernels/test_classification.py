@@ -1,0 +1,107 @@
+from collections import Counter
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.spatial.distance import cdist
+
+from gxjax.methods import correlation_pvalues, knn_vote
+from gxjax.methods.classification import hopper
+from gxjax.methods.classification.correlation import TIE, plain_count, unit_profiles
+from gxjax.numerics.platform import on_hopper
+from gxjax.numerics.resampling import random_permutations
+
+KEY = jax.random.key(1)
+
+
+def best_correlation(profiles, markers):
+    return 1 - cdist(profiles, markers, "correlation").min(1)
+
+
+@pytest.mark.parametrize("length", [12, 79])
+@pytest.mark.parametrize(("dtype", "slips"), [(np.float64, 0), (np.float32, 1)])
+def test_counts_match_float64_under_jit_and_vmap(x64, length, dtype, slips):
+    random, count = np.random.default_rng(length), 301
+    batch, markers = random.normal(size=(2, 70, length)), random.normal(size=(23, length))
+    batch[:, :10] += markers[:10]
+    test = jax.jit(jax.vmap(lambda x: correlation_pvalues(x, markers, KEY, count)))(
+        batch.astype(dtype)
+    )
+    assert test.p.dtype == dtype
+    inverses = np.argsort(random_permutations(KEY, count, length), axis=1)
+    for i, profiles in enumerate(batch):
+        r_max = best_correlation(profiles, markers)
+        b = sum(best_correlation(profiles[:, order], markers) >= r_max - TIE for order in inverses)
+        assert_allclose(test.r_max[i], r_max, atol=1e-6)
+        assert_allclose(test.p[i], (b + 1) / (count + 1), atol=(slips + 0.01) / count)
+        assert_array_equal(test.nearest[i], cdist(profiles, markers, "correlation").argmin(1))
+
+
+def test_ties_count_unless_as_published():
+    spike, spikes = np.eye(8)[:1], np.eye(8)
+    assert correlation_pvalues(spike, spikes, KEY, 200).p[0] == 1
+    assert correlation_pvalues(spike, spikes, KEY, 200, count_ties=False).p[0] == 0
+
+
+def test_degenerate_profiles_and_markers_change_nothing_else():
+    random = np.random.default_rng(0)
+    profiles, markers = random.normal(size=(20, 9)), random.normal(size=(1, 9))
+    bad = np.array([np.full(9, 0.3), np.r_[np.nan, 1:9]])
+    test = correlation_pvalues(np.vstack([profiles, bad]), np.vstack([bad, markers]), KEY, 200)
+    assert_array_equal(
+        test.p, [*correlation_pvalues(profiles, markers, KEY, 200).p, np.nan, np.nan]
+    )
+
+
+@pytest.mark.parametrize("k", [1, 2, 5])
+def test_vote_matches_a_plain_count_under_jit_and_vmap(x64, k):
+    random = np.random.default_rng(k)
+    batch, markers = random.normal(size=(2, 80, 7)), random.normal(size=(25, 7))
+    classes, excluded = random.integers(3, size=25), random.random((80, 25)) < 0.2
+    votes = jax.jit(jax.vmap(lambda x: knn_vote(x, markers, classes, k, excluded=excluded)))(batch)
+    for profiles, found in zip(batch, votes, strict=True):
+        distance = cdist(stats.zscore(profiles, 1), stats.zscore(markers, 1)) + 1e9 * excluded
+        tallies = [Counter(classes[row[:k]]).most_common() for row in distance.argsort(1)]
+        assert_array_equal(
+            found, [-1 if t[1:] and t[0][1] == t[1][1] else t[0][0] for t in tallies]
+        )
+
+
+def test_a_constant_profile_gets_no_class():
+    assert knn_vote(np.ones((1, 5)), np.eye(5), np.zeros(5, int))[0] == -1
+
+
+def hopper_arguments(length):
+    random = np.random.default_rng(0)
+    genes, markers = (unit_profiles(random.normal(size=(n, length)).astype("f")) for n in (300, 37))
+    return (
+        genes,
+        markers,
+        random_permutations(KEY, 1000, length),
+        (np.array(genes) @ np.array(markers).T).max(1),
+    )
+
+
+@pytest.mark.parametrize("length", [12, 79])
+def test_the_hopper_kernel_lowers_for_cuda(length):
+    traced = jax.jit(hopper.count).trace(*hopper_arguments(length))
+    assert "mosaic_gpu" in traced.lower(lowering_platforms=("cuda",)).as_text()
+
+
+@pytest.mark.parametrize("length", [5, 12, 79])
+def test_the_hopper_kernel_counts_like_the_plain_one(monkeypatch, length):
+    """Without the GPU, a plain product stands in for the tensor cores, and the rest is checked."""
+
+    def products(left, right):
+        return jax.numpy.einsum(
+            "gd,kbd->gbk", left.astype("f"), right.astype("f"), precision="highest"
+        ).max(2)
+
+    if not on_hopper():
+        monkeypatch.setattr(hopper, "_largest_products", products)
+    *arguments, r_max = hopper_arguments(length)
+    assert_allclose(
+        hopper.count(*arguments, r_max - TIE), plain_count(*arguments, r_max - TIE), atol=1
+    )

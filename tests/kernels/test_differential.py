@@ -1,0 +1,155 @@
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from gxjax.methods import heterogeneity_factors, max_t, robust_z
+from gxjax.methods.differential.two_groups import ModeratedWelch
+from gxjax.numerics.resampling import random_relabellings
+
+KEY = jax.random.key(0)
+
+
+def arrays(seed, n_genes=300, n_samples=14):
+    random = np.random.default_rng(seed)
+    clean = random.normal(8, 2, (n_genes, 1)) + random.normal(size=(n_genes, n_samples))
+    return random.normal(size=n_samples) + random.uniform(0.7, 1.4, n_samples) * clean
+
+
+def plain_factors(y):
+    root_weight, level = 1 / y.std(1), y.mean(1)
+    for _ in range(60):
+        scale, offset = np.polyfit(level, y, 1, w=root_weight)
+        scale = scale / scale.mean()
+        offset = offset - scale * offset.mean()
+        level = ((y - offset) / scale).mean(1)
+    return offset, scale
+
+
+def plain_z(y, design):
+    bread = np.linalg.inv(design.T @ design)
+    effect = y @ design @ bread
+    residuals = y - effect @ design.T
+    se = np.sqrt([np.diag(bread @ (design.T * e**2) @ design @ bread) for e in residuals])
+    return effect, se, effect / se
+
+
+def two_group_z(y, labels):
+    one, zero = y[:, labels], y[:, ~labels]
+    variance = one.var(1) / one.shape[1] + zero.var(1) / zero.shape[1]
+    return (one.mean(1) - zero.mean(1)) / np.sqrt(variance)
+
+
+def plain_step_down(y, labels, relabellings):
+    observed = np.abs(two_group_z(y, labels))
+    null = np.abs([two_group_z(y, shuffled) for shuffled in relabellings])
+    raw = np.array([(null[:, observed <= z].max(1) >= z - 1e-9).sum() for z in observed])
+    return np.array([raw[observed >= z].max() + 1 for z in observed]) / (len(null) + 1)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-10), (np.float32, 1e-4)])
+def test_factors_match_the_plain_iteration_under_jit_and_vmap(x64, dtype, tolerance):
+    batch = np.stack([arrays(seed) for seed in range(3)])
+    factors = jax.jit(jax.vmap(heterogeneity_factors))(batch.astype(dtype))
+    assert factors.scale.dtype == dtype
+    assert factors.converged.all()
+    for i, y in enumerate(batch):
+        assert_allclose([factors.offset[i], factors.scale[i]], plain_factors(y), atol=tolerance)
+
+
+def test_degenerate_genes_do_not_move_the_factors(x64):
+    y = arrays(0)
+    spoiled = np.vstack([y, np.full(14, 0.1), np.where(np.arange(14) == 3, np.nan, y[0])])
+    assert_allclose(heterogeneity_factors(spoiled).scale, heterogeneity_factors(y).scale, 1e-12)
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-10), (np.float32, 2e-4)])
+def test_robust_z_matches_the_sandwich_formula_under_jit_and_vmap(x64, dtype, tolerance, intercept):
+    batch = np.stack([arrays(seed) for seed in range(3)])
+    design = np.column_stack([np.arange(14) < 5, np.linspace(-1, 2, 14), np.ones(14)])
+    design = design[:, : 2 + intercept]
+    fit = jax.jit(jax.vmap(robust_z, (0, None)))(batch.astype(dtype), design)
+    assert fit.z.dtype == dtype
+    for i, y in enumerate(batch):
+        assert_allclose(
+            [fit.effect[i], fit.se[i], fit.z[i]], plain_z(y, design), tolerance, tolerance
+        )
+
+
+def test_a_large_level_costs_no_accuracy_in_float32():
+    y = (10_000 + 0.01 * np.random.default_rng(0).normal(size=(50, 14))).astype(np.float32)
+    labels = np.arange(14) < 5
+    z = robust_z(y, np.column_stack([np.ones(14), labels])).z[:, 1]
+    assert_allclose(z, two_group_z(y.astype(float), labels), atol=1e-4)
+
+
+def test_exact_fits_and_gaps():
+    labels = np.arange(8) < 3
+    y = np.array([np.full(8, 0.7), 5.0 * labels, np.r_[np.nan, 1:8]])
+    z = robust_z(y, np.column_stack([np.ones(8), labels])).z[:, 1]
+    assert_array_equal(z, [0, np.inf, np.nan])
+
+
+def test_gradient_through_the_factors_matches_finite_differences(x64):
+    y, design = arrays(1, 30, 8), np.column_stack([np.ones(8), np.arange(8) % 2])
+    direction = np.random.default_rng(0).normal(size=y.shape)
+
+    def z(y):
+        return robust_z(heterogeneity_factors(y).correct(y), design).z[0, 1]
+
+    slope = (z(y + 1e-6 * direction) - z(y - 1e-6 * direction)) / 2e-6
+    assert_allclose(jnp.vdot(jax.grad(z)(y), direction), slope, 1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "slips"), [(np.float64, 0), (np.float32, 1)])
+def test_max_t_matches_a_plain_step_down_under_jit_and_vmap(x64, dtype, slips):
+    labels, count = np.arange(14) < 5, 1100
+    batch = np.random.default_rng(0).normal(size=(2, 600, 14))
+    batch[:, :150] += np.linspace(0, 6, 150)[:, None] * labels
+    result = jax.jit(jax.vmap(lambda y: max_t(y, labels, KEY, count)))(batch.astype(dtype))
+    relabellings = np.asarray(random_relabellings(KEY, count, jnp.asarray(labels)))
+    for i, y in enumerate(batch):
+        expected = plain_step_down(y, labels, relabellings)
+        assert expected.min() < 0.01
+        assert_allclose(result.p_fwer[i], expected, atol=(slips + 0.01) / count)
+        assert_allclose(result.z[i], two_group_z(y, labels), 2e-4, 1e-5)
+
+
+def test_ties_count_and_degenerate_genes_change_nothing():
+    labels = np.arange(8) < 4
+    assert max_t(np.array([[1, 1, 1, 1, 1, 1, 1, 9]]), labels, KEY, 500).p_fwer[0] == 1
+    y = np.random.default_rng(0).normal(size=(5, 8)) + 3 * labels
+    p = max_t(np.vstack([y, np.ones(8), np.full(8, np.nan)]), labels, KEY, 500).p_fwer
+    assert_array_equal(p, [*max_t(y, labels, KEY, 500).p_fwer, 1, np.nan])
+
+
+def test_moderated_welch_matches_its_definition_for_every_relabelling(x64):
+    y, prior_df, prior_variance = arrays(2, 40, 7), 5.0, 1.3
+    y -= y.mean(1, keepdims=True)
+    labels = np.array([np.isin(range(7), c) for c in itertools.combinations(range(7), 3)])
+    scatter = ModeratedWelch.scatter_of(jnp.asarray(y), prior_df, prior_variance)
+    t_squared, df = ModeratedWelch(prior_df, prior_variance, scatter).t_and_df(y, labels.T * 1.0)
+    shrunk = (prior_df * prior_variance + (y**2).sum(1)) / (prior_df + 6)
+    for b, chosen in enumerate(labels):
+        groups, n = (y[:, chosen], y[:, ~chosen]), np.array([[3], [4]])
+        variance = np.array([group.var(1, ddof=1) for group in groups])
+        r = (variance / shrunk).mean(1, keepdims=True)
+        r /= np.average(r, weights=n - 1)
+        f = n - 1 + prior_df / 2
+        v = ((n - 1) * variance + prior_df * prior_variance * r / 2) / (n * f)
+        assert_allclose(t_squared[:, b], (groups[0].mean(1) - groups[1].mean(1)) ** 2 / v.sum(0))
+        assert_allclose(df[:, b], v.sum(0) ** 2 / (v**2 / f).sum(0))
+
+
+@given(st.floats(0.01, 100), st.floats(-100, 100), st.permutations(range(14)))
+def test_z_ignores_units_and_sample_order(scale, shift, order):
+    y, design = arrays(3, 10), np.column_stack([np.ones(14), np.arange(14) < 5])
+    with jax.enable_x64():
+        moved = robust_z(scale * y[:, order] + shift, design[order]).z[:, 1]
+        assert_allclose(moved, robust_z(y, design).z[:, 1], atol=1e-8)

@@ -1,0 +1,110 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+from sklearn.mixture import BayesianGaussianMixture
+
+from gxjax.methods import fit_mixture
+
+KEY = jax.random.key(2)
+
+
+def blobs(seed, n=240):
+    random = np.random.default_rng(seed)
+    centres = np.array([[0, 0], [4, 1], [1, 5]])[np.arange(n) % 3]
+    return (centres + random.normal(size=(n, 2))) @ np.array([[2, 0.5], [0, 0.7]]) + 30
+
+
+def posterior(x, r):
+    """Bishop's (2006) equations 10.58 to 10.63: α = β, m, W and ν for each component."""
+    d, count = x.shape[1], r.sum(0)
+    for k, n in enumerate(count):
+        mean = r[:, k] @ x / n
+        scatter, shift = (x - mean).T * r[:, k] @ (x - mean), mean - x.mean(0)
+        inverse_scale = np.cov(x.T) + scatter + n / (n + 1) * np.outer(shift, shift)
+        yield n + 1, (x.mean(0) + n * mean) / (n + 1), np.linalg.inv(inverse_scale), n + d + 2
+
+
+def plain_bound(x, r):
+    """Expected log joint minus expected log q, term by term, as expectations and divergences."""
+    d, components = x.shape[1], list(posterior(x, r))
+    alpha, prior_inverse = np.array([c[0] for c in components]), np.cov(x.T)
+    log_weights = special.digamma(alpha) - special.digamma(alpha.sum())
+    bound = special.entr(r).sum() + (r @ log_weights).sum()
+    bound += stats.dirichlet(alpha).entropy() + special.gammaln(len(alpha))
+    for k, (beta, m, w, nu) in enumerate(components):
+        log_det = special.digamma((nu - np.arange(d)) / 2).sum() + np.linalg.slogdet(2 * w)[1]
+        distance = d / beta + nu * np.einsum("ni,ij,nj->n", x - m, w, x - m)
+        bound += r[:, k] @ (log_det - d * np.log(2 * np.pi) - distance) / 2
+        shift = m - x.mean(0)
+        bound -= (d / beta - d + d * np.log(beta) + nu * shift @ w @ shift) / 2
+        log_prior = (log_det - nu * np.trace(prior_inverse @ w)) / 2
+        log_prior += (d + 2) / 2 * np.linalg.slogdet(prior_inverse / 2)[1]
+        bound += log_prior - special.multigammaln((d + 2) / 2, d) + stats.wishart(nu, w).entropy()
+    return bound
+
+
+def student(beta, m, w, nu):
+    df = nu + 1 - len(m)
+    return stats.multivariate_t(m, np.linalg.inv(w) * (1 + beta) / (df * beta), df)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-5), (np.float32, 5e-3)])
+def test_fit_matches_the_plain_equations_under_jit_and_vmap(x64, dtype, tolerance):
+    batch = np.stack([blobs(0), blobs(1)])
+    fits = jax.jit(jax.vmap(lambda x: fit_mixture(x, 3, KEY, tolerance=1e-14)))(batch.astype(dtype))
+    assert fits.means.dtype == dtype
+    assert fits.converged.all()
+    for i, x in enumerate(batch):
+        r = np.asarray(fits.responsibilities[i], float)
+        components = list(posterior(x, r))
+        predictive = np.array([c[0] * student(*c).pdf(x) for c in components]).T
+        assert_allclose(fits.free_energy[i], plain_bound(x, r), atol=tolerance)
+        assert_allclose(fits.means[i], [c[1] for c in components], atol=tolerance)
+        assert_allclose(fits.predictive[i], predictive / predictive.sum(1)[:, None], atol=tolerance)
+
+
+def test_one_component_gives_the_marginal_likelihood(x64):
+    """By the chain rule, as each point's predictive density given those before it."""
+    x = blobs(2, 60)
+    beta, m, inverse_scale, nu, evidence = 1, x.mean(0), np.cov(x.T), 4, 0
+    for point in x:
+        evidence += student(beta, m, np.linalg.inv(inverse_scale), nu).logpdf(point)
+        inverse_scale = inverse_scale + beta / (beta + 1) * np.outer(point - m, point - m)
+        beta, m, nu = beta + 1, (beta * m + point) / (beta + 1), nu + 1
+    assert_allclose(fit_mixture(x, 1, KEY).free_energy, evidence, 1e-11)
+
+
+def test_posterior_matches_scikit_learn(x64):
+    x = blobs(0)
+    ours = fit_mixture(x, 3, KEY, tolerance=1e-14)
+    theirs = BayesianGaussianMixture(
+        n_components=3,
+        weight_concentration_prior_type="dirichlet_distribution",
+        weight_concentration_prior=1,
+        degrees_of_freedom_prior=4,
+        reg_covar=0,
+        tol=1e-12,
+        max_iter=2000,
+        random_state=0,
+    ).fit(x)
+    mine, other = np.argsort(ours.means[:, 0]), np.argsort(theirs.means_[:, 0])
+    for name in ("weights", "means", "covariances"):
+        assert_allclose(getattr(ours, name)[mine], getattr(theirs, f"{name}_")[other], atol=1e-5)
+
+
+def test_free_energy_never_falls_and_an_early_stop_is_flagged(x64):
+    fits = [fit_mixture(blobs(3), 5, KEY, n_restarts=1, max_steps=n) for n in range(1, 25)]
+    assert (np.diff([fit.free_energy for fit in fits]) > 0).all()
+    assert not fits[-1].converged
+    assert fits[-1].steps == 24
+
+
+def test_a_constant_coordinate_and_repeated_points_stay_finite():
+    x = np.column_stack([np.repeat([0.0, 10.0], 30), np.ones(60)])
+    fit = fit_mixture(x, 3, KEY)
+    labels = np.asarray(fit.responsibilities).argmax(1)
+    assert np.isfinite(fit.free_energy)
+    assert len(set(labels[:30])) == len(set(labels[30:])) == 1
+    assert labels[0] != labels[-1]
