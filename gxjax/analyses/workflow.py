@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,6 @@ from gxjax.results import Result
 from gxjax.results.folder import check_destination
 from gxjax.version import __version__
 
-AnyOptions = TypeVar("AnyOptions", bound=AnalysisOptions)
-
 
 class Findings(NamedTuple):
     """The tables, the findings in plain words, and notes on how the input was treated."""
@@ -35,14 +33,15 @@ class Findings(NamedTuple):
     notes: list[str]
 
 
-def analysis(
-    command: str, tables: tuple[str, ...]
-) -> Callable[[Callable[[Matrix, AnyOptions, Engine], Findings]], Callable[..., Result]]:
+Workflow = Callable[[Matrix, Any, Engine], Findings]
+
+
+def analysis(command: str, tables: tuple[str, ...]) -> Callable[[Workflow], Callable[..., Result]]:
     """Turn a workflow into the public function, whose keywords are the command's options."""
     options_type: Any = ANALYSES[command]
 
     def decorate(
-        workflow: Callable[[Matrix, AnyOptions, Engine], Findings],
+        workflow: Workflow,
     ) -> Callable[..., Result]:
         def run(matrix: Any, **keywords: Any) -> Result:
             options = options_type.from_keywords(keywords)
@@ -62,9 +61,9 @@ def analysis(
 def _run(
     command: str,
     tables: tuple[str, ...],
-    workflow: Callable[[Matrix, AnyOptions, Engine], Findings],
+    workflow: Workflow,
     source: Any,
-    options: AnyOptions,
+    options: AnalysisOptions,
 ) -> Result:
     settings = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
     files = {

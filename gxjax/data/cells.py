@@ -7,9 +7,6 @@ MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "#na", "null", "none", "<na
 _NUMERIC = re.compile(
     r"[-+−(<>$€£]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%)]?|[-+]?inf(inity)?|#[a-z/0]+[!?]", re.I
 )
-_POINT = str.maketrans({"−": "-"})
-# A point cannot be a decimal mark where commas are, so it is made unreadable.
-_COMMA = str.maketrans({"−": "-", ",": ".", ".": "?"})
 
 
 def is_missing(cell: str) -> bool:
@@ -21,11 +18,16 @@ def looks_numeric(cell: str) -> bool:
     return _NUMERIC.fullmatch(cell.strip()) is not None
 
 
+def point_for_comma(text: str) -> str:
+    """A point cannot be a decimal mark where commas are, so it is made unreadable."""
+    return text.replace(".", "?").replace(",", ".")
+
+
 def to_number(cell: str, decimal_comma: bool = False) -> float:
     """NaN for a missing value. Raises ValueError for anything else that is not a finite number."""
     if is_missing(cell):
         return math.nan
-    number = float(cell.translate(_COMMA if decimal_comma else _POINT))
+    number = float((point_for_comma(cell) if decimal_comma else cell).replace("−", "-"))
     if math.isinf(number):
         raise ValueError(cell)
     return number

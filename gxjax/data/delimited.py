@@ -1,23 +1,21 @@
 """Reading an expression matrix from TSV or CSV, in a stream."""
 
 import itertools
-import operator
 import re
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from gxjax.data.cells import could_be_thousands, is_missing, looks_numeric, to_number
-from gxjax.data.header import Row, Table, find_table, trimmed, wrong_width
+from gxjax.data.cells import could_be_thousands, is_missing, looks_numeric
+from gxjax.data.header import Row, Table, find_table
 from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.records import Layout
 from gxjax.data.scratch import Scratch
 from gxjax.data.text import open_lines
 from gxjax.errors import InputError, some
 
-_CELLS_AT_ONCE = 2**16
+_CELLS_AT_ONCE = 2**18
 # Columns that describe genes even when they hold numbers or nothing.
 _ANNOTATION = re.compile(
     r"(gene|transcript|feature|effective|eff)?[ ._]?"
@@ -42,11 +40,11 @@ def read_delimited(path: Path, scratch_folder: Path | None = None) -> Matrix:
         comma = _uses_decimal_comma(table, measured, path)
         values = Scratch(len(measured), np.dtype(np.float64), scratch_folder)
         labels: list[Row] = []
-        while block := list(itertools.islice(table.rows, _CELLS_AT_ONCE // len(measured) + 1)):
-            for line, row in block:
-                _check_row(table, line, row, path)
-                labels.append([row[column].strip() for column in (0, *described)])
-            values.append(_numbers(block, table, measured, comma, path))
+        layout = Layout(table, path, [0, *described], measured, comma)
+        while block := list(itertools.islice(table.records, _CELLS_AT_ONCE // len(measured) + 1)):
+            new_labels, numbers = layout.parse(block)
+            labels += new_labels
+            values.append(numbers)
 
     ids, *columns = zip(*labels, strict=True)
     if _SUMMARY_ROW.fullmatch(ids[-1]):
@@ -130,44 +128,6 @@ def _uses_decimal_comma(table: Table, measured: list[int], path: Path) -> bool:
             "Save the file as TSV with decimal points and no thousands separators."
         )
     return mark == ","
-
-
-def _check_row(table: Table, line: int, row: Row, path: Path) -> None:
-    width = len(table.header)
-    if len(row) < width or (len(row) > width and len(trimmed(row)) > width):
-        raise wrong_width(path, line, row, table.header)
-    if not row[0].strip():
-        raise InputError(f"{path}, line {line}: the row has no id. Give it one or remove it.")
-
-
-def _numbers(
-    block: list[tuple[int, Row]], table: Table, measured: list[int], comma: bool, path: Path
-) -> NDArray[np.float64]:
-    together = measured[-1] - measured[0] + 1 == len(measured)
-    pick = operator.itemgetter(*([slice(measured[0], measured[-1] + 1)] if together else measured))
-    numbers = np.empty((len(block), len(measured)))
-
-    def carefully(line: int, cells: Sequence[str]) -> list[float]:
-        read = []
-        for column, cell in zip(measured, cells, strict=True):
-            try:
-                read.append(to_number(cell, comma))
-            except ValueError:
-                raise InputError(
-                    f"{path}, line {line}, column {column + 1} ({table.header[column]!r}): "
-                    f"{cell[:60]!r} is not a finite number. "
-                    "Correct it, or write NA if it is missing."
-                ) from None
-        return read
-
-    for i, (line, row) in enumerate(block):
-        try:
-            numbers[i] = carefully(line, pick(row)) if comma else pick(row)
-        except ValueError:  # a missing value, or a fault
-            numbers[i] = carefully(line, pick(row))
-    for i in np.flatnonzero(np.isinf(numbers).any(1)):
-        numbers[i] = carefully(block[i][0], pick(block[i][1]))
-    return numbers
 
 
 def _distinct(names: list[str]) -> list[str]:

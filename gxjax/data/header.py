@@ -15,7 +15,9 @@ _HEAD_LINES, _HEAD_CHARACTERS = 300, 2**22
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` yields each row under the header with its line number; `preview` repeats the first.
+    """`records` yields the text of each row under the header, with its line number.
+
+    `preview` has the first of them split into cells.
 
     Where the header had no cell above the ids, as R writes it, it is given an empty one.
     """
@@ -24,7 +26,10 @@ class Table:
     header: Row
     header_line: int
     preview: list[Row]
-    rows: Iterator[tuple[int, Row]]
+    records: Iterator[tuple[int, str]]
+
+    def split(self, record: str) -> Row:
+        return _split(record, self.delimiter)
 
 
 def find_table(lines: Iterator[str], path: Path, is_data: Callable[[Row], bool]) -> Table:
@@ -38,15 +43,14 @@ def find_table(lines: Iterator[str], path: Path, is_data: Callable[[Row], bool])
     if not cells:
         raise InputError(f"{path} has only empty cells.")
     first = _header_line(cells, is_data)
-    rows = _rows(itertools.chain(head[first:], lines), delimiter, first, path)
-    header_line, header = next(rows)
-    header = [cell.strip() for cell in trimmed(header)]
-    preview = list(itertools.islice(rows, len(head) - first))
-    overhanging = sum(len(trimmed(row)) == len(header) + 1 for _, row in preview)
-    if 2 * overhanging > len(preview):
+    records = _records(itertools.chain(head[first:], lines), delimiter, first, path)
+    header_line, text = next(records, (first + 1, ""))
+    header = [cell.strip() for cell in trimmed(_split(text, delimiter))] or [""]
+    peeked = list(itertools.islice(records, len(head) - first))
+    preview = [_split(text, delimiter) for _, text in peeked]
+    if 2 * sum(len(trimmed(row)) == len(header) + 1 for row in preview) > len(preview):
         header = ["", *header]
-    shown = [row for _, row in preview]
-    return Table(delimiter, header, header_line, shown, itertools.chain(preview, rows))
+    return Table(delimiter, header, header_line, preview, itertools.chain(peeked, records))
 
 
 def trimmed(row: Row) -> Row:
@@ -110,17 +114,19 @@ def _header_line(cells: dict[int, Row], is_data: Callable[[Row], bool]) -> int:
     return numbers[0]
 
 
-def _rows(
+def _records(
     lines: Iterator[str], delimiter: str, skipped: int, path: Path
-) -> Iterator[tuple[int, Row]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    start = skipped + 1
-    try:
-        for row in reader:
-            if reader.line_num + skipped > start and any(delimiter in c and "\n" in c for c in row):
-                raise csv.Error("a quotation mark swallows the lines that follow")
-            if any(map(str.strip, row)) and not (row[0].startswith("#") and len(trimmed(row)) == 1):
-                yield start, row
-            start = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {start}: {error}. Check its quotation marks.") from None
+) -> Iterator[tuple[int, str]]:
+    """Rows without empty ones and comments. A quoted cell may carry a row over several lines."""
+    numbered = enumerate(lines, start=skipped + 1)
+    for number, text in numbered:
+        if text.startswith("#") and len(trimmed(_split(text, delimiter))) == 1:
+            continue
+        # The line's ending is inside the last cell just when that cell's quotes are still open.
+        while text.count('"') % 2 and _split(text, delimiter)[-1].endswith(("\n", "\r")):
+            more = next(numbered, (0, ""))[1]
+            if not more or delimiter in more.partition('"')[0] or len(text) > _HEAD_CHARACTERS:
+                raise InputError(f"{path}, line {number}: a quotation mark is never closed.")
+            text += more
+        if text.strip(f'{delimiter}" \t\r\n\xa0'):
+            yield number, text

@@ -64,8 +64,8 @@ def read_sheet(source: Any, ids: pd.Index, role: str) -> Sheet:
         header, rows = table.header, []
         if header[0] in known:
             header, rows = [f"column {i + 1}" for i in range(len(header))], [header]
-        for line, row in table.rows:
-            if len(row := trimmed(row)) > len(header):
+        for line, record in table.records:
+            if len(row := trimmed(table.split(record))) > len(header):
                 raise wrong_width(source, line, row, header)
             rows.append(row + [""] * (len(header) - len(row)))
     named = [name for name in header[1:] if name]

@@ -30,7 +30,7 @@ def row_ranges(values: Values, block_bytes: int = _STREAM_BYTES) -> Iterator[sli
 
 @dataclass(frozen=True)
 class Selected:
-    """Some rows, in rising order, and some columns of other values."""
+    """Some rows and some columns of other values, both in rising order."""
 
     base: Values
     rows: NDArray[np.intp]
@@ -52,7 +52,9 @@ class Selected:
         while done < len(wanted):
             near = wanted[done : np.searchsorted(wanted, wanted[done] + reach)]
             piece = self.base[slice(near[0], near[-1] + 1)]
-            block[done : done + len(near)] = piece[np.ix_(near - near[0], self.columns)]
+            piece = piece if len(piece) == len(near) else piece[near - near[0]]
+            whole = len(self.columns) == piece.shape[1]
+            block[done : done + len(near)] = piece if whole else piece.take(self.columns, axis=1)
             done += len(near)
         return block
 

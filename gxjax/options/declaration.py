@@ -111,9 +111,10 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         wanted, valid = "text", False
     else:
         noun = "a whole number" if kind is int else "a number"
-        numeric = isinstance(value, numbers.Integral if kind is int else numbers.Real)
-        if numeric and not isinstance(value, bool) and least <= value <= most:
-            return kind(value)
+        family: Any = numbers.Integral if kind is int else numbers.Real
+        number: Any = value
+        if isinstance(value, family) and not isinstance(value, bool) and least <= number <= most:
+            return kind(number)
         wanted, valid = f"{noun} from {least:,} to {most:,}", False
     if not valid:
         raise InputError(f"{flag(field.name)} must be {wanted}, not {value!r}.")
