@@ -33,6 +33,11 @@ def tie_threshold(observed: Float[Array, " genes"]) -> Float[Array, " genes"]:
     return observed * (1 - tolerance) - tolerance**2
 
 
+def _running_max(scores: Float[Array, "genes B"]) -> Float[Array, "genes B"]:
+    """The scan runs five times as fast as cummax on a CPU, but takes long to compile for a GPU."""
+    return lax.cummax(scores) if on_gpu() else lax.associative_scan(jnp.maximum, scores)
+
+
 @jax.jit
 def step_down(
     running_max: Float[Array, " B"],
@@ -55,8 +60,7 @@ def step_down(
         start, labels, real = tile[0], tile[1].astype(centred.dtype), tile[1].any(0)
 
         def one_by_one(so_far: Array, scores: Array, thresholds: Array) -> Array:
-            # Five times as fast as lax.cummax on a CPU.
-            maxima = jnp.maximum(lax.associative_scan(jnp.maximum, scores), so_far[None])
+            maxima = jnp.maximum(_running_max(scores), so_far[None])
             return ((maxima >= thresholds[:, None]) & real[None]).sum(1, dtype=jnp.int32)
 
         def descend(so_far: Array, genes: tuple[Array, Array]) -> tuple[Array, Array]:
