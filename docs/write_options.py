@@ -6,7 +6,7 @@ import typing
 from pathlib import Path
 
 from gxjax.cli.app import MATRIX_COMMANDS
-from gxjax.options.common import AnalysisOptions, InputOptions
+from gxjax.options.common import AnalysisOptions, InputOptions, RunOptions
 from gxjax.options.declaration import flag, plain_type
 
 INTRODUCTION = """# Options
@@ -39,11 +39,12 @@ def section(title, options, shared):
 def page():
     parts = [
         section("Every command that reads a matrix", InputOptions, None),
-        section("Every analysis", AnalysisOptions, InputOptions),
+        section("Every analysis, and predict", RunOptions, InputOptions),
+        section("Every analysis", AnalysisOptions, RunOptions),
     ]
     for name, (options, _) in MATRIX_COMMANDS.items():
-        shared = AnalysisOptions if issubclass(options, AnalysisOptions) else InputOptions
-        parts.append(section(f"`{name}`", options, shared))
+        if len(dataclasses.fields(options)) > len(dataclasses.fields(options.__base__)):
+            parts.append(section(f"`{name}`", options, options.__base__))
     return INTRODUCTION + "".join(parts)
 
 

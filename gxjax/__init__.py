@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gxjax.analyses.cluster import cluster
     from gxjax.analyses.differential import differential
     from gxjax.analyses.network import network
+    from gxjax.analyses.predict import predict
     from gxjax.analyses.strong_sets import strong_sets
     from gxjax.data.matrix import Matrix
     from gxjax.data.reading import read
@@ -31,6 +32,7 @@ __all__ = [
     "load",
     "methods",
     "network",
+    "predict",
     "read",
     "simulate",
     "strong_sets",

@@ -25,7 +25,7 @@ from gxjax.methods.classification.correlation import (
 )
 from gxjax.methods.classification.vote import NO_CLASS, knn_vote, plurality
 from gxjax.numerics.resampling import random_permutations
-from gxjax.options.analyses import ClassifyOptions
+from gxjax.options.classify import ClassifyOptions
 from gxjax.preparation.profiles import holds_log_ratios, log_ratios, symmetric_fold
 from gxjax.preparation.scale import LOG_BASES
 
@@ -34,7 +34,7 @@ _BACKGROUND_MARKERS, _BACKGROUND_DRAWS = 200, 11
 _CLOSE_CALL = 2
 
 
-@analysis("classify", tables=("genes", "classes"))
+@analysis("classify", outputs=("genes", "classes"))
 def classify(matrix: Matrix, options: ClassifyOptions, engine: Engine) -> Findings:
     _check_reachable(matrix.shape[1], options)
     labels = _marker_labels(matrix, options)

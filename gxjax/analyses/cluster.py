@@ -16,7 +16,7 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.methods.clustering.mixture import Fits, Whitened, fit_many, mixture_of, whiten
 from gxjax.numerics.moments import merge_moments
-from gxjax.options.analyses import ClusterOptions
+from gxjax.options.cluster import ClusterOptions
 from gxjax.preparation.components import factor_scores, principal_axes, summarise_profiles
 
 _MOST_SAMPLES = 20_000
@@ -24,7 +24,7 @@ _FEWEST_GENES = 10
 _TOLERANCE, _MOST_STEPS = 1e-6, 5000
 
 
-@analysis("cluster", tables=("genes", "models"))
+@analysis("cluster", outputs=("genes", "models"))
 def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings:
     n_samples = matrix.shape[1]
     if not 3 <= n_samples <= _MOST_SAMPLES:

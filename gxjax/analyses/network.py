@@ -20,7 +20,7 @@ from gxjax.methods.network.lasso import group_size
 from gxjax.methods.network.problem import Inputs
 from gxjax.methods.network.selection import Edges, select_edges
 from gxjax.methods.network.working_sets import advance, begin, ladder
-from gxjax.options.analyses import NetworkOptions
+from gxjax.options.network import NetworkOptions
 from gxjax.preparation.transitions import Transitions, find_transitions
 
 _PENALTIES = 30
@@ -35,7 +35,7 @@ class _Regulators(NamedTuple):
     table: pd.DataFrame
 
 
-@analysis("network", tables=("edges", "genes"))
+@analysis("network", outputs=("edges", "genes"))
 def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Findings:
     samples = matrix.samples
     series = classes_of(samples, options.series) if options.series else pd.Series("", samples.index)

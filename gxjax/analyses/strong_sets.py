@@ -24,14 +24,14 @@ from gxjax.methods.strong_sets.search import (
     sweep,
 )
 from gxjax.methods.strong_sets.spread import leave_one_out_error
-from gxjax.options.analyses import StrongSetsOptions
+from gxjax.options.strong_sets import StrongSetsOptions
 
 _SMALLEST_CLASS = 3
 _BYTES_PER_SET = 40
 _MOST_STEPS_PER_BLOCK = 128
 
 
-@analysis("strong-sets", tables=("sets",))
+@analysis("strong-sets", outputs=("sets",))
 def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> Findings:
     classes = classes_of(matrix.samples, options.label)
     targets = _targets(classes, options)

@@ -1,6 +1,6 @@
 """A matrix ready for analysis: scale settled, values logged if wanted, genes checked."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,10 @@ from gxjax.preparation.survey import Survey, merge_surveys, survey
 
 @dataclass(frozen=True)
 class Study:
-    """`values` are the prepared ones, which `survey` and `facts` describe. `names` are distinct."""
+    """`values` are the prepared ones, which `survey` and `facts` describe. `names` are distinct.
+
+    `recipe` goes into a result's model, so that `prepared_like` can repeat the preparation.
+    """
 
     matrix: Matrix
     scale: str
@@ -27,6 +30,7 @@ class Study:
     status: NDArray[np.object_]
     names: NDArray[np.object_]
     notes: tuple[str, ...]
+    recipe: dict[str, pd.DataFrame]
 
     @property
     def usable(self) -> NDArray[np.bool_]:
@@ -72,9 +76,20 @@ def prepare_study(matrix: Matrix, engine: Engine, *, take_logs: bool, gaps_allow
     kind = "logarithms" if scale == "log2" and not matrix.scale else scale
     notes = [f"Scale: {kind} ({how}), {step.description}."]
     notes += [f"Genes left out: {left_out}."] if left_out else []
-    return Study(
-        matrix, scale, values, found, facts, status, _distinct(matrix.genes.index), tuple(notes)
-    )
+    recipe = {"preparation": pd.DataFrame({"scale": [scale], "take_logs": [take_logs]})}
+    names = _distinct(matrix.genes.index)
+    return Study(matrix, scale, values, found, facts, status, names, tuple(notes), recipe)
+
+
+def prepared_like(model: dict[str, pd.DataFrame], matrix: Matrix, engine: Engine) -> Matrix:
+    """New data on the scale of the study whose recipe is in `model`, with distinct gene names."""
+    scale, take_logs = model["preparation"].iloc[0]
+    blocks = host_blocks(engine, Transformed(matrix.values))
+    found = engine.fold(survey, merge_surveys, blocks, label="Reading")
+    check_scale(matrix.scale or scale, found)
+    step = to_logs(matrix.scale or scale, found) if take_logs else UNCHANGED
+    genes = matrix.genes.set_axis(pd.Index(_distinct(matrix.genes.index), dtype="str", name="gene"))
+    return replace(matrix, values=Transformed(matrix.values, step.apply), genes=genes)
 
 
 def _distinct(ids: pd.Index) -> NDArray[np.object_]:

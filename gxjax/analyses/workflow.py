@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,25 +19,34 @@ from gxjax.data.reading import read_matrix
 from gxjax.data.values import row_ranges
 from gxjax.engine import Engine, start_engine
 from gxjax.options.analyses import ANALYSES
-from gxjax.options.common import AnalysisOptions, parse_size
+from gxjax.options.common import RunOptions, parse_size
 from gxjax.results import Result
 from gxjax.results.folder import check_destination
 from gxjax.version import __version__
 
 
-class Findings(NamedTuple):
-    """The tables, the findings in plain words, and notes on how the input was treated."""
+@dataclasses.dataclass(frozen=True)
+class Findings:
+    """The tables, the findings in plain words, and notes on how the input was treated.
+
+    `model` and `documents` become the Result's.
+    """
 
     tables: dict[str, pd.DataFrame]
     headlines: list[str]
     notes: list[str]
+    model: dict[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
+    documents: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 Workflow = Callable[[Matrix, Any, Engine], Findings]
 
 
-def analysis(command: str, tables: tuple[str, ...]) -> Callable[[Workflow], Callable[..., Result]]:
-    """Turn a workflow into the public function, whose keywords are the command's options."""
+def analysis(command: str, outputs: tuple[str, ...]) -> Callable[[Workflow], Callable[..., Result]]:
+    """Turn a workflow into the public function, whose keywords are the command's options.
+
+    `outputs` names every table and document that it may write.
+    """
     options_type: Any = ANALYSES[command]
 
     def decorate(
@@ -45,36 +54,39 @@ def analysis(command: str, tables: tuple[str, ...]) -> Callable[[Workflow], Call
     ) -> Callable[..., Result]:
         def run(matrix: Any, **keywords: Any) -> Result:
             options = options_type.from_keywords(keywords)
-            return _run(command, tables, workflow, matrix, options)
+            return run_workflow(command, outputs, workflow, matrix, options)
 
         first = inspect.Parameter("matrix", inspect.Parameter.POSITIONAL_OR_KEYWORD)
         signature = inspect.Signature([first, *options_type.parameters()], return_annotation=Result)
         vars(run)["__signature__"] = signature
         run.__name__ = run.__qualname__ = workflow.__name__
         run.__module__ = workflow.__module__
-        run.__doc__ = options_type.docstring("Genes × samples: a Matrix, path, DataFrame or array.")
+        run.__doc__ = options_type.docstring(
+            matrix="Genes × samples: a Matrix, path, DataFrame or array."
+        )
         return run
 
     return decorate
 
 
-def _run(
+def run_workflow(
     command: str,
-    tables: tuple[str, ...],
+    outputs: tuple[str, ...],
     workflow: Workflow,
     source: Any,
-    options: AnalysisOptions,
+    options: RunOptions,
+    **other_inputs: Path,
 ) -> Result:
     settings = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
     files = {
         name: path for name, path in settings.items() if isinstance(path, Path) and name != "out"
-    }
+    } | other_inputs
     started, start = datetime.now(UTC), time.perf_counter()
     with start_engine(options.device, parse_size(options.memory)) as engine:
         matrix = read_matrix(source, options)
         files |= {"matrix": matrix.path} if matrix.path and not isinstance(source, Matrix) else {}
         if options.out is not None:
-            check_destination(options.out, tables, files.values())
+            check_destination(options.out, outputs, files.values())
         read = time.perf_counter()
         found = workflow(matrix, options, engine)
     seconds = {"reading": read - start, "analysis": time.perf_counter() - read}
@@ -98,7 +110,11 @@ def _run(
         f"in {sum(seconds.values()):.1f} s ({engine.description})."
     )
     summary = (title, *found.headlines, *found.notes, *matrix.notes)
-    result = Result(command, {k: _text_typed(v) for k, v in found.tables.items()}, summary, record)
+    tables, model = (
+        {name: _text_typed(table) for name, table in part.items()}
+        for part in (found.tables, found.model)
+    )
+    result = Result(command, tables, summary, record, model, found.documents)
     if options.out is not None:
         result.save(options.out)
     return result

@@ -12,13 +12,14 @@ from gxjax.cli import commands
 from gxjax.cli.terminal import say
 from gxjax.errors import InputError
 from gxjax.options.analyses import ANALYSES
-from gxjax.options.common import ExportOptions, ImportOptions, InfoOptions
+from gxjax.options.common import ExportOptions, ImportOptions, InfoOptions, PredictOptions
 from gxjax.options.declaration import Options
 from gxjax.version import __version__
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
 MATRIX_COMMANDS: dict[str, tuple[type[Options], Callable[..., None]]] = {
     **{name: (kind, functools.partial(commands.analyse, name)) for name, kind in ANALYSES.items()},
+    "predict": (PredictOptions, functools.partial(commands.analyse, "predict")),
     "import": (ImportOptions, commands.import_matrix),
     "export": (ExportOptions, commands.export_matrix),
     "info": (InfoOptions, commands.info),
@@ -45,14 +46,18 @@ def build_app() -> App:
 
 
 def _with_flags(action: Callable[..., None], options: type[Options]) -> Callable[..., None]:
-    def command(matrix: Path, **keywords: Any) -> None:
-        action(matrix, **keywords)
+    def command(*inputs: Path, **keywords: Any) -> None:
+        action(*inputs, **keywords)
 
-    matrix = inspect.Parameter("matrix", inspect.Parameter.POSITIONAL_ONLY, annotation=Path)
-    parameters = [matrix, *options.parameters()]
+    inputs = {"result": "The folder that an analysis wrote."} if options is PredictOptions else {}
+    inputs["matrix"] = "Genes × samples: an expression file or a store."
+    parameters = [
+        inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY, annotation=Path)
+        for name in inputs
+    ] + options.parameters()
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    command.__doc__ = options.docstring("Genes × samples: a TSV or CSV file, or a store.")
+    command.__doc__ = options.docstring(**inputs)
     return command
 
 

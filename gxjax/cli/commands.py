@@ -12,12 +12,13 @@ from gxjax.options.common import ExportOptions, ImportOptions, InfoOptions
 from gxjax.options.config import parse_config
 
 
-def analyse(command: str, matrix: Path, **keywords: Any) -> None:
+def analyse(command: str, *inputs: Path, **keywords: Any) -> None:
     keywords["out"] = keywords.get("out") or Path(f"gxjax-{command}")
-    result = getattr(gxjax, command.replace("-", "_"))(matrix, **keywords)
+    result = getattr(gxjax, command.replace("-", "_"))(*inputs, **keywords)
     for line in result.summary:
         say(line)
-    say(f"Wrote {', '.join(f'{name}.tsv' for name in result.tables)} to {keywords['out']}")
+    written = [*(f"{name}.tsv" for name in result.tables), *result.documents]
+    say(f"Wrote {', '.join(written)} to {keywords['out']}")
 
 
 def run(config: Path, *, out: Path | None = None) -> None:

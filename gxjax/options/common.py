@@ -61,19 +61,34 @@ class InfoOptions(InputOptions):
     json: bool = option("Print JSON.", default=False)
 
 
-class AnalysisOptions(InputOptions):
-    """What every analysis takes."""
+class RunOptions(InputOptions):
+    """What every command that computes a result takes."""
 
+    pseudobulk: tuple[str, ...] = option(
+        "Sum the counts of the cells that agree in these sample columns, such as donor.", default=()
+    )
     out: Path | None = option(
         "Folder for the results. The command line's default is gxjax-COMMAND.", default=None
     )
-    seed: int = option("Seed of every random draw.", default=0, least=0, most=2**31 - 1)
     device: Literal["auto", "cpu", "gpu"] = option("Where the kernels run.", default="auto")
     memory: str = option("Budget for blocks of data and their working space.", default="2GB")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         parse_size(self.memory)
+
+
+class AnalysisOptions(RunOptions):
+    """What every analysis takes."""
+
+    seed: int = option("Seed of every random draw.", default=0, least=0, most=2**31 - 1)
+    as_published: bool = option(
+        "Follow the paper's procedure in place of the safer default.", default=False
+    )
+
+
+class PredictOptions(RunOptions):
+    """Apply a saved strong-sets result to new samples, or a cluster result to new genes."""
 
 
 def parse_size(text: str) -> int:

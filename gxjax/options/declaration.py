@@ -74,10 +74,9 @@ class Options:
         ]
 
     @classmethod
-    def docstring(cls, matrix_help: str) -> str:
-        """For a function that takes a matrix and these options."""
-        entries = {"matrix": matrix_help}
-        entries |= {field.name: field.metadata["help"] for field in cls.own_fields_first()}
+    def docstring(cls, **inputs: str) -> str:
+        """For a function that takes the `inputs` and these options."""
+        entries = inputs | {field.name: field.metadata["help"] for field in cls.own_fields_first()}
         listed = "\n".join(f"{name}\n    {text}" for name, text in entries.items())
         return f"{inspect.getdoc(cls)}\n\nParameters\n----------\n{listed}\n"
 

@@ -3,7 +3,7 @@
 import html
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,24 @@ import pandas as pd
 from gxjax.data.atomic import replacing
 from gxjax.data.frames import damage_reported, open_stamped, read_frame, stamp, write_frame
 from gxjax.errors import InputError
-from gxjax.results.folder import ARCHIVE, check_destination, earlier_files, file_names
+from gxjax.results.folder import archive_of, check_destination, earlier_files, file_names
 
 FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """Each of the `tables` is also an attribute, such as `result.genes`. The main one is first."""
+    """Each of the `tables` is also an attribute, such as `result.genes`. The main one is first.
+
+    `model` holds what `predict` needs, and `documents` the text of other files, by file name.
+    """
 
     command: str
     tables: dict[str, pd.DataFrame]
     summary: tuple[str, ...]
     run: dict[str, Any]
+    model: dict[str, pd.DataFrame] = field(default_factory=dict)
+    documents: dict[str, str] = field(default_factory=dict)
 
     def __getattr__(self, name: str) -> pd.DataFrame:
         tables = vars(self).get("tables", {})
@@ -45,8 +50,9 @@ class Result:
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write a TSV file for each table, result.h5 and run.json, replacing an earlier result."""
         folder = Path(folder).expanduser()
-        check_destination(folder, self.tables)
-        names = file_names(self.tables)
+        outputs = [*self.tables, *self.documents]
+        check_destination(folder, outputs)
+        names = file_names(outputs)
         stale = earlier_files(folder) - set(names)
         record = {
             "format": "gxjax result",
@@ -56,9 +62,11 @@ class Result:
             **self.run,
             "files": names,
         }
-        with replacing([folder / name for name in names]) as (*sheets, archive, record_file):
-            for table, sheet in zip(self.tables.values(), sheets, strict=True):
-                table.to_csv(sheet, sep="\t", index=False, na_rep="NA", lineterminator="\n")
+        with replacing([folder / name for name in names]) as (*paths, archive, record_file):
+            for table, path in zip(self.tables.values(), paths, strict=False):
+                table.to_csv(path, sep="\t", index=False, na_rep="NA", lineterminator="\n")
+            for text, path in zip(self.documents.values(), paths[len(self.tables) :], strict=True):
+                path.write_text(text, "utf-8")
             self._write_archive(archive)
             record_file.write_text(json.dumps(record, indent=2) + "\n", "utf-8")
         for name in stale:
@@ -68,20 +76,26 @@ class Result:
         with h5py.File(path, "w", locking=False) as file:
             stamp(file, "result", FORMAT_VERSION)
             about = {"command": self.command, "summary": self.summary, "run": self.run}
-            file["about"] = json.dumps(about)
-            tables = file.create_group("tables", track_order=True)
-            for name, table in self.tables.items():
-                write_frame(tables.create_group(name), table)
+            file["about"] = json.dumps(about | {"documents": self.documents})
+            for part, tables in {"tables": self.tables, "model": self.model}.items():
+                group = file.create_group(part, track_order=True)
+                for name, table in tables.items():
+                    write_frame(group.create_group(name), table)
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
     """Reopen a saved result, from its folder or its result.h5."""
-    path = Path(folder).expanduser()
-    path = path / ARCHIVE if path.is_dir() else path
+    path = archive_of(folder)
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give the folder that an analysis wrote.")
     with damage_reported(path), open_stamped(path, "result", FORMAT_VERSION) as opened:
         file: Any = opened
         about = json.loads(file["about"][()])
-        tables = {name: read_frame(group) for name, group in file["tables"].items()}
-    return Result(about["command"], tables, tuple(about["summary"]), about["run"])
+        tables, model = (
+            {name: read_frame(group) for name, group in file.get(part, {}).items()}
+            for part in ("tables", "model")
+        )
+        documents = about.get("documents", {})
+        if any(Path(name).name != name or "." not in name for name in documents):
+            raise InputError(f"{path} is damaged: it names a file outside its folder.")
+    return Result(about["command"], tables, tuple(about["summary"]), about["run"], model, documents)

@@ -19,10 +19,10 @@ from gxjax.data.matrix import Matrix
 from gxjax.data.values import Selected
 from gxjax.engine import Engine
 from gxjax.errors import InputError
-from gxjax.options.analyses import DifferentialOptions
+from gxjax.options.differential import DifferentialOptions
 
 
-@analysis("differential", tables=("genes", "samples"))
+@analysis("differential", outputs=("genes", "samples"))
 def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -> Findings:
     design = build_design(matrix.samples, options.design, options.test, options.reference)
     method = options.inference or ("asymptotic" if options.as_published else "robust")
