@@ -7,7 +7,7 @@ import json
 import sys
 from pathlib import Path
 
-KERNELS = ("correlation", "triples", "lasso", "mixture", "maxt", "reading")
+KERNELS = ("correlation", "triples", "lasso", "mixture", "imputation", "maxt", "linear_model", "reading")
 
 
 def show(comparison):

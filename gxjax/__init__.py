@@ -10,13 +10,14 @@ from gxjax.errors import InputError
 from gxjax.version import __version__
 
 if TYPE_CHECKING:
-    from gxjax import methods, simulate
+    from gxjax import datasets, methods, simulate
     from gxjax.analyses.classify import classify
     from gxjax.analyses.cluster import cluster
     from gxjax.analyses.differential import differential
     from gxjax.analyses.network import network
     from gxjax.analyses.predict import predict
     from gxjax.analyses.strong_sets import strong_sets
+    from gxjax.analyses.survival import survival
     from gxjax.data.matrix import Matrix
     from gxjax.data.reading import read
     from gxjax.results import Result, load
@@ -28,6 +29,7 @@ __all__ = [
     "__version__",
     "classify",
     "cluster",
+    "datasets",
     "differential",
     "load",
     "methods",
@@ -36,6 +38,7 @@ __all__ = [
     "read",
     "simulate",
     "strong_sets",
+    "survival",
 ]
 
 _HOMES = {"Matrix": "data.matrix", "read": "data.reading", "Result": "results", "load": "results"}
@@ -44,7 +47,7 @@ _HOMES = {"Matrix": "data.matrix", "read": "data.reading", "Result": "results", 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'gxjax' has no attribute {name!r}")
-    if name in ("methods", "simulate"):
+    if name in ("datasets", "methods", "simulate"):
         return importlib.import_module(f"gxjax.{name}")
     return getattr(importlib.import_module(f"gxjax.{_HOMES.get(name, f'analyses.{name}')}"), name)
 
