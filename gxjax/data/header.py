@@ -29,7 +29,7 @@ class Table:
     records: Iterator[tuple[int, str]]
 
     def split(self, record: str) -> Row:
-        return _split(record, self.delimiter)
+        return split_cells(record, self.delimiter)
 
 
 def find_table(lines: Iterator[str], path: Path, is_data: Callable[[Row], bool]) -> Table:
@@ -39,15 +39,17 @@ def find_table(lines: Iterator[str], path: Path, is_data: Callable[[Row], bool])
     if not content:
         raise InputError(f"{path} is empty.")
     delimiter = _delimiter([line for line in content if not line.startswith("#")] or content)
-    cells = {n: row for n, line in enumerate(head) if (row := trimmed(_split(line, delimiter)))}
+    cells = {
+        n: row for n, line in enumerate(head) if (row := trimmed(split_cells(line, delimiter)))
+    }
     if not cells:
         raise InputError(f"{path} has only empty cells.")
     first = _header_line(cells, is_data)
     records = _records(itertools.chain(head[first:], lines), delimiter, first, path)
     header_line, text = next(records, (first + 1, ""))
-    header = [cell.strip() for cell in trimmed(_split(text, delimiter))] or [""]
+    header = [cell.strip() for cell in trimmed(split_cells(text, delimiter))] or [""]
     peeked = list(itertools.islice(records, len(head) - first))
-    preview = [_split(text, delimiter) for _, text in peeked]
+    preview = [split_cells(text, delimiter) for _, text in peeked]
     if 2 * sum(len(trimmed(row)) == len(header) + 1 for row in preview) > len(preview):
         header = ["", *header]
     return Table(delimiter, header, header_line, preview, itertools.chain(peeked, records))
@@ -80,7 +82,7 @@ def _head(lines: Iterator[str]) -> list[str]:
     return head
 
 
-def _split(line: str, delimiter: str) -> Row:
+def split_cells(line: str, delimiter: str) -> Row:
     try:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:  # one huge field: this is not the delimiter
@@ -93,7 +95,7 @@ def _delimiter(lines: list[str]) -> str:
         return "\t"
 
     def agreement(delimiter: str) -> int:
-        widths = [n for line in lines if (n := len(_split(line, delimiter))) > 1]
+        widths = [n for line in lines if (n := len(split_cells(line, delimiter))) > 1]
         return widths.count(statistics.mode(widths)) if widths else 0
 
     best = max("\t;,", key=agreement)
@@ -120,10 +122,10 @@ def _records(
     """Rows without empty ones and comments. A quoted cell may carry a row over several lines."""
     numbered = enumerate(lines, start=skipped + 1)
     for number, text in numbered:
-        if text.startswith("#") and len(trimmed(_split(text, delimiter))) == 1:
+        if text.startswith("#") and len(trimmed(split_cells(text, delimiter))) == 1:
             continue
         # The line's ending is inside the last cell just when that cell's quotes are still open.
-        while text.count('"') % 2 and _split(text, delimiter)[-1].endswith(("\n", "\r")):
+        while text.count('"') % 2 and split_cells(text, delimiter)[-1].endswith(("\n", "\r")):
             more = next(numbered, (0, ""))[1]
             if not more or delimiter in more.partition('"')[0] or len(text) > _HEAD_CHARACTERS:
                 raise InputError(f"{path}, line {number}: a quotation mark is never closed.")

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.cells import MISSING
-from gxjax.data.header import find_table, trimmed, wrong_width
+from gxjax.data.formats.gmt import read_gmt
+from gxjax.data.header import Row, find_table, trimmed, wrong_width
 from gxjax.data.matrix import annotations
 from gxjax.data.text import open_lines
 from gxjax.errors import InputError, some
@@ -59,6 +60,18 @@ def read_sheet(source: Any, ids: pd.Index, role: str) -> Sheet:
     known = set(ids)
     if not isinstance(source, Path):
         return Sheet(_from_frame(pd.DataFrame(source), known, str(ids.name)), f"the {role} table")
+    is_gmt = source.name.lower().removesuffix(".gz").endswith(".gmt")
+    header, rows = read_gmt(source) if is_gmt else _read_text(source, known)
+    named = [name for name in header[1:] if name]
+    if repeated := {name for name in named if named.count(name) > 1}:
+        raise InputError(f"{source} has two columns called {some(repeated)}. Rename one.")
+    columns = {
+        name: [_label(row[i]) for row in rows] for i, name in enumerate(header) if i and name
+    }
+    return Sheet(annotations([row[0].strip() for row in rows], str(ids.name), columns), str(source))
+
+
+def _read_text(source: Path, known: set[str]) -> tuple[Row, list[Row]]:
     with open_lines(source) as lines:
         table = find_table(lines, source, lambda row: row[0].strip() in known)
         header, rows = table.header, []
@@ -68,13 +81,7 @@ def read_sheet(source: Any, ids: pd.Index, role: str) -> Sheet:
             if len(row := trimmed(table.split(record))) > len(header):
                 raise wrong_width(source, line, row, header)
             rows.append(row + [""] * (len(header) - len(row)))
-    named = [name for name in header[1:] if name]
-    if repeated := {name for name in named if named.count(name) > 1}:
-        raise InputError(f"{source} has two columns called {some(repeated)}. Rename one.")
-    columns = {
-        name: [_label(row[i]) for row in rows] for i, name in enumerate(header) if i and name
-    }
-    return Sheet(annotations([row[0].strip() for row in rows], str(ids.name), columns), str(source))
+    return header, rows
 
 
 def _from_frame(frame: pd.DataFrame, known: set[str], axis: str) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from numpy.testing import assert_array_equal
 
 import gxjax
 from gxjax.data.columns import classes_of, numbers_of
+from gxjax.data.sheets import read_sheet
 
 FRAME = pd.DataFrame(np.arange(12.0).reshape(4, 3), ["g1", "g2", "g3", "AFFX"], ["01", "2", "3"])
 
@@ -74,3 +75,14 @@ def test_selection(with_sheet):
     assert matrix.to_frame().to_dict() == {"2": {"g1": 1.0, "g3": 7.0}}
     with pytest.raises(gxjax.InputError, match="no value 'Z'; it has 'A', 'B', 'C'"):
         with_sheet(sheet, keep="class=Z")
+
+
+def test_a_gmt_file_has_a_row_for_each_gene_of_each_set(tmp_path):
+    (tmp_path / "sets.gmt").write_text("first\tabout\tg1\tg2\tg1\t\t\r\n\r\nsecond\t\tg2\tNA\r\n")
+    sets = read_sheet(tmp_path / "sets.gmt", FRAME.index.rename("gene"), "marker").table
+    assert list(sets["set"].items()) == [
+        ("g1", "first"),
+        ("g2", "first"),
+        ("g2", "second"),
+        ("NA", "second"),
+    ]
