@@ -7,7 +7,16 @@ import json
 import sys
 from pathlib import Path
 
-KERNELS = ("correlation", "triples", "lasso", "mixture", "imputation", "maxt", "linear_model", "reading")
+KERNELS = (
+    "correlation",
+    "triples",
+    "lasso",
+    "mixture",
+    "imputation",
+    "maxt",
+    "linear_model",
+    "reading",
+)
 
 
 def show(comparison):

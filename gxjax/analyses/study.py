@@ -1,40 +1,88 @@
 """A matrix ready for analysis: scale settled, values logged if wanted, genes checked."""
 
-from dataclasses import dataclass, replace
+import functools
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gxjax.analyses.libraries import Libraries, fit_libraries
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed, Values
 from gxjax.engine import Blocks, Engine
 from gxjax.errors import InputError
-from gxjax.preparation.genes import OK, GeneFacts, gene_facts
-from gxjax.preparation.scale import UNCHANGED, check_scale, evident_scale, to_logs
+from gxjax.preparation.counts import log_cpm
+from gxjax.preparation.genes import LOW_COUNT, OK, GeneFacts, gene_facts
+from gxjax.preparation.scale import (
+    STEPS,
+    UNCHANGED,
+    Block,
+    check_scale,
+    evident_scale,
+    step_to_logs,
+)
 from gxjax.preparation.survey import Survey, merge_surveys, survey
+
+LOG_CPM = "taken as log2 counts per million"
 
 
 @dataclass(frozen=True)
 class Study:
     """`values` are the prepared ones, which `survey` and `facts` describe. `names` are distinct.
 
-    `recipe` goes into a result's model, so that `prepared_like` can repeat the preparation.
+    `step` says what was done to them. Counts that were logged have `libraries`.
     """
 
     matrix: Matrix
     scale: str
+    step: str
+    raw: Survey
+    libraries: Libraries | None
     values: Values
     survey: Survey
     facts: GeneFacts
     status: NDArray[np.object_]
-    names: NDArray[np.object_]
-    notes: tuple[str, ...]
-    recipe: dict[str, pd.DataFrame]
 
     @property
     def usable(self) -> NDArray[np.bool_]:
         return self.status == OK
+
+    @functools.cached_property
+    def names(self) -> NDArray[np.object_]:
+        return distinct_names(self.matrix.genes.index)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        declared = self.matrix.scale is not None
+        how = "as declared" if declared else "judging by the values; set --scale if not"
+        kind = "logarithms" if self.scale == "log2" and not declared else self.scale
+        scale = f"Scale: {kind} ({how}), {self.step}."
+        return (scale,) if self.usable.all() else (scale, f"Genes left out: {self.left_out}.")
+
+    @property
+    def left_out(self) -> str:
+        counts = pd.Series(self.status[~self.usable]).value_counts().sort_index()
+        return ", ".join(f"{count:,} {why}" for why, count in counts.items())
+
+    @property
+    def recipe(self) -> dict[str, pd.DataFrame]:
+        """Tables for a result's model, from which `prepared_like` repeats the preparation."""
+        about = {
+            "scale": self.scale,
+            "evident_scale": evident_scale(self.raw),
+            "step": self.step,
+            "least": self.raw.least,
+        }
+        if (libraries := self.libraries) is None:
+            return {"preparation": pd.DataFrame([about])}
+        reference = {"gene": self.names[libraries.expressed], "count": libraries.reference}
+        sizes = {"sample": self.matrix.samples.index, "size": libraries.sizes}
+        return {
+            "preparation": pd.DataFrame([about | {"reference_factor": libraries.reference_factor}]),
+            "count_reference": pd.DataFrame(reference),
+            "library_sizes": pd.DataFrame(sizes),
+        }
 
     def in_name_order(self, genes: NDArray[np.bool_]) -> NDArray[np.intp]:
         """The marked rows sorted by id, so that draws and ties ignore the file's order."""
@@ -43,56 +91,62 @@ class Study:
 
 
 def host_blocks(engine: Engine, values: Values) -> Blocks:
-    """Blocks for a NumPy pass, which may make a few temporary copies."""
-    row_bytes = 8 * values.shape[1]
-    return engine.blocks(
-        values, work_per_row=3 * row_bytes, most_rows=max(2**23 // row_bytes, 1), on_host=True
-    )
+    return engine.host_blocks(values)
 
 
-def prepare_study(matrix: Matrix, engine: Engine, *, take_logs: bool, gaps_allowed: bool) -> Study:
-    def surveyed(values: Values) -> Survey:
-        return engine.fold(survey, merge_surveys, host_blocks(engine, values), label="Reading")
-
+def prepare_study(
+    matrix: Matrix,
+    engine: Engine,
+    *,
+    take_logs: bool,
+    gaps_allowed: bool,
+    smallest_group: float = 3,
+    tmm: bool = True,
+) -> Study:
+    """The last two arguments concern counts: how many samples must express a gene, and TMM."""
     values = Transformed(matrix.values)
-    found = surveyed(values)
-    if found.n_values == 0:
+    raw, facts = found = examine(values, engine)
+    if raw.n_values == 0:
         raise InputError(f"Every value of {matrix.name} is missing.")
     if matrix.scale is not None:
-        check_scale(matrix.scale, found)
-    scale = matrix.scale or evident_scale(found)
-    step = to_logs(scale, found) if take_logs else UNCHANGED
-    if step.apply is not UNCHANGED.apply:
-        values = Transformed(matrix.values, step.apply)
-        found = surveyed(values)
+        check_scale(matrix.scale, raw)
+    scale, step, libraries = matrix.scale or evident_scale(raw), UNCHANGED, None
+    if take_logs and scale == "counts":
+        fewest = min(smallest_group, matrix.shape[1])
+        libraries = fit_libraries(matrix, raw.sample_sums, engine, smallest_group=fewest, tmm=tmm)
+        step = LOG_CPM
+        values = Transformed(matrix.values, functools.partial(log_cpm, sizes=libraries.sizes))
+    elif take_logs:
+        step = step_to_logs(scale, raw)
+        values = Transformed(matrix.values, STEPS[step])
+    if values.function is not np.asarray:
+        found = examine(values, engine)
 
-    facts = engine.map(gene_facts, host_blocks(engine, values), label="Checking genes")
     status = facts.status(gaps_allowed=gaps_allowed)
-    unusable = pd.Series(status[status != OK]).value_counts().sort_index()
-    left_out = ", ".join(f"{count:,} {why}" for why, count in unusable.items())
-    if not (status == OK).any():
-        raise InputError(f"No gene of {matrix.name} can be analysed: {left_out}.")
-    how = "as declared" if matrix.scale else "judging by the values; set --scale if not"
-    kind = "logarithms" if scale == "log2" and not matrix.scale else scale
-    notes = [f"Scale: {kind} ({how}), {step.description}."]
-    notes += [f"Genes left out: {left_out}."] if left_out else []
-    recipe = {"preparation": pd.DataFrame({"scale": [scale], "take_logs": [take_logs]})}
-    names = _distinct(matrix.genes.index)
-    return Study(matrix, scale, values, found, facts, status, names, tuple(notes), recipe)
+    if libraries is not None:
+        status[~libraries.expressed & ~np.isnan(facts.mean)] = LOW_COUNT
+    study = Study(matrix, scale, step, raw, libraries, values, *found, status)
+    if not study.usable.any():
+        raise InputError(f"No gene of {matrix.name} can be analysed: {study.left_out}.")
+    return study
 
 
-def prepared_like(model: dict[str, pd.DataFrame], matrix: Matrix, engine: Engine) -> Matrix:
-    """New data on the scale of the study whose recipe is in `model`, with distinct gene names."""
-    scale, take_logs = model["preparation"].iloc[0]
-    blocks = host_blocks(engine, Transformed(matrix.values))
-    found = engine.fold(survey, merge_surveys, blocks, label="Reading")
-    check_scale(matrix.scale or scale, found)
-    step = to_logs(matrix.scale or scale, found) if take_logs else UNCHANGED
-    genes = matrix.genes.set_axis(pd.Index(_distinct(matrix.genes.index), dtype="str", name="gene"))
-    return replace(matrix, values=Transformed(matrix.values, step.apply), genes=genes)
+def examine(values: Values, engine: Engine) -> tuple[Survey, GeneFacts]:
+    """Facts about the whole and about each gene, from one read."""
+    Seen = tuple[Survey, list[GeneFacts]]
+
+    def look(block: Block) -> Seen:
+        return survey(block), [gene_facts(block)]
+
+    def merge(first: Seen, second: Seen) -> Seen:
+        first[1].extend(second[1])
+        return merge_surveys(first[0], second[0]), first[1]
+
+    found, facts = engine.fold(look, merge, engine.host_blocks(values), label="Reading")
+    return found, GeneFacts._make(map(np.concatenate, zip(*facts, strict=True)))
 
 
-def _distinct(ids: pd.Index) -> NDArray[np.object_]:
+def distinct_names(ids: pd.Index) -> NDArray[np.object_]:
     """An id on several rows becomes `id (1)`, `id (2)`, … in the file's order."""
     names = np.array(ids, object)
     repeated = ids.duplicated(keep=False)

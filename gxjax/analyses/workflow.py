@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gxjax.analyses.pseudobulk import sum_cells
 from gxjax.data.matrix import Matrix
 from gxjax.data.reading import read_matrix
 from gxjax.data.values import row_ranges
@@ -88,7 +89,11 @@ def run_workflow(
         if options.out is not None:
             check_destination(options.out, outputs, files.values())
         read = time.perf_counter()
-        found = workflow(matrix, options, engine)
+        summed = matrix
+        if options.pseudobulk:
+            named = [value for value in settings.values() if isinstance(value, str)]
+            summed = sum_cells(matrix, options.pseudobulk, named, engine)
+        found = workflow(summed, options, engine)
     seconds = {"reading": read - start, "analysis": time.perf_counter() - read}
 
     inputs: dict[str, Any] = {
@@ -106,10 +111,10 @@ def run_workflow(
     }
     manner = ", as published" if settings.get("as_published") else ""
     title = (
-        f"{command}{manner}: {matrix.shape[0]:,} genes × {matrix.shape[1]:,} samples "
+        f"{command}{manner}: {summed.shape[0]:,} genes × {summed.shape[1]:,} samples "
         f"in {sum(seconds.values()):.1f} s ({engine.description})."
     )
-    summary = (title, *found.headlines, *found.notes, *matrix.notes)
+    summary = (title, *found.headlines, *found.notes, *summed.notes)
     tables, model = (
         {name: _text_typed(table) for name, table in part.items()}
         for part in (found.tables, found.model)

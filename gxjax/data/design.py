@@ -1,6 +1,5 @@
-"""A design matrix from a formula. The formula is data: it can name columns, not run code."""
+"""A study's design: which directions among the samples are tested, and which are allowed for."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,25 +7,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.columns import classes_of, column_of, is_numeric, levels_of, numbers_of
+from gxjax.data.columns import classes_of, column_of, levels_of, numbers_of
+from gxjax.data.contrasts import contrast_weights
+from gxjax.data.formula import Columns, Variable, evaluate, with_aliases
 from gxjax.errors import InputError, some
-
-_NAME = r"`[^`]+`|[^\W\d][\w.]*"
-_TOKEN = re.compile(
-    rf"\s*(?:(?:C|factor)\(\s*(?P<groups>{_NAME})\s*\)"
-    r"|(?P<syntax>(?:bs|cr|poly|log|log2|log10|center|scale)\(|(?:df|degree)\s*=|\d{1,2}\b|\*(?!\*)|[-+:/(),])"
-    rf"|(?P<column>{_NAME})(?![\w.]*\s*\())\s*"
-)
-_MOST_TOKENS, _MOST_PRODUCTS = 200, 6
 
 
 @dataclass(frozen=True)
 class Design:
-    """`tested` marks the columns of the tested term; `levels` are its groups, reference first."""
+    """The last columns of `matrix` are tested, and `effects` names their coefficients.
+
+    Samples may be exchanged within a stratum. `two_groups` marks the second group, if the design
+    compares two and has nothing else.
+    """
 
     matrix: NDArray[np.float64]
-    tested: NDArray[np.bool_]
-    levels: tuple[str, ...]
+    effects: tuple[str, ...]
+    strata: NDArray[np.intp]
+    two_groups: NDArray[np.bool_] | None
     notes: tuple[str, ...]
 
     @property
@@ -34,80 +32,68 @@ class Design:
         return self.matrix.shape[0] - self.matrix.shape[1]
 
     @property
-    def is_two_groups(self) -> bool:
-        return len(self.levels) == 2 and self.matrix.shape[1] == 2
-
-
-@dataclass(frozen=True)
-class _Variable:
-    column: str
-    as_groups: bool
+    def smallest_group(self) -> float:
+        """One over the largest leverage, which extends the notion to any design."""
+        return float(1 / np.square(np.linalg.qr(self.matrix)[0]).sum(1).max())
 
 
 def build_design(
-    samples: pd.DataFrame, formula: str | None, test: str, reference: str | None
+    samples: pd.DataFrame,
+    formula: str | None,
+    test: str,
+    reference: str | None = None,
+    contrasts: tuple[str, ...] = (),
+    blocks: str | None = None,
 ) -> Design:
-    # Importing formulaic takes longer than a small analysis, so the other commands skip it.
-    import formulaic
-    from formulaic.errors import FormulaicError
-
-    column_of(samples, test)
-    formula = formula or f"~ `{test}`"
-    safe, variables = _with_aliases(formula, samples)
+    """`test` is a column, or an interaction such as a:b. `blocks` joins the formula as groups."""
+    tested = [test] if test in samples.columns else [name.strip(" `") for name in test.split(":")]
+    for name in [*tested, *filter(None, [blocks])]:
+        column_of(samples, name)
+    formula = formula or "~ " + " * ".join(f"`{name}`" for name in tested)
+    if blocks in tested:
+        raise InputError(f"--blocks and --test both name {blocks!r}. Blocks are pairs or batches.")
+    safe, variables = with_aliases(formula, samples, blocks)
     data = {
-        alias: _values(samples, variable, reference if variable.column == test else None)
+        alias: _values(samples, variable, reference if variable.column == tested[0] else None)
         for alias, variable in variables.items()
     }
-    try:
-        with np.errstate(all="raise"):
-            model: Any = formulaic.model_matrix(
-                safe, pd.DataFrame(data), context={}, na_action="raise", output="numpy"
-            )
-    except (FormulaicError, ValueError, SyntaxError, FloatingPointError):
-        raise InputError(f"--design {formula!r} cannot be evaluated. Check its terms.") from None
-
-    matrix = np.asarray(model, np.float64)
-    if "Intercept" not in model.model_spec.column_names:
-        raise InputError(f"--design {formula!r} has no intercept. Remove its 0 or -1.")
-    terms = {
-        ":".join(variables[alias].column for alias in re.findall(r"v\d+", str(term))): columns
-        for term, columns in model.model_spec.term_slices.items()
-    }
-    if test not in terms:
+    groups = {v.column: data[alias] for alias, v in variables.items() if v.as_groups}
+    columns = evaluate(formula, safe, variables, data)
+    is_tested = np.array([set(term) == set(tested) for term in columns.terms])
+    if not is_tested.any():
         raise InputError(f"--test {test!r} is not a term of --design {formula!r}. Add it there.")
-    _check_estimable(matrix, terms)
-    tested = np.zeros(matrix.shape[1], bool)
-    tested[terms[test]] = True
-    own = next(data[alias] for alias, variable in variables.items() if variable.column == test)
-    levels = _tested_levels(own, test) if isinstance(own, pd.Categorical) else ()
+    _check_estimable(columns)
+
+    others, own = columns.matrix[:, ~is_tested], columns.matrix[:, is_tested]
+    effects = tuple(name for name, wanted in zip(columns.names, is_tested, strict=True) if wanted)
+    levels = (
+        _tested_levels(groups[tested[0]], test)
+        if {*tested} <= {*groups} and len(tested) == 1
+        else ()
+    )
+    if contrasts:
+        if not levels:
+            raise InputError(f"--contrast compares groups, but {test!r} is not a column of them.")
+        # With the reference's mean in the intercept, a contrast's other weights define it.
+        weights = contrast_weights(contrasts, levels)[:, 1:]
+        untested = np.linalg.svd(weights)[2][len(weights) :].T
+        others, own = np.hstack([others, own @ untested]), own @ np.linalg.pinv(weights)
+        effects = contrasts
+    elif levels:
+        effects = tuple(f"{level} - {levels[0]}" for level in levels[1:])
+
+    alone = [term[0] for term in columns.terms if len(term) == 1 and term != (test,)]
+    factors = [name for name in alone if name in groups]
+    stratum = blocks or max(factors, key=factors.count, default=None)
+    strata = groups[stratum].codes.astype(np.intp) if stratum else np.zeros(len(own), np.intp)
+    simple = len(levels) == 2 and others.shape[1] == 1
+    two_groups = groups[tested[0]].codes == 1 if simple else None
     typed = ", ".join(_typing(variables[alias], values) for alias, values in data.items())
-    return Design(matrix, tested, levels, (f"Design: {typed}.",))
+    notes = f"Design: {typed}.", *_interaction_notes(columns, tested, groups)
+    return Design(np.hstack([others, own]), effects, strata, two_groups, notes)
 
 
-def _with_aliases(formula: str, samples: pd.DataFrame) -> tuple[str, dict[str, _Variable]]:
-    """Rebuild the formula from allowed tokens, with v0, v1, … in place of the user's names."""
-    text, pieces, aliases, position = formula.strip().removeprefix("~"), [], {}, 0
-    while position < len(text):
-        token = _TOKEN.match(text, position)
-        if token is None:
-            raise InputError(
-                f"--design cannot hold {text[position:].strip()[:30]!r}. Use column names (in "
-                "backticks if they have spaces), + - * : and C(), log(), poly(), bs() or cr()."
-            )
-        position = token.end()
-        if token["syntax"]:
-            pieces.append(token["syntax"])
-            continue
-        name = (token["groups"] or token["column"]).strip("`")
-        column = column_of(samples, name)
-        as_groups = bool(token["groups"]) or not is_numeric(column) or column.nunique() == 2
-        pieces.append(aliases.setdefault(_Variable(name, as_groups), f"v{len(aliases)}"))
-    if len(pieces) > _MOST_TOKENS or pieces.count("*") > _MOST_PRODUCTS:
-        raise InputError(f"--design is limited to {_MOST_TOKENS} parts and {_MOST_PRODUCTS} *.")
-    return " ".join(pieces).replace("( ", "("), {alias: v for v, alias in aliases.items()}
-
-
-def _values(samples: pd.DataFrame, variable: _Variable, reference: str | None) -> Any:
+def _values(samples: pd.DataFrame, variable: Variable, reference: str | None) -> Any:
     if not variable.as_groups:
         if reference is not None:
             raise InputError(
@@ -134,19 +120,31 @@ def _tested_levels(groups: pd.Categorical, name: str) -> tuple[str, ...]:
     return tuple(groups.categories)
 
 
-def _typing(variable: _Variable, values: Any) -> str:
+def _typing(variable: Variable, values: Any) -> str:
     kind = f"{len(values.categories)} groups" if variable.as_groups else "a number"
     return f"{variable.column} as {kind}"
 
 
-def _check_estimable(matrix: NDArray[np.float64], terms: dict[str, slice]) -> None:
+def _interaction_notes(columns: Columns, tested: list[str], groups: dict[str, Any]) -> list[str]:
+    """A term that is also in an interaction is measured at the other variables' baseline."""
+    partners = {name for term in columns.terms if {*tested} < {*term} for name in term} - {*tested}
+    baseline = [
+        f"{name} = {groups[name].categories[0] if name in groups else 0}"
+        for name in sorted(partners)
+    ]
+    return [f"Because of the interaction, the effect is at {', '.join(baseline)}."] * bool(baseline)
+
+
+def _check_estimable(columns: Columns) -> None:
+    matrix = columns.matrix
     n_samples, n_columns = matrix.shape
     lengths = np.linalg.norm(matrix, axis=0)
     _, singular, directions = np.linalg.svd(np.linalg.qr(matrix / lengths.clip(1e-300), mode="r"))
     null_space = directions[int((singular > 1e-10 * singular[0]).sum()) :]
     if len(null_space):
         involved = np.abs(null_space).max(0) > 1e-6
-        names = [name for name, columns in terms.items() if name and involved[columns].any()]
+        terms = (term for term, mixed in zip(columns.terms, involved, strict=True) if mixed)
+        names = dict.fromkeys(":".join(term) for term in terms if term)
         raise InputError(
             f"The design cannot tell apart the effects of {some(names)}: they are confounded, "
             "constant, or have combinations with no sample. Remove a term."

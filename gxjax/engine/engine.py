@@ -9,6 +9,7 @@ described by the next block's index and the state so far, which is all a checkpo
 import collections
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from gxjax.data.scratch import gather
+from gxjax.data.scratch import Scratch, gather
 from gxjax.data.values import Values
 from gxjax.engine.blocks import Blocks, plan_blocks, too_little_memory
 from gxjax.engine.cache import compilation_cached
@@ -70,6 +71,12 @@ class Engine:
             reused=reused,
         )
 
+    def host_blocks(self, values: Values) -> Blocks:
+        """Blocks for a NumPy pass, small enough that its temporary copies stay in the cache."""
+        row_bytes = 8 * values.shape[1]
+        most_rows = max(2**21 // row_bytes, 8)
+        return self.blocks(values, work_per_row=3 * row_bytes, most_rows=most_rows, on_host=True)
+
     def holding(self, n_bytes: int) -> "Engine":
         """An engine with what is left of the budget once `n_bytes` are set aside."""
         if n_bytes > 0.8 * self.memory:
@@ -84,6 +91,18 @@ class Engine:
         """For kernels whose results have a row for each row of the block. Gives NumPy arrays."""
         results = self._results(kernel, blocks, shared, label)
         return _joined([jax.device_get(result) for result in results], blocks.n_rows)
+
+    def derive(
+        self, kernel: Callable[..., Any], blocks: Blocks, *shared: Any, label: str
+    ) -> Values:
+        """`map` for a result of the input's shape, which goes to disk if it is large."""
+        source = blocks.arrays[0]
+        if math.prod(source.shape) * source.dtype.itemsize <= self.memory // 8:
+            return self.map(kernel, blocks, *shared, label=label)
+        derived = Scratch(source.shape[1], source.dtype)
+        for rows in self._results(kernel, blocks, shared, label):
+            derived.append(np.asarray(rows)[: blocks.n_rows - derived.shape[0]])
+        return derived
 
     def fold(
         self,
@@ -131,14 +150,14 @@ class Engine:
         update: Callable[[T, State], State],
         state: State,
         blocks: Blocks,
-        *,
+        *shared: Any,
         until: Callable[[State], bool],
         label: str,
     ) -> State:
-        """Fold `summarise(*block, state)` and update the state from it, pass after pass."""
+        """Fold `summarise(*block, state, *shared)` and update the state from it, repeatedly."""
         state = jax.device_put(state, self.devices[0])
         while not until(state):
-            state = update(self.fold(summarise, merge, blocks, state, label=label), state)
+            state = update(self.fold(summarise, merge, blocks, state, *shared, label=label), state)
         return state
 
     def _results(

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 OK, CONSTANT, ALL_MISSING, HAS_GAPS = "ok", "constant", "all_missing", "has_gaps"
+LOW_COUNT = "low_count"
 
 
 class GeneFacts(NamedTuple):
@@ -27,11 +28,13 @@ class GeneFacts(NamedTuple):
 
 
 def gene_facts(block: NDArray[np.float64]) -> GeneFacts:
-    present = ~np.isnan(block)
-    count = present.sum(1)
     # Measured from the least value, a constant gene is exactly zero.
     least = np.fmin.reduce(block, axis=1)
     shifted = block - least[:, None]
-    mean = shifted.sum(1, where=present) / count.clip(1)
-    squares = np.square(shifted - mean[:, None]).sum(1, where=present)
-    return GeneFacts(block.shape[1] - count, least + mean, squares)
+    gaps = np.isnan(shifted)
+    n_missing = gaps.sum(1) if gaps.any() else np.zeros(len(block), np.int64)
+    if n_missing.any():
+        shifted[gaps] = 0
+    total, count = shifted.sum(1), (block.shape[1] - n_missing).clip(1)
+    squares = np.einsum("gs,gs->g", shifted, shifted) - total**2 / count
+    return GeneFacts(n_missing, least + total / count, squares)

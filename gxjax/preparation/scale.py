@@ -1,7 +1,6 @@
 """What the values are, and how they become logarithms exactly once."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,15 +12,16 @@ Block = NDArray[np.float64]
 LOG_BASES = {"log2": 2.0, "log10": 10.0, "ln": float(np.e)}
 _LARGEST_LOG = 100
 
-
-class Step(NamedTuple):
-    """A change to each gene's row, and its description for the summary."""
-
-    apply: Callable[[Block], Block]
-    description: str
-
-
-UNCHANGED = Step(np.asarray, "used as they are")
+UNCHANGED = "used as they are"
+_NOT_LOGGED = "not logged, because some are negative"
+_LOG, _LOG_PLUS_ONE = "taken as log2", "taken as log2(1 + value)"
+# Saved results name their step, so the keys are part of the result format.
+STEPS: dict[str, Callable[[Block], Block]] = {
+    UNCHANGED: np.asarray,
+    _NOT_LOGGED: np.asarray,
+    _LOG: np.log2,
+    _LOG_PLUS_ONE: lambda block: np.log2(block + 1),
+}
 
 
 def evident_scale(found: Survey) -> str:
@@ -49,15 +49,10 @@ def check_scale(declared: str, found: Survey) -> None:
         )
 
 
-def to_logs(scale: str, found: Survey) -> Step:
+def step_to_logs(scale: str, found: Survey) -> str:
+    """Which of the `STEPS` suits values other than counts."""
     if scale in LOG_BASES:
         return UNCHANGED
     if found.least < 0:
-        return Step(np.asarray, "not logged, because some are negative")
-    if scale == "counts":
-        depth = found.sample_sums / found.sample_sums.mean()
-        depth = np.where(depth > 0, depth, 1)
-        return Step(lambda block: np.log2(block / depth + 1), "taken as log2(1 + count / depth)")
-    if found.least == 0:
-        return Step(lambda block: np.log2(block + 1), "taken as log2(1 + value)")
-    return Step(np.log2, "taken as log2")
+        return _NOT_LOGGED
+    return _LOG_PLUS_ONE if found.least == 0 else _LOG

@@ -27,14 +27,18 @@ class Survey:
 
 
 def survey(block: NDArray[np.float64]) -> Survey:
-    present = ~np.isnan(block)
+    sums, counts = block.sum(0), np.full(block.shape[1], len(block))
+    if np.isnan(sums).any():
+        present = ~np.isnan(block)
+        sums, counts = np.where(present, block, 0).sum(0), present.sum(0)
+    least = float(np.fmin.reduce(block, axis=None, initial=np.inf))
     return Survey(
-        least=float(np.fmin.reduce(block, axis=None, initial=np.inf)),
+        least=least,
         most=float(np.fmax.reduce(block, axis=None, initial=-np.inf)),
-        n_negative=int(np.count_nonzero(block < 0)),
-        whole=not (block > np.floor(block)).any(),
-        sample_sums=block.sum(0, where=present),
-        sample_counts=present.sum(0),
+        n_negative=int(np.count_nonzero(block < 0)) if least < 0 else 0,
+        whole=not any((rows > np.floor(rows)).any() for rows in (block[:1], block)),
+        sample_sums=sums,
+        sample_counts=counts,
     )
 
 

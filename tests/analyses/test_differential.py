@@ -63,12 +63,12 @@ def test_log_ratios_get_no_scale_factors():
 
 
 def test_degenerate_genes_get_a_status_and_change_nothing_else():
-    odd = np.array([np.full(12, 3.0), np.full(12, np.nan), np.r_[np.nan, 1:12]])
+    odd = np.array([np.full(12, 3.0), np.full(12, np.nan), np.r_[[np.nan] * 6, 1:7]])
     clean, spoiled = run(noise(1))[1], run(np.vstack([noise(1), odd]))[1]
     assert list(spoiled.loc[["400", "401", "402"], "status"]) == [
         "constant",
         "all_missing",
-        "has_gaps",
+        "too_few_values",
     ]
     pd.testing.assert_frame_equal(spoiled.iloc[:400], clean)
 

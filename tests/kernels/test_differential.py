@@ -64,7 +64,7 @@ def test_factors_match_the_plain_iteration_under_jit_and_vmap(x64, dtype, tolera
 
 def test_degenerate_genes_do_not_move_the_factors(x64):
     y = arrays(0)
-    spoiled = np.vstack([y, np.full(14, 0.1), np.where(np.arange(14) == 3, np.nan, y[0])])
+    spoiled = np.vstack([y, np.full(14, 0.1), np.full(14, np.nan)])
     assert_allclose(heterogeneity_factors(spoiled).scale, heterogeneity_factors(y).scale, 1e-12)
 
 

@@ -1,101 +1,148 @@
 """The `differential` workflow."""
 
+from dataclasses import replace
+
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from gxjax.analyses.differential.fitting import Fit, Fitter
-from gxjax.analyses.differential.pvalues import (
-    benjamini_hochberg,
-    holm,
-    log_p_f,
-    log_p_normal,
-    stepwise_bonferroni,
-)
-from gxjax.analyses.differential.robust import Inference, robust_inference
-from gxjax.analyses.study import prepare_study
+from gxjax.analyses.differential.fitting import Fit, fit_model, model_blocks
+from gxjax.analyses.differential.normalisation import FEWEST_GENES, FactorFitter
+from gxjax.analyses.differential.parametric import Inference, asymptotic_test, moderated_test
+from gxjax.analyses.differential.published import comparison_columns
+from gxjax.analyses.differential.robust import robust_test
+from gxjax.analyses.differential.table import ranked_genes, result_columns
+from gxjax.analyses.differential.voom import fit_trend
+from gxjax.analyses.study import Study, prepare_study
 from gxjax.analyses.workflow import Findings, analysis
 from gxjax.data.design import Design, build_design
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Selected
-from gxjax.engine import Engine
+from gxjax.engine import Blocks, Engine
 from gxjax.errors import InputError
+from gxjax.methods.differential.factors import Factors, no_factors
+from gxjax.methods.differential.model import LinearModel
 from gxjax.options.differential import DifferentialOptions
 
 
 @analysis("differential", outputs=("genes", "samples"))
 def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -> Findings:
-    design = build_design(matrix.samples, options.design, options.test, options.reference)
-    method = options.inference or ("asymptotic" if options.as_published else "robust")
-    _check_supported(design, method, options.test)
-    study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=False)
-    rows = np.flatnonzero(study.usable)
-    values = Selected(study.values, rows, np.arange(matrix.shape[1]))
-    fitter = Fitter(engine, values, study.facts.at(rows), design)
-    if options.as_published:
-        factors, fitted = fitter.published_factors(), "an offset and a scale"
-    else:
-        factors, fitted = fitter.safe_factors()
-    fit = fitter.fit(factors)
-    if method == "robust":
-        inference = robust_inference(fitter, factors, fit, options.permutations, options.seed)
-    else:
-        inference = _parametric_inference(method, fitter, fit)
-
-    p = np.exp(inference.log_p)
-    columns = {
-        "effect": fit.effect,
-        "se": fit.se,
-        "z": fit.z,
-        "p": p,
-        "neg_log10_p": np.abs(inference.log_p) / np.log(10),
-        "p_fwer": inference.p_fwer,
-        "q": benjamini_hochberg(p),
-    }
-    genes = pd.DataFrame(columns, index=rows).reindex(range(matrix.shape[0]))
-    genes.insert(0, "gene", study.names)
-    genes["status"] = study.status
-    genes.loc[rows[fitter.fit(fitter.no_factors).variance == 0], "status"] = "zero_variance"
-    ranking = pd.DataFrame(
-        {"p": -genes["neg_log10_p"], "z": -genes["z"].abs(), "gene": study.names}
+    design = build_design(
+        matrix.samples,
+        options.design,
+        options.test,
+        options.reference,
+        options.contrast,
+        options.blocks,
     )
-    genes = genes.loc[ranking.round(9).sort_values(["p", "z", "gene"]).index]
-    samples = pd.DataFrame(
-        {"sample": matrix.samples.index, "offset": factors.offset, "scale": factors.scale}
+    study = prepare_study(
+        matrix,
+        engine,
+        take_logs=not options.as_published,
+        gaps_allowed=True,
+        smallest_group=design.smallest_group,
+        tmm=options.normalise != "none",
     )
+    status = study.status.copy()
+    rows, blocks, model, plain = _testable_genes(study, design, engine)
+    status[study.usable] = "too_few_values"
+    status[rows] = np.where(plain.variance == 0, "zero_variance", "ok")
 
-    levels = design.levels
-    effect = f"{levels[1]} minus {levels[0]}" if levels else f"for one unit of {options.test}"
+    facts = study.facts.at(rows)
+    if study.libraries is not None:
+        model = replace(model, trend=fit_trend(plain, facts.mean, study.libraries.sizes))
+    factors, normalised = _normalise(FactorFitter(engine, blocks, facts, model), study, options)
+    unchanged = factors is model.factors and model.trend is None
+    model = replace(model, factors=factors)
+    fit = plain if unchanged else fit_model(engine, blocks, model)
+    inference = _infer(engine, blocks, model, design, fit, options)
+
+    columns = result_columns(fit, inference, design.effects)
+    columns |= {"mean": facts.mean, "n": pd.array(matrix.shape[1] - facts.n_missing, "Int64")}
+    if options.as_published and design.two_groups is not None:
+        columns |= comparison_columns(engine, blocks.arrays[0], factors, design.two_groups)
+    genes = ranked_genes(pd.DataFrame(columns, index=rows), study.names, status)
     headline = (
         f"Of {len(rows):,} genes tested, {(genes['p_fwer'] <= 0.05).sum():,} differ at a "
         f"family-wise error of 5%, and {(genes['q'] <= 0.05).sum():,} at an FDR of 5%."
     )
+    joint = "Effects, tested jointly" if len(design.effects) > 1 else "Effect"
     notes = [
-        f"Effect: {effect}. Inference: {inference.name}.",
+        f"{joint}: {'; '.join(design.effects)}.",
+        f"Inference: {inference.name}{', on voom weights' if model.trend else ''}.",
         *design.notes,
-        f"Normalisation of each sample: {fitted}.",
-        *study.notes,
+        f"Normalisation of each sample: {normalised}.",
+        *replace(study, status=np.where(status == "zero_variance", "ok", status)).notes,
     ]
-    return Findings({"genes": genes, "samples": samples}, [headline], notes)
+    return Findings({"genes": genes, "samples": _samples(study, factors)}, [headline], notes)
 
 
-def _check_supported(design: Design, method: str, test: str) -> None:
-    if design.tested.sum() > 1:
-        raise InputError(
-            f"{test!r} has {design.tested.sum()} coefficients, and one can be tested at a time. "
-            f"Choose two groups with --keep {test}=A --keep {test}=B."
+def _testable_genes(
+    study: Study, design: Design, engine: Engine
+) -> tuple[NDArray[np.intp], Blocks, LinearModel, Fit]:
+    """The rows with enough values, their blocks, and their fit without factors or a trend."""
+    rows, (n_samples, n_terms) = np.flatnonzero(study.usable), design.matrix.shape
+    while len(rows):
+        has_gaps = bool(study.facts.n_missing[rows].any())
+        values = Selected(study.values, rows, np.arange(n_samples))
+        weighted = has_gaps or study.libraries is not None
+        blocks = model_blocks(engine, values, n_terms, weighted=weighted)
+        factors = no_factors(n_samples, values.dtype)
+        model = LinearModel(
+            jnp.asarray(design.matrix), factors, None, len(design.effects), has_gaps
         )
-    if method == "robust" and not design.is_two_groups:
-        raise InputError(
-            "The robust inference compares two groups with no other terms. "
-            "For this design, add --inference moderated."
-        )
+        fit = fit_model(engine, blocks, model)
+        if fit.testable.all():
+            return rows, blocks, model, fit
+        rows = rows[fit.testable]
+    raise InputError(f"No gene of {study.matrix.name} has enough values for this design.")
 
 
-def _parametric_inference(method: str, fitter: Fitter, fit: Fit) -> Inference:
-    if method == "asymptotic":
-        log_p = log_p_normal(fit.z)
-        name = "asymptotic Z, which calls too many genes in small groups"
-        return Inference(log_p, stepwise_bonferroni(np.exp(log_p)), name)
-    t, df = fitter.moderated_t(fit)
-    log_p = log_p_f(t**2, 1, df)
-    return Inference(log_p, holm(np.exp(log_p)), "moderated t with Holm")
+def _normalise(
+    fitter: FactorFitter, study: Study, options: DifferentialOptions
+) -> tuple[Factors, str]:
+    none, counts = fitter.model.factors, study.libraries is not None
+    if options.normalise == "none":
+        return none, "library size" if counts else "none"
+    if options.as_published:
+        return fitter.published(), "an offset and a scale"
+    too_few = len(fitter.facts.mean) < FEWEST_GENES
+    if counts and (too_few or options.inference == "moderated"):
+        return none, "library size and TMM"
+    if too_few:
+        return none, f"none, with under {FEWEST_GENES} genes"
+    factors = fitter.safe(may_scale=not counts)
+    if counts:
+        return factors, "library size, TMM and an offset"
+    return factors, "an offset and a scale" if np.ptp(np.asarray(factors.scale)) else "an offset"
+
+
+def _infer(
+    engine: Engine,
+    blocks: Blocks,
+    model: LinearModel,
+    design: Design,
+    fit: Fit,
+    options: DifferentialOptions,
+) -> Inference:
+    match options.inference or ("asymptotic" if options.as_published else "robust"):
+        case "asymptotic":
+            return asymptotic_test(engine, blocks, model, fit)
+        case "moderated":
+            return moderated_test(fit, fit.prior())
+        case _:
+            return robust_test(
+                engine, blocks, model, design, fit, options.permutations, options.seed
+            )
+
+
+def _samples(study: Study, factors: Factors) -> pd.DataFrame:
+    columns = {
+        "sample": study.matrix.samples.index,
+        "offset": factors.offset,
+        "scale": factors.scale,
+    }
+    if (libraries := study.libraries) is not None:
+        columns |= {"library_size": libraries.reads, "tmm_factor": libraries.factors}
+    return pd.DataFrame(columns)

@@ -20,13 +20,15 @@ class Prior(NamedTuple):
 
 def fit_prior(variances: Vector, df: ArrayLike) -> Prior:
     """Match the mean and variance of the log variances to those of a scaled F distribution."""
-    half = np.broadcast_to(np.asarray(df) / 2, variances.shape)
+    # Few genes differ in df, and the special functions are slow.
+    distinct, which = np.unique(np.broadcast_to(df, variances.shape), return_inverse=True)
+    half = distinct / 2
     # A variance of exactly zero has no logarithm.
     variances = variances.clip(1e-5 * (np.median(variances) or variances.mean() or 1))
     if len(variances) < 2:
         return Prior(0.0, float(variances[0]))
-    logs = np.log(variances) - special.digamma(half) + np.log(half)
-    excess = logs.var(ddof=1) - special.polygamma(1, half).mean()
+    logs = np.log(variances) + (np.log(half) - special.digamma(half))[which]
+    excess = logs.var(ddof=1) - special.polygamma(1, half)[which].mean()
     if excess <= 0:
         return Prior(np.inf, float(variances.mean()))
     half_prior = _inverse_trigamma(excess)

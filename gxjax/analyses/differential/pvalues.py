@@ -7,9 +7,16 @@ from scipy import special
 Vector = NDArray[np.float64]
 
 
-def log_p_normal(z: Vector) -> Vector:
-    """Two-sided."""
-    return np.minimum(np.log(2) + special.log_ndtr(-np.abs(z)), 0)
+def log_p_chi_squared(x: Vector, df: int) -> Vector:
+    """The upper tail, finite however far out. With df = 1 it is two-sided normal of √x."""
+    with np.errstate(divide="ignore"):
+        log_p = np.log(special.chdtrc(df, x))
+    far = (log_p < -600) & np.isfinite(x)
+    a, half = df / 2, x[far] / 2
+    log_p[far] = (
+        np.log(special.hyperu(1, a + 1, half)) + a * np.log(half) - half - special.gammaln(a)
+    )
+    return log_p
 
 
 def log_p_f(f: Vector, df1: int, df2: ArrayLike) -> Vector:

@@ -1,128 +1,128 @@
-"""The default inference for two groups: a moderated Welch test, guarded by permutation."""
+"""The default inference: a moderated test, whose p-values resampling may raise but not lower."""
 
-import itertools
-import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
-from numpy.typing import NDArray
+from jaxtyping import Array, Float
 
-from gxjax.analyses.differential.fitting import Fit, Fitter
-from gxjax.analyses.differential.moderation import fit_prior
-from gxjax.analyses.differential.pvalues import Vector, holm, log_p_f
-from gxjax.methods.differential.factors import Factors
-from gxjax.methods.differential.maxt import relabellings_at_once, step_down
+from gxjax.analyses.differential.fitting import Fit
+from gxjax.analyses.differential.moderation import Prior
+from gxjax.analyses.differential.parametric import Inference, moderated_test, welch_test
+from gxjax.analyses.differential.pvalues import Vector
+from gxjax.analyses.differential.resamples import Codes, Resamples, shuffles, sign_flips
+from gxjax.data.design import Design
+from gxjax.data.values import Values
+from gxjax.engine import Blocks, Engine
+from gxjax.methods.differential.any_design import ModeratedF
+from gxjax.methods.differential.maxt import Statistic, relabellings_at_once, step_down
+from gxjax.methods.differential.model import LinearModel
 from gxjax.methods.differential.pooled import null_histogram, pooled_counts
 from gxjax.methods.differential.two_groups import ModeratedWelch
-from gxjax.numerics.precision import centre
-from gxjax.numerics.resampling import random_relabellings
 
-_FEWEST_RELABELLINGS, _MOST_POOLED = 200, 1024
+_FEWEST_RESAMPLES, _MOST_POOLED = 200, 1024
 _MOST_PRIOR_DF = 100.0
 
 
-class Inference(NamedTuple):
-    log_p: Vector
-    p_fwer: Vector
+class _Scheme(NamedTuple):
     name: str
+    resamples: Resamples
+    rows: Float[np.ndarray, "choices tested"] | None
 
 
-def _centred(
-    y: Float[Array, "genes samples"], real: Bool[Array, " genes"], factors: Factors
-) -> Array:
-    """Padding must stay zero through the correction."""
-    return jnp.where(real[:, None], centre(factors.correct(y)), 0)
-
-
-@jax.jit
-def _scatter(y: Array, real: Array, factors: Factors, prior_df: Array, variance: Array) -> Array:
-    return ModeratedWelch.scatter_of(_centred(y, real, factors), prior_df, variance)
+_null_residuals = jax.jit(lambda y, model: model.null_residuals(y))
+_scatter = jax.jit(ModeratedWelch.scatter_of)
 
 
 @jax.jit
-def _observe(
-    y: Array, real: Array, factors: Factors, labels: Array, statistic: ModeratedWelch
-) -> tuple[Array, ...]:
-    centred, labels = _centred(y, real, factors), labels[:, None].astype(y.dtype)
-    return tuple(
-        a[:, 0] for a in (statistic(centred, labels), *statistic.t_and_df(centred, labels))
-    )
+def _observe(rows: Float[Array, "genes samples"], codes: Array, statistic: Statistic) -> Array:
+    return statistic(rows, statistic.prepare(codes[None], rows.dtype))[:, 0]
 
 
-@jax.jit
-def _pool(
-    y: Array, real: Array, factors: Factors, labels: Array, statistic: ModeratedWelch
-) -> Array:
-    return null_histogram(_centred(y, real, factors), labels, statistic)
-
-
-@jax.jit
-def _descend(
-    so_far: Array, y: Array, real: Array, observed: Array, factors: Factors, *shared: object
-) -> tuple[Array, Array]:
-    return step_down(so_far, _centred(y, real, factors), observed, *shared)
-
-
-def robust_inference(
-    fitter: Fitter, factors: Factors, fit: Fit, n_permutations: int, seed: int
+def robust_test(
+    engine: Engine,
+    blocks: Blocks,
+    model: LinearModel,
+    design: Design,
+    fit: Fit,
+    n_permutations: int,
+    seed: int,
 ) -> Inference:
-    labels = fitter.design.matrix[:, 1] == 1
-    n_genes, n_samples = len(fit.effect), len(labels)
-    engine = fitter.engine.holding(8 * n_samples**2 + n_permutations * (n_samples + 8))
-    blocks = fitter.blocks.beside(np.ones(n_genes, bool))
-    prior = fit_prior(fit.variance, n_samples - 2)
-    prior = np.float64(min(prior.df, _MOST_PRIOR_DF)), np.float64(prior.variance)
-    scatter = engine.fold(_scatter, jnp.add, blocks, factors, *prior, label="Pooling variances")
-    statistic = ModeratedWelch(jnp.asarray(prior[0]), jnp.asarray(prior[1]), scatter)
-    observed = engine.map(_observe, blocks, factors, labels, statistic, label="Testing")
-    score, t_squared, df = map(np.asarray, observed)
-    log_p = log_p_f(t_squared, 1, df)
-    p_fwer = holm(np.exp(log_p))
+    prior = fit.prior()
+    prior = Prior(np.float64(min(prior.df, _MOST_PRIOR_DF)), np.float64(prior.variance))
+    if design.two_groups is None:
+        found = moderated_test(fit, prior)
+    else:
+        found = welch_test(engine, blocks, model, fit, prior, design.two_groups)
 
-    n_distinct = math.comb(n_samples, int(labels.sum()))
-    if n_distinct < _FEWEST_RELABELLINGS:
-        name = f"moderated Welch test with Holm; {n_distinct} relabellings are too few to permute"
-        return Inference(log_p, p_fwer, name)
+    n_samples, n_terms = design.matrix.shape
+    engine = engine.holding(8 * n_samples**2 + n_permutations * (6 * n_samples + 8))
+    basis = np.linalg.qr(design.matrix)[0]
+    nuisance, axes = np.hsplit(basis, [n_terms - model.n_tested])
+    schemes = list(_schemes(design, axes, n_permutations, seed))
+    enough = [scheme for scheme in schemes if scheme.resamples.distinct >= _FEWEST_RESAMPLES]
+    if not enough:
+        few = schemes[0].resamples.distinct
+        return found._replace(name=f"{found.name}; {few} relabellings are too few to permute")
 
-    relabellings = _relabellings(labels, n_permutations, seed)
+    residuals = engine.derive(_null_residuals, blocks, model, label="Removing other effects")
+    unordered = engine.blocks(residuals, work_per_row=16 * n_samples, most_rows=blocks.size)
+    log_p, p_fwer = found.log_p, found.p_fwer
+    for scheme in enough:
+        if scheme.rows is None:
+            scatter = engine.fold(_scatter, jnp.add, unordered, *prior, label="Pooling variances")
+            statistic = ModeratedWelch(*map(jnp.asarray, prior), scatter)
+        else:
+            statistic = ModeratedF(*map(jnp.asarray, (scheme.rows, nuisance, *prior)))
+        codes = scheme.resamples.codes
+        score = np.asarray(engine.map(_observe, unordered, codes[0], statistic, label="Testing"))
+        pooled, max_t = _resampled_p(engine, residuals, score, codes, statistic, model.n_tested)
+        log_p, p_fwer = np.maximum(log_p, np.log(pooled)), np.maximum(p_fwer, max_t)
+    used = " and ".join(_described(scheme) for scheme in enough)
+    name = f"{found.name}, and step-down maxT on {used}"
+    return found._replace(name=name, log_p=log_p, p_fwer=p_fwer)
+
+
+def _schemes(
+    design: Design, axes: Float[np.ndarray, "samples tested"], count: int, seed: int
+) -> Iterator[_Scheme]:
+    """Shuffling allows for skewed errors, and changing signs for unequal variances."""
+    if design.two_groups is not None:
+        yield _Scheme("relabellings", shuffles(design.two_groups, design.strata, count, seed), None)
+        return
+    _, first, codes = np.unique(axes.round(10), axis=0, return_index=True, return_inverse=True)
+    yield _Scheme(
+        "shuffles", shuffles(codes + 1, design.strata, count, seed), axes[np.r_[0, first]]
+    )
+    yield _Scheme("sign changes", sign_flips(len(axes), count, seed), np.vstack([axes, -axes]))
+
+
+def _resampled_p(
+    engine: Engine, rows: Values, score: Vector, codes: Codes, statistic: Statistic, n_tested: int
+) -> tuple[Vector, Vector]:
+    """Each gene's p among the scores of all genes, and its family-wise p."""
     order = np.argsort(score)
-    ordered = engine.blocks(
-        engine.gather(fitter.blocks.arrays[0], order),
-        np.ones(n_genes, bool),
-        work_per_row=40 * min(len(relabellings), relabellings_at_once()),
-        most_rows=max(2**27 // len(relabellings), 256) * (64 if engine.on_gpu else 1),
+    at_once = min(len(codes), relabellings_at_once())
+    ordered = engine.holding(32 * at_once * n_tested * rows.shape[1]).blocks(
+        engine.gather(rows, order),
+        work_per_row=40 * at_once,
+        most_rows=max(2**27 // len(codes), 256) * (64 if engine.on_gpu else 1),
         reused=True,
     )
-    start = np.zeros(len(relabellings))
-    shared = factors, relabellings, statistic
-    counts = engine.scan(_descend, start, ordered.beside(score[order]), *shared, label="Permuting")[
-        1
-    ]
-    max_t = np.empty(n_genes)
-    max_t[order] = np.maximum.accumulate(counts[::-1])[::-1] / len(relabellings)
+    start, max_t = np.zeros(len(codes)), np.empty(len(score))
+    beside = ordered.beside(score[order])
+    _, counts = engine.scan(step_down, start, beside, codes, statistic, label="Permuting")
+    max_t[order] = np.maximum.accumulate(counts[::-1])[::-1] / len(codes)
 
-    pooled = relabellings[:_MOST_POOLED]
-    histogram = engine.fold(_pool, jnp.add, ordered, factors, pooled, statistic, label="Pooling")
-    pooled_p = np.asarray(pooled_counts(histogram, score)) / (n_genes * len(pooled))
-    drawn = "all " if n_distinct <= n_permutations else ""
-    count = min(n_distinct, n_permutations)
-    name = f"moderated Welch test, with step-down maxT on {drawn}{count:,} relabellings"
-    log_pooled = np.log(pooled_p.clip(max=1))
-    return Inference(np.maximum(log_p, log_pooled), np.maximum(p_fwer, max_t), name)
+    codes = codes[:_MOST_POOLED]
+    histogram = engine.fold(null_histogram, jnp.add, ordered, codes, statistic, label="Pooling")
+    pooled = np.asarray(pooled_counts(histogram, score)) / (len(score) * len(codes))
+    return pooled.clip(max=1), max_t
 
 
-def _relabellings(labels: NDArray[np.bool_], count: int, seed: int) -> NDArray[np.bool_]:
-    """The true labels, then `count` random ones, or every other one once if there are no more."""
-    n_samples, n_chosen = len(labels), int(labels.sum())
-    if math.comb(n_samples, n_chosen) > count:
-        others = np.asarray(random_relabellings(jax.random.key(seed), count, jnp.asarray(labels)))
-    else:
-        chosen = np.array(list(itertools.combinations(range(n_samples), n_chosen)))
-        others = np.zeros((len(chosen), n_samples), bool)
-        np.put_along_axis(others, chosen, True, axis=1)
-        # Shuffled, because only the first ones are pooled.
-        others = np.random.default_rng(seed).permutation(others[(others != labels).any(1)])
-    return np.vstack([labels, others])
+def _described(scheme: _Scheme) -> str:
+    codes, distinct = scheme.resamples
+    count = f"all {distinct:,}" if distinct == len(codes) else f"{len(codes) - 1:,}"
+    return f"{count} {scheme.name}"

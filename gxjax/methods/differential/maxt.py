@@ -1,4 +1,4 @@
-"""Westfall and Young's step-down maxT for two groups."""
+"""Westfall and Young's step-down maxT."""
 
 import functools
 
@@ -6,13 +6,16 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int32, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int32, PRNGKeyArray, Shaped
 
-from gxjax.methods.differential.two_groups import SandwichZ, Statistic
+from gxjax.methods.differential.any_design import ModeratedF
+from gxjax.methods.differential.two_groups import ModeratedWelch, SandwichZ
 from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import as_float, centre, epsilon, matmul
 from gxjax.numerics.resampling import random_relabellings
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
+
+Statistic = SandwichZ | ModeratedWelch | ModeratedF
 
 
 class MaxT(eqx.Module):
@@ -43,13 +46,13 @@ def step_down(
     running_max: Float[Array, " B"],
     centred: Float[Array, "genes samples"],
     observed: Float[Array, " genes"],
-    relabellings: Bool[Array, "B samples"],
+    relabellings: Shaped[Array, "B samples"],
     statistic: Statistic,
 ) -> tuple[Float[Array, " B"], Int32[Array, " genes"]]:
     """Take in the next genes, which come in order of rising observed score.
 
     Returns each relabelling's largest score so far, and for each gene how many relabellings
-    reach its score on it or on a weaker gene.
+    reach its score on it or on a weaker gene. No relabelling may be all zeros.
     """
     n_genes, n_relabellings = len(centred), len(relabellings)
     gene_tile = even_tile(n_genes, 8192 if on_gpu() else 256, multiple=16)
@@ -57,7 +60,7 @@ def step_down(
     genes = to_tiles(centred, gene_tile), to_tiles(tie_threshold(observed), gene_tile)
 
     def add(counts: Array, tile: tuple[Array, Array]) -> tuple[Array, Array]:
-        start, labels, real = tile[0], tile[1].astype(centred.dtype), tile[1].any(0)
+        start, labels, real = tile[0], statistic.prepare(tile[1], centred.dtype), tile[1].any(1)
 
         def one_by_one(so_far: Array, scores: Array, thresholds: Array) -> Array:
             maxima = jnp.maximum(_running_max(scores), so_far[None])
@@ -75,7 +78,7 @@ def step_down(
         end, new = lax.scan(descend, start, genes)
         return counts + new, end
 
-    tiles = to_tiles(running_max, label_tile), to_tiles(relabellings, label_tile).mT
+    tiles = to_tiles(running_max, label_tile), to_tiles(relabellings, label_tile)
     counts, maxima = lax.scan(add, jnp.zeros(genes[1].shape, jnp.int32), tiles)
     return from_tiles(maxima, n_relabellings), from_tiles(counts, n_genes)
 

@@ -2,10 +2,9 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int, Shaped
 
-from gxjax.methods.differential.maxt import tie_threshold
-from gxjax.methods.differential.two_groups import Statistic
+from gxjax.methods.differential.maxt import Statistic, tie_threshold
 
 _BINS_PER_UNIT, _BINS = 1024, 16 * 1024
 
@@ -17,11 +16,11 @@ def _bin(scores: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
 @jax.jit
 def null_histogram(
     centred: Float[Array, "genes samples"],
-    relabellings: Bool[Array, "B samples"],
+    relabellings: Shaped[Array, "B samples"],
     statistic: Statistic,
 ) -> Int[Array, " bins"]:
     """Histograms of different genes merge by addition. Rows of zeros fall in the first bin."""
-    scores = statistic(centred, relabellings.T.astype(centred.dtype))
+    scores = statistic(centred, statistic.prepare(relabellings, centred.dtype))
     return jnp.bincount(_bin(scores).ravel(), length=_BINS)
 
 

@@ -3,10 +3,19 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax import lax
 from jax.scipy.linalg import solve_triangular
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
-from gxjax.numerics.precision import as_float, epsilon, matmul, ratio_or_zero, sqrt_or_zero
+from gxjax.numerics.precision import (
+    as_float,
+    einsum,
+    epsilon,
+    matmul,
+    ratio_or_zero,
+    sqrt_or_zero,
+)
+from gxjax.numerics.whitening import whitening
 
 
 class RobustFit(eqx.Module):
@@ -18,38 +27,109 @@ class RobustFit(eqx.Module):
     residual_ss: Float[Array, " genes"]
 
 
+class LeastSquares(eqx.Module):
+    """A fit seen along orthonormal `axes`, which span what the tested columns add to the others.
+
+    Vectors over samples are multiplied by the root of the weights. Without weights, all genes
+    share one entry of the fields whose first axis is `#genes`.
+    """
+
+    coordinates: Float[Array, "genes tested"]
+    residuals: Float[Array, "genes samples"]
+    axes: Float[Array, "#genes tested samples"]
+    to_effect: Float[Array, "#genes tested tested"]
+    df: Float[Array, " #genes"]
+    estimable: Bool[Array, " #genes"]
+
+    def sandwich(self) -> RobustFit:
+        effect = _apply(self.to_effect, self.coordinates)
+        squares = self.residuals**2
+        se = sqrt_or_zero(_apply(matmul(self.to_effect, self.axes) ** 2, squares))
+        rounding = 64 * epsilon(effect) * _apply(jnp.abs(self.to_effect), jnp.abs(self.coordinates))
+        effect = jnp.where((se == 0) & (jnp.abs(effect) <= rounding), 0, effect)
+        limit = jnp.where(effect == 0, 0, jnp.sign(effect) * jnp.inf)
+        z = jnp.where(se > 0, ratio_or_zero(effect, se), lax.stop_gradient(limit))
+        effect, se, z = (jnp.where(self.estimable[:, None], a, jnp.nan) for a in (effect, se, z))
+        return RobustFit(effect, se, z, squares.sum(1))
+
+    def wald(self) -> Float[Array, " genes"]:
+        """The joint χ² of the tested coefficients, from their sandwich covariance."""
+        scaled = self.axes * self.residuals[:, None]
+        whiten, _ = whitening(matmul(scaled, scaled.mT))
+        exact = (self.residuals == 0).all(1) & (self.coordinates != 0).any(1)
+        return jnp.where(exact, jnp.inf, (_apply(whiten, self.coordinates) ** 2).sum(1))
+
+
+def _apply(
+    matrices: Float[Array, "#genes i j"], vectors: Float[Array, "genes j"]
+) -> Float[Array, "genes i"]:
+    if len(matrices) == 1:
+        return matmul(vectors, matrices[0].T)
+    return (matrices * vectors[:, None]).sum(2)
+
+
+def least_squares(
+    y: Float[Array, "genes samples"],
+    design: Float[Array, "samples terms"],
+    n_tested: int,
+    weights: Float[Array, "genes samples"] | None = None,
+) -> LeastSquares:
+    """The design's last `n_tested` columns are tested. With `weights`, gaps get no weight."""
+    basis, triangle = jnp.linalg.qr(design)
+    n_samples, n_terms = design.shape
+    tested = slice(n_terms - n_tested, None)
+    to_effect = solve_triangular(triangle[tested, tested], jnp.eye(n_tested, dtype=y.dtype))[None]
+    noise = 4 * epsilon(y) * n_samples**0.5
+    if weights is None:
+        level, root, whiten = y[:, :1], 1, None
+        axes, df = basis.T[None, tested], jnp.full(1, n_samples - n_terms, y.dtype)
+        estimable = jnp.ones(1, bool)
+    else:
+        present = (weights > 0) & ~jnp.isnan(y)
+        level = jnp.take_along_axis(y, present.argmax(1, keepdims=True), 1)
+        y, weights = jnp.where(present, y, level), jnp.where(present, weights, 0)
+        root, noise = sqrt_or_zero(weights), noise * 16 * n_terms
+        whiten, independent = whitening(einsum("gs,sp,sq->gpq", weights, basis, basis))
+        axes = matmul(whiten[:, tested], basis.T) * root[:, None]
+        to_effect = matmul(to_effect, whiten[:, tested, tested].mT)
+        df = present.sum(1, dtype=y.dtype) - independent.sum(1, dtype=y.dtype)
+        estimable = independent[:, tested].all(1)
+
+    def fit(rows: Array) -> tuple[Array, Array]:
+        """Coordinates and residuals, with what is only rounding error set to exactly zero."""
+        rows = rows * root
+        coordinates = on_basis = matmul(rows * root, basis)
+        if whiten is not None:
+            coordinates = _apply(whiten, on_basis)
+            on_basis = _apply(whiten.mT, coordinates)
+        residuals = rows - root * matmul(on_basis, basis.T)
+        floor = noise * jnp.linalg.norm(lax.stop_gradient(rows), axis=1, keepdims=True)
+        exact = jnp.abs(residuals).max(1, keepdims=True) <= floor
+        void = exact & (jnp.abs(coordinates) <= floor)
+        return jnp.where(void, 0, coordinates)[:, tested], jnp.where(exact, 0, residuals)
+
+    # Fitting each gene's level apart from its variation keeps 10,000 ± 0.01 accurate.
+    coordinates, residuals = (
+        varying + level * constant
+        for varying, constant in zip(fit(y - level), fit(jnp.ones_like(y[:1])), strict=True)
+    )
+    return LeastSquares(coordinates, residuals, axes, to_effect, df, estimable)
+
+
 @jax.jit
 def robust_z(
-    y: Float[ArrayLike, "genes samples"], design: Float[ArrayLike, "samples terms"]
+    y: Float[ArrayLike, "genes samples"],
+    design: Float[ArrayLike, "samples terms"],
+    weights: Float[ArrayLike, "#genes #samples"] | None = None,
 ) -> RobustFit:
     """Regress every gene on a design of full column rank.
 
     A gene that the design fits exactly has SE 0, and Z is ±∞, or 0 where the effect is 0 too.
-    A missing value makes its own gene's results NaN.
+    Without `weights`, a missing value makes its own gene's results NaN. With them, even
+    `weights=1`, each gene uses the samples that it has, and is NaN only if those are too few.
     """
     y = as_float(y)
     design = jnp.asarray(design, y.dtype)
-    basis, triangle = jnp.linalg.qr(design)
-    estimator = solve_triangular(triangle, basis.T)
-    noise = 4 * epsilon(y) * len(design) ** 0.5
-
-    def fit(rows: Array) -> tuple[Array, Array]:
-        """Coefficients and residuals, with what is only rounding error set to exactly zero."""
-        effect = matmul(rows, estimator.T)
-        residual = rows - matmul(matmul(rows, basis), basis.T)
-        floor = noise * jnp.linalg.norm(jax.lax.stop_gradient(rows), axis=1, keepdims=True)
-        exact = jnp.abs(residual).max(1, keepdims=True) <= floor
-        void = exact & (jnp.abs(effect) <= floor * jnp.linalg.norm(estimator, axis=1)[None])
-        return jnp.where(void, 0, effect), jnp.where(exact, 0, residual)
-
-    # Fitting each gene's level apart from its variation keeps 10,000 ± 0.01 accurate.
-    level = y[:, :1]
-    effect, residual = fit(y - level)
-    level_effect, level_residual = fit(jnp.ones_like(y[:1]))
-    effect, residual = effect + level * level_effect, residual + level * level_residual
-
-    squares = residual**2
-    se = sqrt_or_zero(matmul(squares, (estimator**2).T))
-    limit = jnp.where(effect == 0, 0, jnp.sign(effect) * jnp.inf)
-    z = jnp.where(se > 0, ratio_or_zero(effect, se), jax.lax.stop_gradient(limit))
-    return RobustFit(effect, se, z, squares.sum(1))
+    if weights is not None:
+        weights = jnp.broadcast_to(jnp.asarray(weights, y.dtype), y.shape)
+    return least_squares(y, design, design.shape[1], weights).sandwich()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Shaped
 
 from gxjax.numerics.precision import einsum, epsilon, matmul, ratio_or_zero
 
@@ -37,7 +37,33 @@ def group_sums(
     return GroupSums(sums * (per0 + per1), (ss0, ss1), (n0, n1))
 
 
-class SandwichZ(eqx.Module):
+def moderated_welch(
+    ss: tuple[Array, Array],
+    weight: tuple[Array, Array],
+    df: tuple[Array, Array],
+    prior_df: Array,
+    prior_variance: tuple[Array, Array],
+) -> tuple[Array, Array]:
+    """The variance of a difference of means, and its Satterthwaite degrees of freedom.
+
+    Each group has a sum of squares on `df`, a total `weight`, and half of the prior's df.
+    """
+    df = df[0] + prior_df / 2, df[1] + prior_df / 2
+    parts = [
+        (ss[g] + prior_df / 2 * prior_variance[g]) * (1 / (weight[g] * df[g])) for g in range(2)
+    ]
+    variance = parts[0] + parts[1]
+    return variance, variance**2 / (parts[0] ** 2 * (1 / df[0]) + parts[1] ** 2 * (1 / df[1]))
+
+
+class _OfLabels(eqx.Module):
+    def prepare(
+        self, resamples: Shaped[Array, "B samples"], dtype: jnp.dtype
+    ) -> Float[Array, "samples B"]:
+        return resamples.T.astype(dtype)
+
+
+class SandwichZ(_OfLabels):
     """The paper's Z."""
 
     def __call__(
@@ -47,7 +73,7 @@ class SandwichZ(eqx.Module):
         return ratio_or_zero(difference**2, ss0 * n0**-2 + ss1 * n1**-2)
 
 
-class ModeratedWelch(eqx.Module):
+class ModeratedWelch(_OfLabels):
     """Welch's statistic with each group's variance shrunk to a prior, as a normal score.
 
     Under a relabelling, each group's prior follows its mean variance over all genes.
@@ -78,12 +104,10 @@ class ModeratedWelch(eqx.Module):
     ) -> tuple[Float[Array, "genes B"], Float[Array, "genes B"]]:
         """The squared statistic, and Satterthwaite's degrees of freedom."""
         difference, ss, size = group_sums(centred, labels)
-        prior = 0.5 * self.prior_df * self.prior_variance * self.relative_variances(labels)
-        df = [n - 1 + self.prior_df / 2 for n in size]
-        parts = [(ss[g] + prior[g][None]) * (1 / (size[g] * df[g])) for g in range(2)]
-        inverse = 1 / (parts[0] + parts[1])
-        spread = sum((parts[g] * inverse) ** 2 * (1 / df[g]) for g in range(2))
-        return difference**2 * inverse, 1 / jnp.asarray(spread)
+        prior = self.prior_variance * self.relative_variances(labels)[:, None]
+        df = size[0] - 1, size[1] - 1
+        variance, df = moderated_welch(ss, size, df, self.prior_df, (prior[0], prior[1]))
+        return difference**2 / variance, df
 
     def __call__(
         self, centred: Float[Array, "genes samples"], labels: Float[Array, "samples B"]
@@ -91,6 +115,3 @@ class ModeratedWelch(eqx.Module):
         t_squared, df = self.t_and_df(centred, labels)
         # Wallace's normal score. Observed and shuffled labels share it, so its error costs no size.
         return ((8 * df + 1) / (8 * df + 3)) ** 2 * df * jnp.log(1 + t_squared / df)
-
-
-Statistic = SandwichZ | ModeratedWelch

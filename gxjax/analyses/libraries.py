@@ -1,0 +1,84 @@
+"""Which genes of a count matrix are expressed, and the effective size of each sample's library."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gxjax.data.matrix import Matrix
+from gxjax.data.scratch import Transposed
+from gxjax.data.values import Selected, Transformed, Values
+from gxjax.engine import Engine
+from gxjax.errors import InputError, some
+from gxjax.preparation.counts import Vector, depth_profile, expressed, tmm_factors, typical_sample
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """`reads` counts the `expressed` genes only. `reference` has TMM's counts for those genes.
+
+    `factors` have a geometric mean of 1, and `reference_factor` is the reference's own.
+    """
+
+    expressed: NDArray[np.bool_]
+    reads: Vector
+    factors: Vector
+    reference: Vector
+    reference_factor: float
+
+    @property
+    def sizes(self) -> Vector:
+        return self.reads * self.factors
+
+
+def fit_libraries(
+    matrix: Matrix, totals: Vector, engine: Engine, *, smallest_group: float, tmm: bool
+) -> Libraries:
+    _check_reads(matrix, totals, "no reads")
+    blocks = engine.host_blocks(Transformed(matrix.values))
+    kept = engine.map(expressed, blocks, totals, smallest_group, label="Filtering")
+    if not kept.any():
+        raise InputError(
+            f"No gene of {matrix.name} has 10 reads in {np.ceil(smallest_group):g} samples. "
+            "If the samples are cells, add --pseudobulk; if these are not counts, set --scale."
+        )
+    samples = _samples_in_rows(matrix, np.flatnonzero(kept))
+    blocks = engine.host_blocks(samples)
+    reads, *profile = engine.map(depth_profile, blocks, label="Measuring libraries")
+    _check_reads(matrix, reads, "no reads in any expressed gene")
+    chosen = typical_sample(reads, *profile)
+    reference = samples[chosen : chosen + 1][0]
+    factors = (
+        engine.map(tmm_factors, blocks, reference, label="Normalising") if tmm else reads / reads
+    )
+    factors /= np.exp(np.log(factors).mean())
+    return Libraries(kept, reads, factors, reference, float(factors[chosen]))
+
+
+def sizes_against(
+    reference: pd.Series, reference_factor: float, matrix: Matrix, engine: Engine
+) -> Vector:
+    """Effective sizes of new samples, on the scale of the study that `reference` came from."""
+    rows = np.flatnonzero(matrix.genes.index.isin(reference.index))
+    if 2 * len(rows) < len(reference):
+        raise InputError(
+            f"{matrix.name} has {len(rows):,} of the study's {len(reference):,} expressed genes. "
+            "Counts are normalised over all of them, so give the whole matrix."
+        )
+    shared = reference.loc[matrix.genes.index[rows]].to_numpy(float)
+    blocks = engine.host_blocks(_samples_in_rows(matrix, rows))
+    reads = engine.map(depth_profile, blocks, label="Measuring libraries")[0]
+    _check_reads(matrix, reads, "no reads in any expressed gene")
+    factors = engine.map(tmm_factors, blocks, shared, label="Normalising")
+    return reads * factors * reference_factor * reference.sum() / np.nansum(shared)
+
+
+def _samples_in_rows(matrix: Matrix, rows: NDArray[np.intp]) -> Values:
+    return Transformed(Transposed(Selected(matrix.values, rows, np.arange(matrix.shape[1]))))
+
+
+def _check_reads(matrix: Matrix, reads: Vector, lack: str) -> None:
+    if (reads == 0).any():
+        empty = some(matrix.samples.index[reads == 0])
+        raise InputError(f"In {matrix.name}, sample {empty} has {lack}. Leave it out with --keep.")

@@ -1,0 +1,74 @@
+"""Read counts: the filter of Chen et al. 2016, TMM (Robinson and Oshlack 2010) and log-CPM."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gxjax.preparation.scale import Block
+
+Vector = NDArray[np.float64]
+
+_LEAST_COUNT, _LEAST_TOTAL = 10, 15
+_LARGE_GROUP, _SHARE_OF_LARGE = 10, 0.7
+_RATIO_TRIM, _LEVEL_TRIM = 0.3, 0.05
+
+
+def expressed(counts: Block, libraries: Vector, smallest_group: float) -> NDArray[np.bool_]:
+    """Whether each gene has enough reads in about as many samples as the smallest group has."""
+    beyond = max(smallest_group - _LARGE_GROUP, 0)
+    needed = smallest_group - (1 - _SHARE_OF_LARGE) * beyond
+    enough = counts / libraries >= _LEAST_COUNT / np.median(libraries)
+    return (enough.sum(1) >= needed - 1e-9) & (np.nansum(counts, 1) >= _LEAST_TOTAL)
+
+
+def depth_profile(samples: Block) -> tuple[Vector, Vector, Vector]:
+    """For samples in rows: the library size, the upper quartile, and the sum of square roots."""
+    samples = np.nan_to_num(samples)
+    return samples.sum(1), np.quantile(samples, 0.75, axis=1), np.sqrt(samples).sum(1)
+
+
+def typical_sample(libraries: Vector, quartiles: Vector, root_sums: Vector) -> int:
+    """The sample that TMM compares the others with."""
+    shares = quartiles / libraries
+    if np.median(shares) == 0:
+        return int(root_sums.argmax())
+    return int(np.abs(shares - shares.mean()).argmin())
+
+
+def tmm_factors(samples: Block, reference: Vector) -> Vector:
+    """For samples in rows: the trimmed mean ratio of their shares of reads to the reference's."""
+    return np.array([_trimmed_ratio(counts, reference) for counts in samples])
+
+
+def _trimmed_ratio(counts: Vector, reference: Vector) -> float:
+    both = (counts > 0) & (reference > 0)
+    total, reference_total = np.nansum(counts), np.nansum(reference)
+    counts, reference = counts[both], reference[both]
+    share, reference_share = counts / total, reference / reference_total
+    ratio = np.log2(share / reference_share)
+    if np.abs(ratio).max(initial=0) < 1e-6:
+        return 1.0
+    level = np.log2(share) + np.log2(reference_share)
+    kept = _central(ratio, _RATIO_TRIM) & _central(level, _LEVEL_TRIM)
+    variance = ((1 - share) / counts + (1 - reference_share) / reference)[kept]
+    return float(2 ** np.average(ratio[kept], weights=1 / variance)) if kept.any() else 1.0
+
+
+def _central(values: Vector, trim: float) -> NDArray[np.bool_]:
+    """Those left when a share is cut from each end. Ties stay or go together, by mean rank."""
+    ordered, cut = np.sort(values), int(len(values) * trim)
+    low, high = ordered[cut], ordered[-cut - 1]
+    kept = (values > low) & (values < high)
+    for edge in (low, high):
+        rank = (ordered.searchsorted(edge) + ordered.searchsorted(edge, "right") - 1) / 2
+        if cut <= rank <= len(values) - cut - 1:
+            kept |= values == edge
+    return kept
+
+
+def log_cpm(counts: Block, sizes: Vector) -> Block:
+    """Log2 counts per million, with half a read added so that zero has a logarithm."""
+    return np.log2(counts + 0.5) - log_millions(sizes)
+
+
+def log_millions(sizes: Vector) -> Vector:
+    return np.log2((sizes + 1) / 1e6)
