@@ -17,19 +17,20 @@ from gxjax.errors import InputError, some
 class Design:
     """The last columns of `matrix` are tested, and `effects` names their coefficients.
 
-    Samples may be exchanged within a stratum. `two_groups` marks the second group, if the design
-    compares two and has nothing else.
+    `groups` numbers the samples' tested groups, and is all zeros for a continuous term. Samples
+    may be exchanged within a stratum.
     """
 
     matrix: NDArray[np.float64]
     effects: tuple[str, ...]
+    groups: NDArray[np.intp]
     strata: NDArray[np.intp]
-    two_groups: NDArray[np.bool_] | None
     notes: tuple[str, ...]
 
     @property
-    def residual_df(self) -> int:
-        return self.matrix.shape[0] - self.matrix.shape[1]
+    def is_two_groups(self) -> bool:
+        """With no other term."""
+        return self.groups.max() == 1 and self.matrix.shape[1] == 2
 
     @property
     def smallest_group(self) -> float:
@@ -86,11 +87,11 @@ def build_design(
     factors = [name for name in alone if name in groups]
     stratum = blocks or max(factors, key=factors.count, default=None)
     strata = groups[stratum].codes.astype(np.intp) if stratum else np.zeros(len(own), np.intp)
-    simple = len(levels) == 2 and others.shape[1] == 1
-    two_groups = groups[tested[0]].codes == 1 if simple else None
+    codes = [groups[name].codes if name in groups else np.zeros(len(own)) for name in tested]
+    cells = np.unique(codes, axis=1, return_inverse=True)[1].ravel()
     typed = ", ".join(_typing(variables[alias], values) for alias, values in data.items())
     notes = f"Design: {typed}.", *_interaction_notes(columns, tested, groups)
-    return Design(np.hstack([others, own]), effects, strata, two_groups, notes)
+    return Design(np.hstack([others, own]), effects, cells, strata, notes)
 
 
 def _values(samples: pd.DataFrame, variable: Variable, reference: str | None) -> Any:

@@ -56,12 +56,12 @@ def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -
     unchanged = factors is model.factors and model.trend is None
     model = replace(model, factors=factors)
     fit = plain if unchanged else fit_model(engine, blocks, model)
-    inference = _infer(engine, blocks, model, design, fit, options)
+    inference = _infer(engine, blocks, model, design, fit, study.survey.least, options)
 
     columns = result_columns(fit, inference, design.effects)
     columns |= {"mean": facts.mean, "n": pd.array(matrix.shape[1] - facts.n_missing, "Int64")}
-    if options.as_published and design.two_groups is not None:
-        columns |= comparison_columns(engine, blocks.arrays[0], factors, design.two_groups)
+    if options.as_published and design.is_two_groups:
+        columns |= comparison_columns(engine, blocks.arrays[0], factors, design.groups == 1)
     genes = ranked_genes(pd.DataFrame(columns, index=rows), study.names, status)
     headline = (
         f"Of {len(rows):,} genes tested, {(genes['p_fwer'] <= 0.05).sum():,} differ at a "
@@ -124,6 +124,7 @@ def _infer(
     model: LinearModel,
     design: Design,
     fit: Fit,
+    floor: float,
     options: DifferentialOptions,
 ) -> Inference:
     match options.inference or ("asymptotic" if options.as_published else "robust"):
@@ -133,7 +134,7 @@ def _infer(
             return moderated_test(fit, fit.prior())
         case _:
             return robust_test(
-                engine, blocks, model, design, fit, options.permutations, options.seed
+                engine, blocks, model, design, fit, floor, options.permutations, options.seed
             )
 
 

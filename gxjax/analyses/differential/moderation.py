@@ -8,6 +8,8 @@ from scipy import special
 
 from gxjax.analyses.differential.pvalues import Vector
 
+_NO_DF = 1e-6  # not quite zero, so that a group with no df of its own still has a variance
+
 
 class Prior(NamedTuple):
     df: float
@@ -26,7 +28,7 @@ def fit_prior(variances: Vector, df: ArrayLike) -> Prior:
     # A variance of exactly zero has no logarithm.
     variances = variances.clip(1e-5 * (np.median(variances) or variances.mean() or 1))
     if len(variances) < 2:
-        return Prior(0.0, float(variances[0]))
+        return Prior(_NO_DF, float(variances[0]))
     logs = np.log(variances) + (np.log(half) - special.digamma(half))[which]
     excess = logs.var(ddof=1) - special.polygamma(1, half)[which].mean()
     if excess <= 0:

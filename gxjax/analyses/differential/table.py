@@ -20,8 +20,8 @@ def result_columns(
         "effect": fit.effect,
         "se": fit.se,
         "z": fit.z,
-        "lower": fit.effect - inference.margin,
-        "upper": fit.effect + inference.margin,
+        "lower": inference.lower,
+        "upper": inference.upper,
     }
     p, genes = np.exp(inference.log_p), np.arange(len(strongest))
     columns = {name: values[genes, strongest] for name, values in each.items()} | {

@@ -29,21 +29,27 @@ class VarianceTrend(eqx.Module):
 
 
 class LinearModel(eqx.Module):
-    """The design's last `n_tested` columns are tested. The others span the constant."""
+    """The design's last `n_tested` columns are tested. The others span the constant.
+
+    A value's weight is the product of the `trend`'s and its sample's entry of `precisions`.
+    """
 
     design: Float[Array, "samples terms"]
     factors: Factors
     trend: VarianceTrend | None
     n_tested: int = eqx.field(static=True)
     has_gaps: bool = eqx.field(static=True)
+    precisions: Float[Array, " samples"] | None = None
 
     def weights(self, y: Float[Array, "genes samples"]) -> Float[Array, "genes samples"] | None:
         """None where every value has weight 1, which lets the genes share one factorisation."""
-        present = (~jnp.isnan(y)).astype(y.dtype) if self.has_gaps else None
-        if self.trend is None:
-            return present
-        fitted = y - least_squares(y, self.design, self.n_tested, present).residuals
-        return jnp.where(jnp.isnan(y), 0, self.trend.weights(fitted))
+        weights = (~jnp.isnan(y)).astype(y.dtype) if self.has_gaps else None
+        if self.trend is not None:
+            fitted = y - least_squares(y, self.design, self.n_tested, weights).residuals
+            weights = jnp.where(jnp.isnan(y), 0, self.trend.weights(fitted))
+        if self.precisions is None:
+            return weights
+        return (jnp.ones_like(y) if weights is None else weights) * self.precisions[None]
 
     def fit(self, y: Float[Array, "genes samples"]) -> LeastSquares:
         return least_squares(self.factors.correct(y), self.design, self.n_tested, self.weights(y))

@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, Shaped
+from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from gxjax.methods.differential.maxt import Statistic, tie_threshold
 
@@ -16,12 +16,15 @@ def _bin(scores: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
 @jax.jit
 def null_histogram(
     centred: Float[Array, "genes samples"],
+    wanted_genes: Bool[Array, " genes"],
     relabellings: Shaped[Array, "B samples"],
+    wanted_relabellings: Bool[Array, " B"],
     statistic: Statistic,
 ) -> Int[Array, " bins"]:
-    """Histograms of different genes merge by addition. Rows of zeros fall in the first bin."""
+    """Histograms of different genes merge by addition."""
     scores = statistic(centred, statistic.prepare(relabellings, centred.dtype))
-    return jnp.bincount(_bin(scores).ravel(), length=_BINS)
+    bins = jnp.where(wanted_genes[:, None] & wanted_relabellings[None], _bin(scores), _BINS)
+    return jnp.bincount(bins.ravel(), length=_BINS)
 
 
 @jax.jit

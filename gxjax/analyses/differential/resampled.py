@@ -1,0 +1,67 @@
+"""P-values from resampling: family-wise by step-down maxT, and for each gene from a pooled null."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Integer
+
+from gxjax.analyses.differential.pvalues import Vector, benjamini_hochberg
+from gxjax.analyses.differential.rearrangements import Codes
+from gxjax.engine import Blocks, Engine
+from gxjax.methods.differential.maxt import Statistic, relabellings_at_once, step_down
+from gxjax.methods.differential.pooled import null_histogram, pooled_counts
+
+_MOST_POOLED = 1024
+_EVIDENT_Q = 0.05
+
+
+@jax.jit
+def _scores(
+    rows: Float[Array, "genes samples"], codes: Integer[Array, "B samples"], statistic: Statistic
+) -> Float[Array, "genes B"]:
+    return statistic(rows, statistic.prepare(codes, rows.dtype))
+
+
+def resampled_p(
+    engine: Engine, rows: Blocks, codes: Codes, statistic: Statistic, least_p: Vector
+) -> tuple[Vector, Vector]:
+    """Each gene's p and its family-wise p. `least_p` is what other tests have found."""
+    score = np.asarray(engine.map(_scores, rows, codes[:1], statistic, label="Testing"))[:, 0]
+    order = np.argsort(score)
+    ordered = engine.blocks(
+        engine.gather(rows.arrays[0], order),
+        work_per_row=40 * min(len(codes), relabellings_at_once()),
+        most_rows=max(2**27 // len(codes), 256) * (64 if engine.on_gpu else 1),
+        reused=True,
+    )
+    score, start = score[order], np.zeros(len(codes))
+    _, counts = engine.scan(
+        step_down, start, ordered.beside(score), codes, statistic, label="Permuting"
+    )
+    max_t = np.maximum.accumulate(counts[::-1])[::-1] / len(codes)
+    pooled = _pooled_p(engine, ordered, score, codes[:_MOST_POOLED], statistic, least_p[order])
+    place = np.argsort(order)
+    return pooled[place], max_t[place]
+
+
+def _pooled_p(
+    engine: Engine, rows: Blocks, score: Vector, codes: Codes, statistic: Statistic, least_p: Vector
+) -> Vector:
+    """(b + 1)/(B + 1), where the B are the resampled scores of all genes.
+
+    Genes that really differ would fatten that null, most of all under the true labels. So the
+    true labels and their mirror images are left out, and then the genes that stand out without
+    them (Xie, Pan and Khodursky 2005). Where no gene differs, the second step seldom happens.
+    """
+    probe = np.random.default_rng(0).normal(size=(1, codes.shape[1]))
+    seen = np.asarray(_scores(probe - probe.mean(), codes, statistic))[0]
+    other = ~np.isclose(seen, seen[0], rtol=1e-9, atol=0)
+
+    def among(genes: np.ndarray) -> Vector:
+        blocks, shared = rows.beside(genes), (codes, other, statistic)
+        histogram = engine.fold(null_histogram, jnp.add, blocks, *shared, label="Pooling")
+        return (np.asarray(pooled_counts(histogram, score)) + 1) / (genes.sum() * other.sum() + 1)
+
+    p = among(np.ones(len(score), bool))
+    evident = benjamini_hochberg(np.maximum(p, least_p)) <= _EVIDENT_Q
+    return among(~evident) if 0 < evident.mean() < 0.9 else p
