@@ -24,8 +24,11 @@ def has_r(package):
     return shutil.which("Rscript") and subprocess.run(check, capture_output=True).returncode == 0
 
 
-def run_r(package, script, **arrays):
-    """The arrays become R variables. Returns what the script passed to give(), flattened."""
+def run_r(package, script, threaded=False, **arrays):
+    """The arrays become R variables. Returns what the script passed to give(), flattened.
+
+    BLAS gets every core if `threaded`, and otherwise one, for a script that forks for itself.
+    """
     with tempfile.TemporaryDirectory() as name:
         folder, lines = Path(name), [_PRELUDE.format(package=package, cores=CORES)]
         for variable, value in arrays.items():
@@ -35,8 +38,8 @@ def run_r(package, script, **arrays):
                 f'{variable} <- drop(take("{variable}", {str(value.shape)[1:-1].rstrip(",")}))'
             )
         (folder / "peer.R").write_text("\n".join([*lines, script]))
-        single = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+        threads = os.environ | {"OPENBLAS_NUM_THREADS": str(CORES if threaded else 1)}
         subprocess.run(
-            ["Rscript", "peer.R"], cwd=folder, env=single, check=True, stdout=subprocess.DEVNULL
+            ["Rscript", "peer.R"], cwd=folder, env=threads, check=True, stdout=subprocess.DEVNULL
         )
         return {path.stem: np.fromfile(path) for path in folder.glob("*.out")}

@@ -23,7 +23,7 @@ def sum_cells(
     if matrix.scale not in (None, "counts", "linear"):
         raise InputError(f"--pseudobulk sums counts, but the scale is {matrix.scale}.")
     cells = matrix.samples.groupby([classes_of(matrix.samples, name) for name in columns])
-    mixed = [name for name in matrix.samples if cells[name].nunique(dropna=False).max() > 1]
+    mixed = [name for name in matrix.samples if np.max(cells[name].nunique(dropna=False)) > 1]
     if lost := [name for name in mixed if name in needed]:
         raise InputError(
             f"Cells with the same {some(columns)} differ in {some(lost)}. "
@@ -59,4 +59,4 @@ def _summed(
     block: NDArray[np.floating], order: NDArray[np.intp], starts: NDArray[np.intp]
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
     sums = np.add.reduceat(block.take(order, axis=1), starts, axis=1, dtype=np.float64)
-    return sums, ~((sums < 0) | (sums > np.floor(sums))).any(1)
+    return sums, np.count_nonzero((sums < 0) | (sums > np.floor(sums)), axis=1) == 0

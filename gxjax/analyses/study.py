@@ -25,6 +25,7 @@ from gxjax.preparation.scale import (
 from gxjax.preparation.survey import Survey, merge_surveys, survey
 
 LOG_CPM = "taken as log2 counts per million"
+Seen = tuple[Survey, list[GeneFacts]]
 
 
 @dataclass(frozen=True)
@@ -133,7 +134,6 @@ def prepare_study(
 
 def examine(values: Values, engine: Engine) -> tuple[Survey, GeneFacts]:
     """Facts about the whole and about each gene, from one read."""
-    Seen = tuple[Survey, list[GeneFacts]]
 
     def look(block: Block) -> Seen:
         return survey(block), [gene_facts(block)]

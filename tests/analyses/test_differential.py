@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +9,10 @@ from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
 import gxjax
+from benchmarks.validation import differential_studies as studies
 from gxjax.analyses.differential.moderation import fit_prior
-from gxjax.analyses.differential.pvalues import benjamini_hochberg, holm, log_p_f
+from gxjax.analyses.differential.pvalues import benjamini_hochberg, holm, log_p_chi_squared, log_p_f
+from gxjax.analyses.differential.rearrangements import shuffles, sign_flips
 
 GROUPS = pd.DataFrame({"group": list("aaaaaabbbbbb")})
 
@@ -23,30 +27,68 @@ def run(values, **options):
     return result, result.genes.set_index("gene")
 
 
-def test_golub_as_published(cli, public_data):
-    golub = public_data / "golub"
-    arguments = ["--samples", golub / "samples.tsv", "--design", "~ class", "--test", "class"]
-    arguments += ["--drop-genes", "^AFFX|^hum_alu_at$", "--as-published", "--out", "out"]
-    cli("differential", golub / "expression.tsv.gz", *arguments)
-    genes = pd.read_csv("out/genes.tsv", sep="\t", index_col="gene")
-    assert list(genes.loc["M55150_at", ["effect", "se", "z"]].astype(float).round(2)) == [
-        978.04,
-        101.41,
-        9.64,
-    ]
-    assert ((genes["z"].abs() >= 4.8).sum(), (genes["z"] >= 4.8).sum()) == (141, 24)
-    printed = pd.read_csv(golub / "table1.tsv", sep="\t", index_col="probe_id")
-    assert_allclose(
-        genes.loc[printed.index, ["effect", "se", "z"]], printed[["diff", "se", "z"]], atol=0.00501
-    )
-
-
 def test_the_default_holds_its_error_rate_where_the_published_test_does_not():
     def any_calls(**options):
         return sum((run(noise(seed), **options)[1]["p_fwer"] <= 0.05).any() for seed in range(30))
 
     assert any_calls() <= 4
     assert any_calls(as_published=True) >= 25
+
+
+@pytest.mark.parametrize(
+    "design", [{"sizes": (4, 12)}, {"sizes": (4, 12), "batch": "uneven"}, {"sizes": (4, 4, 8)}]
+)
+def test_a_small_noisy_group_fools_the_moderated_test_but_not_the_default(design):
+    made = [studies.gaussian(np.random.default_rng(i), first_sd=3, **design) for i in range(10)]
+
+    def any_calls(**options):
+        return sum((study.analyse(**options)["p_fwer"] <= 0.05).any() for study in made)
+
+    assert any_calls(permutations=200) <= 2
+    assert any_calls(inference="moderated") >= 6
+
+
+def test_intervals_cover_the_truth_and_pairing_gains_power():
+    study = studies.gaussian(np.random.default_rng(0), (8, 8), batch="pairs", share=0.1, gaps=0.03)
+    paired = study._replace(design="~ group").analyse(blocks="batch", permutations=200)
+    unchanged = paired[~study.changed]
+    assert 0.93 < ((unchanged["lower"] < 0) & (unchanged["upper"] > 0)).mean() < 0.97
+    assert (paired["q"][study.changed] <= 0.05).sum() > 100
+    assert (paired["n"] == np.isfinite(study.values).sum(1)).all()
+    ignored = study._replace(design="~ group").analyse(permutations=200)
+    assert (ignored["q"] <= 0.05).sum() < 10
+
+
+def test_ties_count_in_a_genes_own_permutation_p():
+    sheet = pd.DataFrame({"group": list("aaaaabbbbb")})
+    result = gxjax.differential(np.array([[1.0] * 9 + [9]]), samples=sheet, test="group")
+    assert "all 252 relabellings" in str(result)
+    assert result.genes.loc[0, ["p", "p_fwer"]].tolist() == [1, 1]
+
+
+def test_a_large_level_costs_no_accuracy():
+    values = 0.025 * (noise(4) - 8)
+    near, far = (run(values + level, as_published=True, normalise="none")[1] for level in (0, 1e4))
+    assert_allclose(far["z"], near["z"], atol=1e-7)
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=1, max_size=6))
+def test_every_shuffle_is_listed_once_and_keeps_to_its_stratum(samples):
+    codes, strata = np.array(samples).T
+    orders = map(list, itertools.permutations(range(len(codes))))
+    expected = {tuple(codes[order]) for order in orders if (strata[order] == strata).all()}
+    listed, distinct = shuffles(codes, strata, 1000, 0)
+    assert (sorted(map(tuple, listed)), distinct) == (sorted(expected), len(expected))
+    drawn = shuffles(codes, strata, max(distinct - 1, 1), 0).codes
+    assert {*map(tuple, drawn)} <= expected
+    assert tuple(listed[0]) == tuple(drawn[0]) == tuple(codes)
+
+
+@pytest.mark.parametrize(("n", "rows"), [(6, 32), (200, 101)])
+def test_sign_changes_are_distinct_and_start_with_none(n, rows):
+    codes = sign_flips(n, 100, 0).codes.astype(int)
+    assert (codes % n == np.arange(n)).all()
+    assert (len(np.unique(codes, axis=0)), codes[0].max()) == (rows, n - 1)
 
 
 def test_one_sided_change_does_not_drag_the_other_genes():
@@ -101,6 +143,12 @@ def test_far_tails_stay_finite_and_right(t):
     log_density = stats.t(2000).logpdf
     tail = integrate.quad(lambda u: np.exp(log_density(u) - log_density(t)), t, t + 50)[0]
     assert_allclose(log_p_f(np.array([t * t]), 1, 2000), np.log(2 * tail) + log_density(t), 1e-8)
+
+
+def test_far_chi_squared_tails_match_their_closed_forms():
+    x = np.array([0, 3, 15, 40, 60, 900, np.inf]) ** 2
+    assert_allclose(log_p_chi_squared(x, 1), np.log(2) + stats.norm.logsf(np.sqrt(x)), 1e-9, 1e-12)
+    assert_allclose(log_p_chi_squared(x[:-1], 4), np.log1p(x[:-1] / 2) - x[:-1] / 2, 1e-9)
 
 
 @given(st.lists(st.sampled_from([0, 0.01, 1]) | st.floats(0, 1), min_size=1, max_size=30))

@@ -1,9 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gxjax import InputError
+from gxjax.data.contrasts import contrast_weights
 from gxjax.data.design import build_design
 
 SAMPLES = pd.DataFrame(
@@ -20,7 +23,7 @@ SAMPLES = pd.DataFrame(
 def test_the_reference_sets_the_sign():
     design = build_design(SAMPLES, None, "class", "B")
     assert_array_equal(design.matrix, np.column_stack([np.ones(8), SAMPLES["class"] == "A"]))
-    assert design.levels == ("B", "A")
+    assert design.effects == ("A - B",)
 
 
 def test_numbers_are_numbers_unless_wrapped_in_c():
@@ -29,7 +32,7 @@ def test_numbers_are_numbers_unless_wrapped_in_c():
     assert (as_number.matrix.shape[1], as_groups.matrix.shape[1]) == (3, 4)
     assert "my batch as a number" in as_number.notes[0]
     assert "my batch as 3 groups" in as_groups.notes[0]
-    assert_array_equal(as_groups.matrix[:, as_groups.tested][:, 0], SAMPLES["class"] == "B")
+    assert_array_equal(as_groups.matrix[:, -1], SAMPLES["class"] == "B")
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,6 @@ def test_numbers_are_numbers_unless_wrapped_in_c():
         ("~ rare", "rare", "Group 'b' of 'rare' has one sample"),
         ("~ site", "class", "not a term"),
         ("~ clas", "class", "no column 'clas'; the columns are 'class'"),
-        ("~ class - 1", "class", "no intercept"),
         ("~ class + (", "class", "cannot be evaluated"),
         ("~ class + open('x', 'w')", "class", "cannot hold"),
         ("~ class + {1 + 1}", "class", "cannot hold"),
@@ -50,3 +52,34 @@ def test_numbers_are_numbers_unless_wrapped_in_c():
 def test_a_bad_design_is_explained(formula, test, message):
     with pytest.raises(InputError, match=message):
         build_design(SAMPLES, formula, test, None)
+
+
+def test_blocks_are_groups_and_strata_whether_or_not_the_formula_has_them():
+    for formula in (None, "~ `my batch` + class"):
+        design = build_design(SAMPLES, formula, "class", blocks="my batch")
+        assert design.matrix.shape == (8, 4)
+        assert_array_equal(design.strata, [0, 1, 2, 0, 1, 2, 0, 1])
+    with pytest.raises(InputError, match="cannot tell apart the effects of 'class', 'site'"):
+        build_design(SAMPLES, None, "class", blocks="site")
+
+
+@pytest.mark.parametrize(
+    ("text", "weights"),
+    [
+        ("T-cell - T", [-1, 1, 0, 0]),
+        ("`T`-`T-cell`", [1, -1, 0, 0]),
+        ("(T + T-cell) / 2 - 2", [0.5, 0.5, -1, 0]),
+        ("2 * 2 - T - a b", [-1, 0, 2, -1]),
+    ],
+)
+def test_contrasts_name_any_level(text, weights):
+    assert_array_equal(contrast_weights((text,), ("T", "T-cell", "2", "a b")), [weights])
+
+
+@given(st.text("AB12 +-*/().e`_", max_size=12))
+def test_any_contrast_sums_to_zero_or_is_refused(text):
+    try:
+        weights = contrast_weights((text,), ("A", "B", "1"))
+    except InputError:
+        return
+    assert abs(weights.sum()) < 1e-9 < np.abs(weights).sum()

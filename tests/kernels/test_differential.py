@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gxjax.methods import heterogeneity_factors, max_t, robust_z
+from gxjax.methods.differential.any_design import ModeratedF
 from gxjax.methods.differential.two_groups import ModeratedWelch
 from gxjax.numerics.resampling import random_relabellings
 
@@ -80,6 +81,52 @@ def test_robust_z_matches_the_sandwich_formula_under_jit_and_vmap(x64, dtype, to
         assert_allclose(
             [fit.effect[i], fit.se[i], fit.z[i]], plain_z(y, design), tolerance, tolerance
         )
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 2e-3)])
+def test_weights_and_gaps_match_a_fit_of_each_gene_under_vmap(x64, dtype, tolerance):
+    random, batch = np.random.default_rng(0), np.stack([arrays(seed, 20) for seed in range(2)])
+    design = np.column_stack([np.ones(14), np.arange(14) < 5, np.linspace(-1, 2, 14)])
+    weights = random.uniform(0.2, 3, (20, 14))
+    batch[random.random(batch.shape) < 0.1] = np.nan
+    batch[:, 0, :5] = np.nan
+    fit = jax.vmap(lambda y: robust_z(y, design, weights))(batch.astype(dtype))
+    assert fit.z.dtype == dtype
+    assert np.isnan(fit.z[:, 0]).all()
+    for i, gene in itertools.product(range(2), range(1, 20)):
+        has = ~np.isnan(batch[i, gene])
+        root = np.sqrt(weights[gene, has])
+        expected = plain_z((batch[i, gene, has] * root)[None], design[has] * root[:, None])
+        assert_allclose(fit.z[i, gene], expected[2][0], tolerance, tolerance)
+
+
+def test_factors_with_gaps_solve_each_samples_regression(x64):
+    y = arrays(0)
+    y[np.random.default_rng(0).random(y.shape) < 0.2] = np.nan
+    factors = heterogeneity_factors(y, n_passes=30)
+    level = np.nanmean(factors.correct(y), 1)
+    root_weight = (np.nanvar(y, 1) * np.isfinite(y).sum(1)) ** -0.5
+    for k, has in enumerate(np.isfinite(y).T):
+        line = np.polyfit(level[has], y[has, k], 1, w=root_weight[has])
+        assert_allclose([factors.scale[k], factors.offset[k]], line, atol=1e-9)
+
+
+def test_a_resampled_score_is_the_moderated_f_of_the_resampled_design(x64):
+    random = np.random.default_rng(0)
+    basis = np.linalg.qr(np.column_stack([np.ones(10), random.normal(size=(10, 3))]))[0]
+    nuisance, rows = basis[:, :2], np.vstack([basis[:, 2:], -basis[:, 2:]])
+    codes = np.array([range(10), random.permutation(10), np.arange(10) + 10 * (np.arange(10) < 4)])
+    y = random.normal(size=(5, 10))
+
+    def rss(design):
+        return np.linalg.lstsq(design, y.T)[1]
+
+    statistic = ModeratedF(jnp.asarray(rows), nuisance, 4.0, 0.7)
+    scores = statistic(y - y @ nuisance @ nuisance.T, statistic.prepare(codes, y.dtype))
+    for score, code in zip(scores.T, codes, strict=True):
+        full = rss(np.hstack([nuisance, rows[code]]))
+        f = (rss(nuisance) - full) / 2 / ((4 * 0.7 + full) / (4 + 6))
+        assert_allclose(score, 12 * f / (10 + 2 * f))
 
 
 def test_a_large_level_costs_no_accuracy_in_float32():

@@ -14,6 +14,7 @@ LABELS = np.arange(12) % 2
 CALLS = {
     "factors": methods.heterogeneity_factors,
     "robust_z": lambda x: methods.robust_z(x, np.column_stack([LABELS, 1 - LABELS])),
+    "weighted": lambda x: methods.robust_z(x, np.column_stack([LABELS, 1 - LABELS]), x),
     "max_t": lambda x: methods.max_t(x, LABELS, KEY, 100),
     "correlation": lambda x: methods.correlation_pvalues(x, x[:9], KEY, 100),
     "long correlation": lambda x: methods.correlation_pvalues(x.T, x.T[:9], KEY, 100),

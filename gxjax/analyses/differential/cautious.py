@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from numpy.typing import NDArray
 
 from gxjax.analyses.differential.fitting import Fit, fit_model
 from gxjax.analyses.differential.group_variances import group_precisions
@@ -53,17 +52,17 @@ def cautious_test(
     if design.groups.any():
         precisions = group_precisions(engine, blocks, model, capped(fit.prior()), design.groups)
         weighted = fit_model(engine, blocks, replace(model, precisions=jnp.asarray(precisions)))
-    df = (fit.df - tied.sum(0)).clip(1)
-    weighted = weighted._replace(variance=weighted.variance * fit.df / df, df=df)
-    prior = capped(weighted.prior())
-    pooled = moderated_test(weighted, prior)
+    prior, df = capped(weighted.prior()), (fit.df - tied.sum(0)).clip(1)
+    pooled = moderated_test(
+        weighted._replace(variance=weighted.variance * fit.df / df, df=df), prior
+    )
     if not design.is_two_groups:
         return pooled
 
     variances = prior.variance / precisions[members.argmax(0)]
     variance, df = moderated_welch(ss, weight, count - 1 - tied, prior.df, variances)
     # A contrast may have scaled the difference of means.
-    se: NDArray[np.float64] = np.sqrt(variance)[:, None] / np.ptp(design.matrix[:, -1])
+    se = np.sqrt(variance)[:, None] / np.ptp(design.matrix[:, -1])
     welch = with_holm("moderated Welch test", (fit.effect / se)[:, 0] ** 2, df, fit.effect, se)
     return _more_cautious(welch, pooled)
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
@@ -45,8 +46,8 @@ class Fit(NamedTuple):
 def _fit_block(y: Float[Array, "genes samples"], model: LinearModel) -> tuple[Array, ...]:
     fit = model.fit(y)
     robust = fit.sandwich()
-    unscaled = jax.numpy.broadcast_to((fit.to_effect**2).sum(2), robust.effect.shape)
-    df = jax.numpy.broadcast_to(fit.df, len(y))
+    unscaled = jnp.broadcast_to((fit.to_effect**2).sum(2), robust.effect.shape)
+    df = jnp.broadcast_to(fit.df, len(y))
     explained, variance = (fit.coordinates**2).sum(1), robust.residual_ss / df.clip(1)
     return robust.effect, robust.se, robust.z, unscaled, explained, variance, df
 

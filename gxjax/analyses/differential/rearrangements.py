@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Codes = NDArray[np.unsignedinteger]
+Codes = NDArray[np.integer]
 
 
 class Resamples(NamedTuple):
@@ -19,9 +19,7 @@ class Resamples(NamedTuple):
     distinct: int
 
 
-def shuffles(
-    codes: NDArray[np.integer], strata: NDArray[np.intp], count: int, seed: int
-) -> Resamples:
+def shuffles(codes: Codes, strata: NDArray[np.intp], count: int, seed: int) -> Resamples:
     """Exchange the codes of samples in the same stratum."""
     codes = codes.astype(np.min_scalar_type(codes.max()))
     members = [np.flatnonzero(strata == stratum) for stratum in np.unique(strata)]

@@ -63,7 +63,7 @@ def robust_test(
     for scheme in enough:
         if scheme.rows is None:
             scatter = engine.fold(_scatter, jnp.add, rows, *prior, label="Pooling variances")
-            statistic = ModeratedWelch(*map(jnp.asarray, prior), scatter)
+            statistic = ModeratedWelch(*map(jnp.asarray, (*prior, scatter)))
         else:
             statistic = ModeratedF(*map(jnp.asarray, (scheme.rows, nuisance, *prior)))
         pooled, max_t = resampled_p(engine, rows, scheme.resamples.codes, statistic, np.exp(log_p))

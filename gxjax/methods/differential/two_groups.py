@@ -3,13 +3,15 @@
 Every statistic here is a squared, two-sided score: larger is more extreme.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Shaped
+from jaxtyping import Array, ArrayLike, Float, Shaped
 
 from gxjax.numerics.precision import einsum, epsilon, matmul, ratio_or_zero
+
+ByGroup = Any  # a pair of JAX or NumPy arrays, or one array whose first axis is the group
 
 
 class GroupSums(NamedTuple):
@@ -38,12 +40,8 @@ def group_sums(
 
 
 def moderated_welch(
-    ss: tuple[Array, Array],
-    weight: tuple[Array, Array],
-    df: tuple[Array, Array],
-    prior_df: Array,
-    prior_variance: tuple[Array, Array],
-) -> tuple[Array, Array]:
+    ss: ByGroup, weight: ByGroup, df: ByGroup, prior_df: ArrayLike, prior_variance: ByGroup
+) -> tuple[Any, Any]:
     """The variance of a difference of means, and its Satterthwaite degrees of freedom.
 
     Each group has a sum of squares on `df`, a total `weight`, and half of the prior's df.
@@ -106,7 +104,7 @@ class ModeratedWelch(_OfLabels):
         difference, ss, size = group_sums(centred, labels)
         prior = self.prior_variance * self.relative_variances(labels)[:, None]
         df = size[0] - 1, size[1] - 1
-        variance, df = moderated_welch(ss, size, df, self.prior_df, (prior[0], prior[1]))
+        variance, df = moderated_welch(ss, size, df, self.prior_df, prior)
         return difference**2 / variance, df
 
     def __call__(
