@@ -86,7 +86,7 @@ def with_limma(studies):
 
 
 def rates(make, runs):
-    """By method: the share of runs with a family-wise call, and at FDR 5%, false share and finds."""
+    """By method: the share of runs with a family-wise call; at FDR 5%, false share and finds."""
     studies = [make(np.random.default_rng(seed)) for seed in range(runs)]
     tables = (s.analyse(permutations=PERMUTATIONS, seed=i) for i, s in enumerate(studies))
     adjusted = {"gxjax": np.array([table[["p_fwer", "q"]].to_numpy().T for table in tables])}

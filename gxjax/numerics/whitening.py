@@ -1,30 +1,43 @@
-"""Orthonormalising many small sets of vectors, some of which depend on each other."""
+"""Factorising many small Gram matrices, some of which may be singular.
+
+This is plain JAX because a batched LAPACK call waits for XLA's CPU threads from one of those
+threads, so as many such calls as there are threads, one from each lane of the engine, hang.
+"""
 
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float
 
-from gxjax.numerics.precision import epsilon, ratio_or_zero
+from gxjax.numerics.precision import einsum, epsilon, matmul
 
 
 def whitening(
     gram: Float[Array, "*batch p p"],
 ) -> tuple[Float[Array, "*batch p p"], Bool[Array, "*batch p"]]:
-    """Gram–Schmidt as a lower triangular matrix, from the Gram matrix of vectors of like length.
+    """Gram–Schmidt as a lower triangular W with W G Wᵀ = I: the inverse of G's Cholesky factor.
 
     A vector that depends on earlier ones gets a row of zeros, and is False in the second result.
+    Dependence is judged against the longest vector, so they should be of like length.
     """
     n_vectors = gram.shape[-1]
-    size = lax.stop_gradient(jnp.diagonal(gram, axis1=-2, axis2=-1).max(-1))[..., None, None]
-    identity = jnp.broadcast_to(jnp.eye(n_vectors, dtype=gram.dtype), gram.shape)
-    # A ridge the size of the rounding error carries the factorisation through a zero pivot.
-    ridge = 4 * n_vectors * epsilon(gram)
-    unit = ratio_or_zero(gram, size) + ridge * identity
-    if n_vectors == 1:
-        factor, inverse = jnp.sqrt(unit), lax.rsqrt(unit)
-    else:
-        factor = jnp.linalg.cholesky(unit)
-        inverse = solve_triangular(factor, identity, lower=True)
-    independent = jnp.diagonal(factor, axis1=-2, axis2=-1) ** 2 > ridge**0.6
-    return jnp.where(independent[..., None], ratio_or_zero(inverse, jnp.sqrt(size)), 0), independent
+    lengths = jnp.diagonal(gram, axis1=-2, axis2=-1)
+    floor = (4 * n_vectors * epsilon(gram)) ** 0.75 * lengths.max(-1)
+
+    def add_row(j: Array, whiten: Array) -> Array:
+        overlap = einsum("...ij,...j->...i", whiten, gram[..., j, :])
+        left = lengths[..., j] - (overlap**2).sum(-1)
+        new = left > floor
+        row = (-einsum("...i,...ij->...j", overlap, whiten)).at[..., j].set(1)
+        scale = jnp.where(new, lax.rsqrt(jnp.where(new, left, 1)), 0)
+        return whiten.at[..., j, :].set(row * scale[..., None])
+
+    whiten = lax.fori_loop(0, n_vectors, add_row, jnp.zeros_like(gram))
+    return whiten, jnp.diagonal(whiten, axis1=-2, axis2=-1) > 0
+
+
+def solve_gram(
+    gram: Float[Array, "*batch p p"], right: Float[Array, "*batch p k"]
+) -> Float[Array, "*batch p k"]:
+    """Solve normal equations. An unknown that depends on earlier ones is set to 0."""
+    whiten, _ = whitening(gram)
+    return matmul(whiten.mT, matmul(whiten, right))

@@ -15,7 +15,7 @@ from gxjax.engine import engine
 CASES = {
     "differential": (
         lambda: simulate.differential(n_genes=1200, group_sizes=(6, 6)),
-        "1MB",
+        "2MB",
         ["gene"],
         1e-9,
     ),

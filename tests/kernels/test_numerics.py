@@ -11,6 +11,7 @@ from scipy import stats
 
 from gxjax.numerics.moments import merge_moments, moments
 from gxjax.numerics.resampling import random_permutations, random_relabellings
+from gxjax.numerics.whitening import solve_gram, whitening
 
 KEY = jax.random.key(3)
 
@@ -48,3 +49,14 @@ def test_moments_of_any_split_merge_to_those_of_the_whole(first):
         np.cov(x.T, aweights=weights, bias=True),
         atol=1e-8,
     )
+
+
+def test_whitening_inverts_the_cholesky_factor_and_skips_dependent_vectors(x64):
+    vectors = np.random.default_rng(0).normal(size=(3, 4, 9))
+    vectors[2, 2] = vectors[2, 0] - 3 * vectors[2, 1]
+    gram = vectors @ vectors.mT
+    whiten, independent = whitening(jax.numpy.asarray(gram))
+    np.testing.assert_allclose(whiten[:2], np.linalg.inv(np.linalg.cholesky(gram[:2])), atol=1e-12)
+    assert independent.tolist() == [[True] * 4] * 2 + [[True, True, False, True]]
+    right = gram[..., 1:]
+    np.testing.assert_allclose(gram @ solve_gram(jax.numpy.asarray(gram), right), right)

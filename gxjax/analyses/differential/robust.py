@@ -23,6 +23,8 @@ from gxjax.methods.differential.model import LinearModel
 from gxjax.methods.differential.two_groups import ModeratedWelch
 
 _FEWEST_RESAMPLES = 200
+# With more samples the prior hardly counts, and is not worth a samples × samples matrix.
+_MOST_SCATTERED = 2048
 
 
 class _Scheme(NamedTuple):
@@ -48,7 +50,13 @@ def robust_test(
     found, prior = cautious_test(engine, blocks, model, design, fit, floor), capped(fit.prior())
     n_samples, n_terms = design.matrix.shape
     at_once = min(n_permutations, relabellings_at_once()) * model.n_tested
-    engine = engine.holding(n_samples * (8 * n_samples + 6 * n_permutations + 24 * at_once))
+    scattered = design.is_two_groups and n_samples <= _MOST_SCATTERED
+    held = (
+        8 * n_samples * scattered
+        + 24 * at_once
+        + (3 if design.is_two_groups else 6) * n_permutations
+    )
+    engine = engine.holding(n_samples * held)
     basis = np.linalg.qr(design.matrix)[0]
     nuisance, axes = np.hsplit(basis, [n_terms - model.n_tested])
     schemes = list(_schemes(design, axes, n_permutations, seed))
@@ -62,8 +70,10 @@ def robust_test(
     log_p, p_fwer = found.log_p, found.p_fwer
     for scheme in enough:
         if scheme.rows is None:
-            scatter = engine.fold(_scatter, jnp.add, rows, *prior, label="Pooling variances")
-            statistic = ModeratedWelch(*map(jnp.asarray, (*prior, scatter)))
+            scatter = (
+                engine.fold(_scatter, jnp.add, rows, *prior, label="Pooling") if scattered else None
+            )
+            statistic = ModeratedWelch(jnp.asarray(prior.df), jnp.asarray(prior.variance), scatter)
         else:
             statistic = ModeratedF(*map(jnp.asarray, (scheme.rows, nuisance, *prior)))
         pooled, max_t = resampled_p(engine, rows, scheme.resamples.codes, statistic, np.exp(log_p))

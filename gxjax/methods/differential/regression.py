@@ -88,7 +88,7 @@ def least_squares(
         present = (weights > 0) & ~jnp.isnan(y)
         level = jnp.take_along_axis(y, present.argmax(1, keepdims=True), 1)
         y, weights = jnp.where(present, y, level), jnp.where(present, weights, 0)
-        root, noise = sqrt_or_zero(weights), noise * 16 * n_terms
+        root, noise = sqrt_or_zero(weights), noise * 4 * n_terms
         whiten, independent = whitening(einsum("gs,sp,sq->gpq", weights, basis, basis))
         axes = matmul(whiten[:, tested], basis.T) * root[:, None]
         to_effect = matmul(to_effect, whiten[:, tested, tested].mT)

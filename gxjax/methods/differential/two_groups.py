@@ -75,12 +75,13 @@ class ModeratedWelch(_OfLabels):
     """Welch's statistic with each group's variance shrunk to a prior, as a normal score.
 
     Under a relabelling, each group's prior follows its mean variance over all genes.
-    `sample_scatter`, the sum of `scatter_of` over the genes, holds what that needs.
+    `sample_scatter`, the sum of `scatter_of` over the genes, holds what that needs; without it
+    the two priors are equal.
     """
 
     prior_df: Float[Array, ""]
     prior_variance: Float[Array, ""]
-    sample_scatter: Float[Array, "samples samples"]
+    sample_scatter: Float[Array, "samples samples"] | None
 
     @staticmethod
     def scatter_of(
@@ -90,6 +91,8 @@ class ModeratedWelch(_OfLabels):
         return matmul(ratio_or_zero(centred, shrunk).T, centred)
 
     def relative_variances(self, labels: Float[Array, "samples B"]) -> Float[Array, "2 B"]:
+        if self.sample_scatter is None:
+            return jnp.ones((2, labels.shape[1]), labels.dtype)
         groups = jnp.stack([1 - labels, labels])
         size = groups.sum(1).clip(2)
         within = einsum("gsb,s->gb", groups, jnp.diagonal(self.sample_scatter))
