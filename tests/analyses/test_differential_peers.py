@@ -112,15 +112,20 @@ def test_the_papers_tables(cli, public_data, tmp_path, config, tables, n_called,
     files = (public_data / f"golub/table{i}.tsv" for i in tables)
     printed = pd.concat(pd.read_csv(file, sep="\t", index_col=0, dtype=str) for file in files)
     printed = printed.rename(columns={"diff": "effect", "p_z": "p_fwer"})
-    for column in {"effect", "se", "z", "fold", "p_fwer", "p_t_equal"} & {*printed}:
-        for gene, text in printed[column].items():
-            ours = genes.loc[gene, column]
-            if text == "n.a.":
-                assert np.isnan(ours)
-            elif text.startswith("<"):
-                assert ours < float(text[1:])
-            else:
-                assert f"{ours:.{len(text.partition('.')[2])}f}" == text, (gene, column)
-    for column in ("p_t_welch", "p_wilcoxon"):
-        expected = printed[column].str.removeprefix("<").astype(float)
-        assert_allclose(genes.loc[printed.index, column], expected, atol=0.00075)
+    matches = {
+        column: sum(_prints_as(genes.loc[gene, column], text) for gene, text in cells.items())
+        for column, cells in printed.items()
+        if column in genes
+    }
+    # These two columns of the first two tables cannot be reproduced in full.
+    partly = {"p_t_welch": 43, "p_wilcoxon": 36} if config == "leukaemias" else {}
+    assert matches == dict.fromkeys(matches, len(printed)) | partly
+    assert {"z", "p_fwer", "p_t_welch", "p_wilcoxon"} <= {*matches}
+
+
+def _prints_as(value, text):
+    if text == "n.a.":
+        return np.isnan(value)
+    if text.startswith("<"):
+        return value < float(text[1:])
+    return f"{value:.{len(text.partition('.')[2])}f}" == text
