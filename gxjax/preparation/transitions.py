@@ -1,86 +1,79 @@
-"""Time courses as regression problems: each sample predicts the next of its series."""
+"""Time courses on an even grid, where each point predicts the next of its series."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
-import scipy.linalg
 from numpy.typing import NDArray
 
 from gxjax.errors import InputError
+from gxjax.preparation.courses import Courses
 from gxjax.preparation.scale import Block
+
+_FEWEST_STEPS = 3
+_JITTER = 1.05
+# Transitions for each measured interval: the most that the default step makes, and that any may.
+_USUAL_FINENESS, _MOST_FINENESS = 5, 100
 
 
 @dataclass(frozen=True)
 class Transitions:
-    """The positions of the samples before and after each step.
+    """Each grid point lies `share` of the way from the measured point `left` to the next.
 
-    `nuisance` is an orthonormal basis of the unpenalised inputs that all targets share. Without
-    it the problem is the published one: nothing is removed or scaled.
+    A transition leads from the grid point `before` to the one after it.
     """
 
-    before: NDArray[np.intp]
-    after: NDArray[np.intp]
-    nuisance: Block | None
+    step: float
+    series: NDArray[np.intp]
+    times: Block
+    left: NDArray[np.intp]
+    share: Block
+    n_measured: int
 
-    def inputs(self, values: Block) -> tuple[Block, Block]:
-        """Genes × transitions, and what each row was divided by."""
-        if self.nuisance is None:
-            return values[:, self.before], np.ones(len(values))
-        return _standardised(_without(values[:, self.before], self.nuisance))
+    @property
+    def before(self) -> NDArray[np.intp]:
+        return np.flatnonzero(np.diff(self.series) == 0)
 
-    def targets(self, values: Block) -> tuple[Block, Block, Block]:
-        """Genes × transitions; each gene's unpenalised own past; and what it was divided by."""
-        after = values[:, self.after]
-        if self.nuisance is None:
-            return after, np.zeros_like(after), np.ones(len(values))
-        past, after = self.inputs(values)[0], _without(after, self.nuisance)
-        change = _cleaned(after - past * (past * after).mean(1, keepdims=True), after)
-        scaled, scale = _standardised(change)
-        return scaled, past, scale
+    @property
+    def n_observations(self) -> int:
+        """Interpolation adds rows, but no information."""
+        return min(self.n_measured, len(self.before))
 
-
-def _without(rows: Block, basis: Block) -> Block:
-    rows = rows - rows[:, :1]  # the basis spans constants, and this keeps large levels accurate
-    return _cleaned(rows - rows @ basis @ basis.T, rows)
+    def on_grid(self, points: Block) -> Block:
+        """From rows × measured points to rows × grid points."""
+        if not self.share.any():
+            return points[:, self.left]
+        low, high = points[:, self.left], points[:, self.left + (self.share > 0)]
+        return low + self.share * (high - low)
 
 
-def _cleaned(residuals: Block, rows: Block) -> Block:
-    """Zero the residuals that are only rounding error, which scaling would blow up."""
-    return residuals * (np.abs(residuals).max(1) > 1e-10 * np.abs(rows).max(1))[:, None]
-
-
-def _standardised(rows: Block) -> tuple[Block, Block]:
-    scale = np.sqrt(np.square(rows).mean(1))
-    scale[scale == 0] = 1
-    return rows / scale[:, None], scale
-
-
-def find_transitions(
-    samples: pd.Index, times: Block, series: NDArray[np.object_], unpenalised: Block | None
-) -> Transitions:
-    """`unpenalised` is samples × inputs, to which an intercept is added; None is as published."""
-    order = np.lexsort((times, series.astype(str)))
-    same_series = series[order[:-1]] == series[order[1:]]
-    before, after = order[:-1][same_series], order[1:][same_series]
-    steps = times[after] - times[before]
-    if len(steps) < 3:
-        raise InputError(f"The time courses have {len(steps)} steps in all; 3 are the fewest.")
-
-    def pair(i: np.intp) -> str:
-        return f"{samples[before[i]]!r} and {samples[after[i]]!r}"
-
-    if (steps == 0).any():
+def find_transitions(courses: Courses, step: float | None) -> Transitions:
+    """The default step is the shortest interval, unless that would make the grid very fine."""
+    intervals = np.diff(courses.times)[courses.follows[1:]]
+    if len(intervals) < _FEWEST_STEPS:
         raise InputError(
-            f"Samples {pair(steps.argmin())} have the same time in one series. "
-            "Name the column that tells time courses or replicates apart with --series."
+            f"The time courses have {len(intervals)} steps in all; {_FEWEST_STEPS} are the fewest. "
+            "Check --time and --series: a series is a set of samples followed through time."
         )
-    if steps.max() > 1.05 * steps.min():
-        raise InputError(
-            f"Times must be evenly spaced, but {pair(steps.argmin())} are {steps.min():g} apart, "
-            f"and {pair(steps.argmax())} {steps.max():g}. Choose even times with --keep."
-        )
-    if unpenalised is None:
-        return Transitions(before, after, None)
-    shared = np.column_stack([np.ones(len(before)), unpenalised[before]])
-    return Transitions(before, after, scipy.linalg.orth(shared))
+    if step is None and intervals.max() <= _JITTER * intervals.min():
+        place, step = np.arange(len(courses.times)), float(intervals.mean())
+        return Transitions(step, courses.series, courses.times, place, 0.0 * place, len(intervals))
+    step = step or float(max(intervals.min(), intervals.mean() / _USUAL_FINENESS))
+    if step < (finest := intervals.mean() / _MOST_FINENESS):
+        raise InputError(f"--step {step:g} is too fine for these times. Use {finest:.3g} or more.")
+    parts = [_grid(courses, series, step) for series in np.unique(courses.series)]
+    series, times, left, share = map(np.concatenate, zip(*parts, strict=True))
+    transitions = Transitions(step, series, times, left, share, len(intervals))
+    if len(transitions.before) < _FEWEST_STEPS:
+        raise InputError(f"--step {step:g} leaves under {_FEWEST_STEPS} steps. Make it smaller.")
+    return transitions
+
+
+def _grid(
+    courses: Courses, series: int, step: float
+) -> tuple[NDArray[np.intp], Block, NDArray[np.intp], Block]:
+    within = np.flatnonzero(courses.series == series)
+    measured = courses.times[within]
+    times = measured[0] + step * np.arange(int((measured[-1] - measured[0]) / step + 1e-6) + 1)
+    # Rounding puts a grid point that misses a measured one by floating-point error right on it.
+    left, share = np.divmod(np.interp(times, measured, within).round(9), 1)
+    return np.full(len(times), series), times, left.astype(np.intp), share

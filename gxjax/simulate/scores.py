@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 
 def discovery_scores(found: set[object], true: set[object]) -> dict[str, float]:
@@ -16,6 +16,26 @@ def average_precision(ranked: list[object], true: set[object]) -> float:
     """True items that are not ranked at all add nothing."""
     ranks = 1 + np.flatnonzero([item in true for item in ranked])
     return float((np.arange(1, len(ranks) + 1) / ranks).sum() / len(true))
+
+
+def ranking_scores(
+    true: NDArray[np.float64], false: NDArray[np.float64], n_true: int, n_false: int
+) -> dict[str, float]:
+    """Average precision and AUROC, from the scores of the true and of the false items.
+
+    Items beyond those given tie for last place.
+    """
+    levels, level = np.unique(-np.r_[true, false], return_inverse=True)
+    hits, misses = (
+        np.append(np.bincount(part, minlength=len(levels)), total - len(part)).astype(float)
+        for part, total in zip(np.split(level, [len(true)]), (n_true, n_false), strict=True)
+    )
+    precision = hits.cumsum() / (hits + misses).cumsum()
+    beaten = misses @ (hits.cumsum() - hits / 2)
+    return {
+        "average_precision": float(hits @ precision / n_true),
+        "auroc": float(beaten / (n_true * n_false)) if n_false else float("nan"),
+    }
 
 
 def adjusted_rand_index(first: ArrayLike, second: ArrayLike) -> float:

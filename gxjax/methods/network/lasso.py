@@ -50,7 +50,7 @@ def lasso_path(
     inputs = Inputs.of(x)
 
     def solve(group: tuple[Array, Array]) -> LassoPath:
-        progress = begin(inputs, *group, len(penalties))
+        progress = begin(inputs, *group, penalties)
         for rung in ladder(*inputs.rows.shape):
             progress = advance(inputs, progress, penalties, tolerance, rung)
         return progress.path

@@ -99,31 +99,35 @@ def _crowded(support: Int32[Array, " targets"], size: int) -> Bool[Array, " targ
     return support > size - max(size // 16, 3)
 
 
-@functools.partial(jax.jit, static_argnames="n_penalties")
+@jax.jit
 def begin(
     inputs: Inputs,
     y: Float[Array, "targets Q"],
     unpenalised: Float[Array, "targets Q"],
-    n_penalties: int,
+    penalties: Float[Array, " penalties"],
 ) -> Progress:
-    """Start from zero weights. A row of zeros in `unpenalised` means no such input."""
+    """Start from zero weights, at the first penalty where they are not the solution.
+
+    A row of zeros in `unpenalised` means no such input.
+    """
     targets = Targets.of(inputs, y, unpenalised)
     width = ladder(*inputs.rows.shape)[-1]
     n_targets, n_inputs = targets.linear.shape
-    dtype, shape = targets.y.dtype, (n_penalties, n_targets)
+    dtype, shape = targets.y.dtype, (len(penalties), n_targets)
     path = LassoPath(
         indices=jnp.zeros((*shape, width), jnp.int32),
         values=jnp.zeros((*shape, width), dtype),
         gap=jnp.zeros(shape, dtype),
-        misfit=jnp.zeros(shape, dtype),
-        converged=jnp.zeros(shape, bool),
+        misfit=jnp.broadcast_to(targets.energy, shape),
+        converged=jnp.ones(shape, bool),
         steps=jnp.zeros(shape, jnp.int32),
         n_inputs=n_inputs,
     )
+    empty = penalties[:, None] >= jnp.abs(targets.linear).max(1)[None]
     zero = jnp.zeros(n_targets, jnp.int32)
     return Progress(
         targets=targets,
-        position=zero,
+        position=jnp.where(empty.all(0), len(penalties), empty.argmin(0)).astype(jnp.int32),
         rounds=zero,
         steps=zero,
         caution=jnp.ones(n_targets, dtype),

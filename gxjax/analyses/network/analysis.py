@@ -1,0 +1,170 @@
+"""From a matrix to a chosen network, its tables and its summary."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gxjax.analyses.network.choice import by_shuffles, choose
+from gxjax.analyses.network.dynamics import fitted_terms, replay
+from gxjax.analyses.network.graphml import to_graphml
+from gxjax.analyses.network.larna import LassoFit, fit_lasso
+from gxjax.analyses.network.model import linear_model, listed_regulators
+from gxjax.analyses.network.paths import NetworkPath
+from gxjax.analyses.network.profiles import Profiles, prepare_profiles
+from gxjax.analyses.network.reference import read_reference
+from gxjax.analyses.network.resampling import shuffled_edges, stability
+from gxjax.analyses.network.rivals import fit_rival
+from gxjax.analyses.network.scoring import along_path, of_ranking
+from gxjax.analyses.network.structure import find_modules, gene_roles, module_links
+from gxjax.analyses.workflow import Findings, analysis
+from gxjax.data.matrix import Matrix
+from gxjax.engine import Engine
+from gxjax.errors import some
+from gxjax.options.network import NetworkOptions
+
+_GRAPH = "network.graphml"
+_TABLES = ("edges", "genes", "path", "modules", "samples", "terms", "trajectories", "scores")
+
+
+@analysis("network", outputs=(*_TABLES, _GRAPH))
+def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Findings:
+    profiles = prepare_profiles(matrix, options, engine)
+    engine = engine.holding(64 * profiles.n_genes * len(profiles.transitions.times))
+    regulators = listed_regulators(profiles, options)
+    reference = read_reference(profiles, regulators, options) if options.has_reference else None
+    fit = None
+    if options.method == "lasso":
+        fit = fit_lasso(linear_model(profiles, regulators, options), options, engine)
+    path = fit.path if fit else fit_rival(profiles, regulators, options, engine)
+
+    levels = pd.DataFrame({path.setting: path.settings, "edges": path.n_edges})
+    if fit and by_shuffles(options):
+        levels["shuffled_edges"], levels["beats_shuffles"] = shuffled_edges(
+            fit, options.seed, engine
+        )
+    if reference:
+        levels = levels.join(along_path(path, reference))
+    level, rule = choose(levels, profiles.n_genes, options)
+    levels["chosen"] = levels.index == level
+
+    stable = None
+    if fit and options.resamples and path.networks[level].nnz:
+        stable = stability(fit, level, options.resamples, options.seed, engine)
+    tables = {"edges": _edge_table(path, level, stable, profiles), "path": levels}
+    tables |= _reading(path, level, fit, profiles, len(regulators), options)
+    tables |= {"scores": of_ranking(path.score, reference)} if reference else {}
+    tables = {name: tables[name] for name in _TABLES if name in tables}
+
+    choice = f"Network ({options.method}): {path.setting} {path.settings[level]:.4g}, {rule}."
+    notes = [choice, *_fit_notes(fit, path), *profiles.notes]
+    graph = {_GRAPH: _graph(tables["genes"], tables["edges"])}
+    return Findings(tables, _headlines(tables, profiles), notes, documents=graph)
+
+
+def _edge_table(
+    path: NetworkPath, level: int, stable: sparse.csr_array | None, profiles: Profiles
+) -> pd.DataFrame:
+    cells, names = path.score.tocoo(), profiles.source_names
+    order = np.lexsort((cells.row, cells.col, -cells.data))
+    target, source = cells.row[order], cells.col[order]
+
+    def values_of(matrix: sparse.csr_array) -> np.ndarray:
+        return matrix.sorted_indices()[target, source] if len(order) else np.zeros(0)
+
+    same_as = np.full(len(names) + 1, None)
+    if path.model is not None:
+        twins = path.model.twins.loc[path.model.twins["has_twin"], "first"]
+        same_as[twins.index] = np.append(names, None)[twins]
+    table = {
+        "regulator": names[source],
+        "target": names[target],
+        "weight": values_of(path.networks[level]),
+        "score": cells.data[order],
+        "stability": np.nan if stable is None else values_of(stable),
+        "same_as": same_as[source],
+    }
+    return pd.DataFrame(table)
+
+
+def _reading(
+    path: NetworkPath,
+    level: int,
+    fit: LassoFit | None,
+    profiles: Profiles,
+    n_regulators: int,
+    options: NetworkOptions,
+) -> dict[str, pd.DataFrame]:
+    """The tables that describe the chosen network's genes, modules and dynamics."""
+    chosen, module = path.networks[level], find_modules(profiles.points, options.modules)
+    genes = gene_roles(chosen, n_regulators).assign(module=module, filled=profiles.n_filled)
+    tables = {
+        "modules": module_links(chosen, module, profiles.source_names),
+        "samples": profiles.samples,
+    }
+    fitted = fit.solutions.converged if fit else np.ones(profiles.n_genes, bool)
+    if fit:
+        factor = pd.Series(fit.factors).groupby(fit.model.source).first()
+        genes["penalty_factor"] = fit.model.twins["first"].map(factor)
+        genes["gap"] = fit.solutions.gap
+    if path.model is not None and path.weights:
+        tables["terms"] = fitted_terms(path.model, path.weights[level], fitted)
+        tables["trajectories"], genes["simulation_r2"] = replay(tables["terms"], profiles)
+
+    status = profiles.status.copy()
+    status[profiles.rows[~fitted]] = "not_converged"
+    genes = genes.set_axis(profiles.rows).reindex(range(len(status)))
+    counts = dict.fromkeys(["regulators", "targets", "node", "module", "filled"], int)
+    genes = genes.fillna(dict.fromkeys(counts, 0)).astype(counts).assign(hub=genes["hub"].eq(True))
+    genes.insert(0, "gene", profiles.study.names)
+    return tables | {"genes": genes.assign(status=status)}
+
+
+def _graph(genes: pd.DataFrame, edges: pd.DataFrame) -> str:
+    edges = edges.loc[edges["weight"] != 0, ["regulator", "target", "weight", "score", "stability"]]
+    edges["interaction"] = np.where(edges["weight"] > 0, "activates", "inhibits")
+    genes = genes.loc[genes["module"] > 0].set_index("gene")
+    treatments = pd.Index(edges["regulator"].unique()).difference(genes.index)
+    nodes = genes[["module", "node", "hub", "regulators", "targets"]].assign(kind="gene")
+    nodes = nodes.convert_dtypes().reindex(genes.index.append(treatments))
+    return to_graphml(nodes.fillna({"kind": "treatment"}).reset_index(names="name"), edges)
+
+
+def _headlines(tables: dict[str, pd.DataFrame], profiles: Profiles) -> list[str]:
+    edges, genes = tables["edges"], tables["genes"]
+    lines = [
+        f"{(edges['weight'] != 0).sum():,} edges have a weight, of {len(edges):,} ranked by score, "
+        f"among {profiles.n_genes:,} genes over {len(profiles.transitions.before):,} transitions."
+    ]
+    if len(
+        hubs := genes.loc[genes["hub"]].sort_values(["targets", "gene"], ascending=[False, True])
+    ):
+        lines.append(f"Hubs: {some(hubs['gene'])}.")
+    if "scores" in tables:
+        ranking, chosen = tables["scores"].iloc[0], tables["path"].query("chosen").iloc[0]
+        lines.append(
+            f"Against {ranking['true_pairs']:,} reference pairs: average precision "
+            f"{ranking['average_precision']:.3f} (random {ranking['random_precision']:.3f}), "
+            f"AUROC {ranking['auroc']:.3f}."
+        )
+        if chosen["pairs"]:
+            lines.append(
+                f"The chosen network has sensitivity {chosen['sensitivity']:.3f} and precision "
+                f"{chosen['precision']:.3f}; enrichment −log10 P is {chosen['neg_log10_p']:.1f}."
+            )
+    return lines
+
+
+def _fit_notes(fit: LassoFit | None, path: NetworkPath) -> list[str]:
+    notes = []
+    if fit:
+        inputs = "saturating" if np.isfinite(fit.model.low).any() else "linear"
+        gap, converged = fit.solutions.gap, fit.solutions.converged
+        largest = gap.max(initial=0, where=converged)
+        notes.append(f"Inputs: {inputs}. Largest relative duality gap: {largest:.1e}.")
+        if n_failed := (~converged).sum():
+            notes.append(f"{n_failed:,} targets did not converge and have no edges.")
+    if path.model is not None and (n_twins := path.model.twins["has_twin"].sum()):
+        notes.append(
+            f"{n_twins:,} regulators have a twin that the data cannot tell apart: see same_as."
+        )
+    return notes

@@ -1,0 +1,72 @@
+"""What every method gives: networks from sparse to dense, and a ranking of the edges."""
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from gxjax.analyses.network.model import Model
+from gxjax.engine import Blocks, Engine
+
+
+@dataclass(frozen=True)
+class NetworkPath:
+    """`networks` and `score` are targets × sources. There is a network for each of `settings`.
+
+    A method that regresses has its `model`, and a linear one its `weights` on the model's inputs.
+    """
+
+    setting: str
+    settings: NDArray[Any]
+    networks: list[sparse.csr_array]
+    score: sparse.csr_array
+    model: Model | None = None
+    weights: Sequence[sparse.csr_array] = ()
+
+    @property
+    def n_edges(self) -> NDArray[np.intp]:
+        return np.array([between_genes(network).nnz for network in self.networks])
+
+
+def between_genes(network: sparse.csr_array) -> sparse.csr_array:
+    """Without treatments and self-loops."""
+    genes = network[:, : network.shape[0]]
+    return genes - sparse.diags_array(genes.diagonal())
+
+
+def mean_size(networks: Sequence[sparse.csr_array]) -> sparse.csr_array:
+    return sum(map(abs, networks[1:]), abs(networks[0])) / len(networks)
+
+
+def map_sparse(
+    engine: Engine,
+    kernel: Callable[..., tuple[sparse.csr_array, ...]],
+    blocks: Blocks,
+    *shared: Any,
+    label: str,
+) -> list[sparse.csr_array]:
+    """`Engine.map` for a kernel whose results are sparse, so that no dense whole ever exists."""
+
+    def parts(*arguments: Any) -> list[Any]:
+        return [[(part.data, part.indices, part.indptr, part.shape) for part in kernel(*arguments)]]
+
+    found = jax.device_get(engine.fold(parts, operator.add, blocks, *shared, label=label))
+    return [
+        sparse.vstack(
+            [sparse.csr_array(tuple(arrays), tuple(map(int, shape))) for *arrays, shape in pieces],
+            format="csr",
+            dtype=np.float64,
+        )[: blocks.n_rows]
+        for pieces in zip(*found, strict=True)
+    ]
+
+
+def split_levels(side_by_side: sparse.csr_array, count: int) -> list[sparse.csr_array]:
+    """Cut the columns into equal parts."""
+    width, columns = side_by_side.shape[1] // count, side_by_side.tocsc()
+    return [columns[:, i * width : (i + 1) * width].tocsr() for i in range(count)]

@@ -1,0 +1,43 @@
+"""How well a path of networks agrees with a reference."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gxjax.analyses.network.paths import NetworkPath
+from gxjax.analyses.network.reference import Reference, pairs_of
+from gxjax.simulate.scores import ranking_scores
+
+
+def along_path(path: NetworkPath, reference: Reference) -> pd.DataFrame:
+    """A row for each network, beside what as many random pairs would achieve."""
+    from scipy.stats import hypergeom  # slow to import, and needed nowhere else
+
+    found = [pairs_of(network, directed=reference.directed) for network in path.networks]
+    n_found = np.array([pairs.nnz for pairs in found])
+    hits = np.array([(pairs * reference.true).nnz for pairs in found])
+    total, n_true = reference.n_pairs, reference.true.nnz
+    log_p = np.minimum(hypergeom.logsf(hits - 1, total, n_true, n_found), 0)
+    drawn, share = np.where(n_found > 0, n_found, np.nan), n_true / total
+    variance = share * (1 - share) * (total - drawn) / (drawn * max(total - 1, 1))
+    table = {
+        "pairs": n_found,
+        "true_pairs": hits,
+        "sensitivity": hits / n_true,
+        "precision": hits / drawn,
+        "random_precision": share,
+        "random_sd": np.sqrt(variance),
+        "enrichment_p": np.exp(log_p),
+        "neg_log10_p": np.abs(log_p) / np.log(10),
+    }
+    return pd.DataFrame(table)
+
+
+def of_ranking(score: sparse.csr_array, reference: Reference) -> pd.DataFrame:
+    """One row. Pairs without a score tie for last place."""
+    ranked = pairs_of(score, directed=reference.directed)
+    total, n_true = reference.n_pairs, reference.true.nnz
+    true = (ranked * reference.true).data
+    row = ranking_scores(true, (ranked - ranked * reference.true).data, n_true, total - n_true)
+    about = {"random_precision": n_true / total, "true_pairs": n_true, "possible_pairs": total}
+    return pd.DataFrame([row | about | {"directed": reference.directed}])

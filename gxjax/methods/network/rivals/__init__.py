@@ -1,0 +1,1 @@
+"""The methods that van Someren et al. compare the lasso with."""
