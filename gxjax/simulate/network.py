@@ -1,10 +1,13 @@
-"""Time courses of a sparse, stable linear network."""
+"""Time courses of a sparse network."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from gxjax.simulate.network_models import MODELS
 from gxjax.simulate.scores import average_precision, discovery_scores
 from gxjax.simulate.simulation import Simulation, log_matrix
 
@@ -16,32 +19,50 @@ def network(
     n_series: int = 10,
     n_times: int = 21,
     n_regulators: int = 2,
+    model: Literal["linear", "sigmoid", "discrete", "pathway", "modules", "kinetic"] = "linear",
+    hubs: bool = False,
 ) -> Simulation:
-    """Each gene follows its own past and `n_regulators` other genes, with noise at every step."""
+    """Each gene follows `n_regulators` other genes, with noise at every step.
+
+    With `hubs`, a few genes regulate many. `pathway` and `modules` have a wiring of their own.
+    """
     random = np.random.default_rng(seed)
     target = np.repeat(np.arange(n_genes), n_regulators)
-    offsets = [1 + random.choice(n_genes - 1, n_regulators, replace=False) for _ in range(n_genes)]
-    regulator = (target + np.concatenate(offsets)) % n_genes
-    # Absolute weights sum to under 1 for each target, which makes the network stable.
-    weight = (
-        random.choice([-1, 1], len(target)) * random.uniform(0.45, 0.7, len(target)) / n_regulators
+    fame = 1 / (1 + random.permutation(n_genes)) if hubs else None
+
+    def regulators_of(gene: int) -> np.ndarray:
+        others = None if fame is None else np.roll(fame, -gene)[1:]
+        chances = None if others is None else others / others.sum()
+        return (gene + 1 + random.choice(n_genes - 1, n_regulators, False, chances)) % n_genes
+
+    regulator = np.concatenate([regulators_of(gene) for gene in range(n_genes)])
+    weight = random.choice([-1, 1], len(target)) * random.uniform(0.45, 0.7, len(target))
+    wiring = sparse.csr_array((weight / n_regulators, (target, regulator)), (n_genes, n_genes))
+    courses, wiring = MODELS[model](
+        random, wiring, random.normal(size=(n_genes, n_series, n_times))
     )
-    courses = random.normal(size=(n_genes, n_series, n_times))
-    for time in range(1, n_times):
-        past = courses[:, :, time - 1]
-        pushed = (weight[:, None] * past[regulator]).reshape(n_genes, n_regulators, -1).sum(1)
-        courses[:, :, time] = 0.25 * past + pushed + 0.5 * courses[:, :, time]
     series, times = np.mgrid[1 : n_series + 1, :n_times].reshape(2, -1)
     matrix = log_matrix(courses.reshape(n_genes, -1), series=series, time=times)
-    names = matrix.genes.index
-    truth = pd.DataFrame({"regulator": names[regulator], "target": names[target], "weight": weight})
+    truth = edge_list(wiring, matrix.genes.index)
+    return Simulation(matrix, {"time": "time", "series": "series"}, truth, edge_scorer(truth))
 
+
+def edge_list(wiring: sparse.csr_array, names: pd.Index) -> pd.DataFrame:
+    links = wiring.tocoo()
+    return pd.DataFrame(
+        {"regulator": names[links.col], "target": names[links.row], "weight": links.data}
+    )
+
+
+def edge_scorer(truth: pd.DataFrame) -> Callable[[Any], dict[str, float]]:
     def pairs(edges: pd.DataFrame) -> list[object]:
         return list(zip(edges["regulator"], edges["target"], strict=True))
 
     def score(result: Any) -> dict[str, float]:
-        true, chosen = set(pairs(truth)), result.edges.loc[result.edges["weight"] != 0]
-        ranking = {"average_precision": average_precision(pairs(result.edges), true)}
+        edges, genes = result.edges, result.genes["gene"]
+        edges = edges.loc[edges["regulator"].isin(genes) & (edges["regulator"] != edges["target"])]
+        true, chosen = set(pairs(truth)), edges.loc[edges["weight"] != 0]
+        ranking = {"average_precision": average_precision(pairs(edges), true)}
         return ranking | discovery_scores(set(pairs(chosen)), true)
 
-    return Simulation(matrix, {"time": "time", "series": "series"}, truth, score)
+    return score

@@ -1,15 +1,22 @@
+"""The lasso network, from a matrix to its tables."""
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Lasso
-from sklearn.metrics import average_precision_score
 
 import gxjax
-from gxjax.simulate.scores import average_precision
+from gxjax.analyses.network import forecast, solving
 
 STUDY = gxjax.simulate.network(n_genes=40, n_series=5)
 FRAME, SHEET = STUDY.matrix.to_frame(), STUDY.matrix.samples
+COURSES = FRAME.to_numpy().reshape(40, 5, 21)
+BEFORE, AFTER = (part.reshape(40, -1).T for part in (COURSES[..., :-1], COURSES[..., 1:]))
+
+
+def run(frame=FRAME, **options):
+    return gxjax.network(frame, **{"samples": SHEET, "resamples": 0} | STUDY.options | options)
 
 
 def weights(result):
@@ -17,32 +24,68 @@ def weights(result):
     return table.reindex(index=FRAME.index, columns=FRAME.index).fillna(0).to_numpy()
 
 
-def test_dream4_ranks_true_edges_far_above_chance(cli, public_data):
-    dream = public_data / "dream4_size100_1"
-    arguments = ["--samples", dream / "samples.tsv", "--time", "time", "--series", "series"]
-    cli("network", dream / "expression.tsv.gz", *arguments)
-    edges = pd.read_csv("gxjax-network/edges.tsv", sep="\t")
-    true = set(map(tuple, pd.read_csv(dream / "edges.tsv", sep="\t").to_numpy()))
-    assert (
-        average_precision(list(map(tuple, edges[["regulator", "target"]].to_numpy())), true) > 0.15
-    )
+def test_the_default_beats_dyngenie3_on_dream4(cli, public_data):
+    precisions = []
+    for number in (1, 2, 3):
+        dream = public_data / f"dream4_size100_{number}"
+        sheets = ["--samples", dream / "samples.tsv", "--known-edges", dream / "edges.tsv"]
+        options = ["--time", "time", "--series", "series", "--resamples", 0]
+        assert "Inputs: saturating" in cli(
+            "network", dream / "expression.tsv.gz", *sheets, *options
+        )
+        precisions.append(gxjax.load("gxjax-network").scores["average_precision"][0])
+    assert np.mean(precisions) > 0.209
+
+
+def test_the_chosen_edges_are_mostly_true_and_the_true_ones_more_stable():
+    result = run(resamples=20)
+    assert "Inputs: linear" in str(result)
+    scores = STUDY.score(result)
+    assert scores["sensitivity"] > 0.3
+    assert scores["false_share"] < 0.2
+    edges = result.edges.merge(STUDY.truth, on=["regulator", "target"], how="left")
+    stability = edges.groupby(edges["weight_y"].notna())["stability"].mean()
+    assert stability[True] > 10 * stability[False] > 0
+
+
+def test_shuffled_time_gives_no_network_even_when_series_differ_in_level():
+    random = np.random.default_rng(0)
+    levels = COURSES + 2 * random.normal(size=(40, 5, 1))
+    counts = []
+    for _ in range(4):
+        shuffled = np.hstack([levels[:, s, random.permutation(21)] for s in range(5)])
+        counts.append(np.count_nonzero(weights(run(FRAME * 0 + shuffled))))
+    assert sum(counts) <= 2
 
 
 def test_as_published_is_the_plain_lasso_within_series_whatever_the_column_order():
-    shuffled = FRAME.sample(frac=1, axis=1, random_state=0)
-    result = gxjax.network(
-        shuffled, samples=SHEET, **STUDY.options, as_published=True, penalty=0.03
-    )
-    courses = FRAME.to_numpy().reshape(40, 5, 21)
-    x, y = (part.reshape(40, -1).T for part in (courses[..., :-1], courses[..., 1:]))
-    peer = Lasso(0.03, fit_intercept=False, tol=1e-10).fit(np.column_stack([x, np.ones(100)]), y)
+    result = run(FRAME.sample(frac=1, axis=1, random_state=0), as_published=True, penalty=0.03)
+    peer = Lasso(0.03, fit_intercept=False, tol=1e-10).fit(np.c_[BEFORE, np.ones(100)], AFTER)
     assert_allclose(weights(result), peer.coef_[:, :40], atol=1e-3)
 
 
-def test_default_weights_are_in_the_values_own_units():
-    units = np.linspace(0.5, 3, 40)
-    plain = gxjax.network(STUDY.matrix, **STUDY.options, penalty=0.02)
-    scaled = gxjax.network(FRAME * units[:, None] + 7, samples=SHEET, **STUDY.options, penalty=0.02)
+def test_the_default_is_the_lasso_with_the_own_past_free_and_hubs_favoured():
+    study = gxjax.simulate.network(n_genes=40, n_series=5, hubs=True)
+    result = run(study.matrix.to_frame(), penalty=0.15)
+    factors = result.genes.set_index("gene")["penalty_factor"]
+    hub = study.truth["regulator"].mode()[0]
+    assert factors.idxmin() == hub
+    assert factors[hub] < 0.8
+    assert result.genes.set_index("gene").loc[hub, "hub"]
+
+    courses = study.matrix.to_numpy().reshape(40, 5, 21)
+    x, y = (part.reshape(40, -1).T for part in (courses[..., :-1], courses[..., 1:]))
+    for target in range(0, 40, 7):
+        free = np.c_[np.ones(100), x[:, target]]
+        both = np.c_[x / (x.std(0) * factors.to_numpy()), y[:, target]]
+        both -= free @ np.linalg.lstsq(free, both)[0]
+        peer = Lasso(0.15 * both[:, -1].std(), tol=1e-10).fit(both[:, :-1], both[:, -1])
+        assert_allclose(weights(result)[target], peer.coef_ / (x.std(0) * factors), atol=1e-3)
+
+
+def test_units_and_levels_change_only_the_units_of_the_weights():
+    units = np.geomspace(1e-5, 3, 40)
+    plain, scaled = run(penalty=0.02), run(FRAME * units[:, None] + 70, penalty=0.02)
     assert_allclose(weights(scaled) * units / units[:, None], weights(plain), atol=2e-3)
     found = STUDY.truth.merge(plain.edges, on=["regulator", "target"])
     assert np.median(found["weight_y"] / found["weight_x"]) == pytest.approx(1, abs=0.15)
@@ -52,7 +95,7 @@ def test_identical_regulators_are_listed_together_and_a_constant_gene_is_left_ou
     regulator, target = STUDY.truth.iloc[0, :2]
     frame = FRAME.copy()
     frame.loc["twin"], frame.loc["flat"] = -2 * FRAME.loc[regulator], 1.0
-    result = gxjax.network(frame, samples=SHEET, **STUDY.options, penalty=0.05)
+    result = run(frame, penalty=0.05)
     edges = result.edges.set_index("regulator")
     pair = edges[(edges["target"] == target) & (edges["same_as"] == regulator)]
     assert pair.loc[regulator, "weight"] == pytest.approx(-2 * pair.loc["twin", "weight"])
@@ -60,36 +103,86 @@ def test_identical_regulators_are_listed_together_and_a_constant_gene_is_left_ou
     assert result.genes["status"].iloc[-1] == "constant"
 
 
-def test_a_list_of_regulators_limits_the_edges(tmp_path):
-    (tmp_path / "list.txt").write_text("g03\ng07\n")
-    edges = gxjax.network(STUDY.matrix, **STUDY.options, regulators=tmp_path / "list.txt").edges
-    assert set(edges["regulator"]) == {"g03", "g07"}
-
-
 def test_a_shared_treatment_makes_no_false_edges():
-    random = np.random.default_rng(0)
     treated = SHEET["series"].isin(["1", "2"])
-    frame = pd.DataFrame(
-        random.normal(size=FRAME.shape) + 3 * treated.to_numpy(), FRAME.index, FRAME.columns
-    )
-    options = STUDY.options | {"samples": SHEET.assign(drug=np.where(treated, "yes", "no"))}
-    assert np.count_nonzero(weights(gxjax.network(frame, **options))) > 40
-    assert np.count_nonzero(weights(gxjax.network(frame, **options, treatment="drug"))) < 12
+    frame = FRAME * 0 + np.random.default_rng(0).normal(size=FRAME.shape) + 3 * treated.to_numpy()
+    options = {"samples": SHEET.assign(drug=np.where(treated, "yes", "no")), "penalty": 0.3}
+    assert np.count_nonzero(weights(run(frame, **options))) > 40
+    assert np.count_nonzero(weights(run(frame, **options, treatment="drug"))) < 12
+
+
+def test_scattered_gaps_are_filled_and_a_gene_that_lacks_a_series_is_left_out():
+    frame = FRAME.mask(np.random.default_rng(0).random(FRAME.shape) < 0.02)
+    frame.loc["partial"] = FRAME.iloc[0].where(SHEET["series"] != "3") ** 2
+    result = run(frame)
+    assert result.genes["filled"].sum() == frame.iloc[:40].isna().sum().sum()
+    assert result.genes["status"].tolist() == ["ok"] * 40 + ["has_gaps"]
+    clean = STUDY.score(run())["average_precision"]
+    assert STUDY.score(result)["average_precision"] > 0.9 * clean
+
+
+def test_a_target_that_cannot_be_certified_has_no_edges(monkeypatch):
+    paths = solving._paths
+
+    def never_the_first(x, y, own, penalties, dtype, engine):
+        weights, gap = paths(x, y, own, penalties, np.float32, engine)
+        return weights, np.r_[1.0, gap[1:]]
+
+    monkeypatch.setattr(solving, "_paths", never_the_first)
+    result = run()
+    assert result.genes["status"].tolist() == ["not_converged"] + ["ok"] * 39
+    assert "g01" not in set(result.edges["target"])
+
+
+@pytest.mark.parametrize("options", [{"saturation": "on"}, {"as_published": True}])
+def test_the_terms_fit_the_data_and_run_forward(options):
+    sheet = SHEET.assign(dose=SHEET["series"].astype(int) % 2)
+    result = run(samples=sheet, treatment="dose", penalty=0.05, **options)
+    sources = pd.concat([FRAME, sheet[["dose"]].T])
+
+    def step(state):
+        terms = result.terms
+        values = state.reindex(terms["source"]).fillna(1).to_numpy()
+        parts = terms["weight"] * values.clip(terms["low"], terms["high"])
+        return parts.groupby(terms["target"]).sum().reindex(state.index).fillna(state)
+
+    first = sources.iloc[:, 0]
+    assert_allclose(forecast(result, first, 2)[2][first.index], step(step(first)))
+    assert_allclose(result.trajectories["1 t=2"], step(step(first))[:40])
+    assert (forecast(result, first, 3, held="g05").loc["g05"] == first["g05"]).all()
+    with pytest.raises(gxjax.InputError, match="no value for 'g01'"):
+        forecast(result, first[1:], 1)
+
+    starts = sources.loc[:, (SHEET["time"] != "20").to_numpy()]
+    residuals = AFTER - starts.apply(step).to_numpy()[:40].T
+    assert residuals.std() < 0.5
+    if "saturation" in options:  # what is unpenalised must be orthogonal to the residuals
+        assert_allclose(residuals.sum(0), 0, atol=1e-9)
+        assert_allclose((residuals * BEFORE).sum(0), 0, atol=1e-9)
+        assert_allclose(starts.loc["dose"] @ residuals, 0, atol=1e-9)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"series": None}, "same time in one series"),
-        ({"keep": ["time=0", "time=1", "time=5"]}, "evenly spaced"),
+        ({"series": None}, "column 'series' tells them apart"),
+        ({"keep": ["time=0", "time=1", "series=1"]}, "1 steps in all"),
+        ({"step": 1e-5}, "too fine"),
+        ({"step": 50}, "leaves under 3 steps"),
+        (
+            {"samples": SHEET.assign(series=SHEET["series"].mask(SHEET["time"] == "4"))},
+            "no 'series'",
+        ),
+        ({"least_sensitivity": 0.1}, "needs --known-edges"),
+        ({"penalty": 0.1, "edges_per_gene": 1}, "Give one"),
+        ({"method": "stlc", "penalty": 0.1}, "has no --penalty"),
+        ({"method": "coexpression", "distance": "far"}, "'far' cannot be used"),
+        ({"method": "coexpression", "linkage": "ward"}, "needs --distance euclidean"),
+        ({"housekeeping": pd.DataFrame({"gene": FRAME.index})}, "40 below_threshold"),
+        ({"control_channel": FRAME.iloc[1:]}, "no gene 'g01'"),
+        ({"control_channel": 1000 * 2**FRAME}, "one scale"),
     ],
 )
 def test_refusals(options, message):
     with pytest.raises(gxjax.InputError, match=message):
-        gxjax.network(STUDY.matrix, **STUDY.options | options)
-
-
-def test_average_precision_matches_scikit_learn():
-    true = np.random.default_rng(0).random(50) < 0.3
-    expected = average_precision_score(true, -np.arange(50))
-    assert average_precision(list(range(50)), set(np.flatnonzero(true))) == pytest.approx(expected)
+        run(**options)

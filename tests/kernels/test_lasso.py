@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Lasso
 
 from gxjax.methods import lasso, lasso_path
 from gxjax.methods.network import problem
@@ -25,6 +26,15 @@ def plain_gap(x, y, w, penalty):
     dual = residual * np.minimum(1, penalty * len(x) / np.abs(x.T @ residual).max(0))
     primal = 0.5 * (residual**2).mean(0) + penalty * np.abs(w).sum(1)
     return (primal - 0.5 * (y**2 - (y - dual) ** 2).mean(0)) / (y**2).mean(0)
+
+
+def assert_objectives_match_scikit_learn(x, y, w, penalty):
+    peer = Lasso(penalty, fit_intercept=False, tol=1e-7, max_iter=10**6).fit(x, y).coef_
+    ours, theirs = (
+        0.5 * ((y - x @ w.T) ** 2).mean(0) + penalty * np.abs(w).sum(1)
+        for w in (np.asarray(w, float), peer)
+    )
+    assert (np.abs(ours - theirs) <= 1e-4 * (y**2).mean(0)).all()
 
 
 def sparse_problem(seed, n_steps=40, n_inputs=70, n_targets=5):
@@ -56,6 +66,7 @@ def test_float32_paths_climb_the_ladder_and_report_their_true_gaps():
     assert path.gap.max() <= 1e-4
     for i, penalty in enumerate(penalties):
         assert_allclose(path.gap[i], plain_gap(x, y, path.weights_at(i), penalty), atol=1e-5)
+    assert_objectives_match_scikit_learn(x, y[:, :3], path.weights_at(11)[:3], 0.01)
 
 
 def test_a_batch_of_paths_gives_a_batch_of_weights():
@@ -76,11 +87,12 @@ def test_awkward_inputs_converge(kind):
         "near copies": copies + 0.02 * random.normal(size=copies.shape),
         "unscaled": random.normal(size=(20, 300)) * 10 ** random.uniform(-2, 1, 300),
     }[kind]
-    x[:, 0] = 0
+    x[:, 0], x[:, 1] = 0, 1
     y, penalties = random.normal(size=(20, 8)), np.geomspace(1, 0.01, 10)
     path = lasso_path(x, y, penalties)
     assert path.converged.all()
     assert plain_gap(x, y, path.weights_at(9), 0.01).max() < 1.2e-4
+    assert_objectives_match_scikit_learn(x, y[:, :3], path.weights_at(9)[:3], 0.01)
 
 
 def test_a_bad_target_is_flagged_and_spoils_no_other():

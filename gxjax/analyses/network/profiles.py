@@ -81,7 +81,7 @@ def prepare_profiles(matrix: Matrix, options: NetworkOptions, engine: Engine) ->
         samples = _judge_samples(np.log2(signal / control), matrix, design, options)
         kept = (samples["status"] == OK).to_numpy()
         values = balanced_ratios(signal[:, kept], control[:, kept], _start(design, kept))
-        notes.append("Values: log2 ratios to the control channel, measured from time zero.")
+        notes = [notes[0].replace(study.step, "taken as log2 ratios to the control and time zero")]
     else:
         samples = _judge_samples(values, matrix, design, options)
         kept = (samples["status"] == OK).to_numpy()

@@ -87,13 +87,15 @@ def _cocitations(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> sparse.csr_a
     cells = pd.concat([column.dropna() for _, column in cited.items()])
     numbers = cells.str.fullmatch(r"[\d\s,;|]+")
     cells = pd.concat([cells[~numbers], cells[numbers].str.findall(r"\d+").explode().dropna()])
-    paper, papers = pd.factorize(cells[cells != "-"])
-    mentions = _incidence(ids, cells[cells != "-"].index) @ _incidence(range(len(papers)), paper).T
+    cells = cells[cells != "-"]
+    paper, papers = pd.factorize(cells)
+    mentions = _incidence(ids, cells.index) @ _incidence(range(len(papers)), paper).T
     sizes = mentions.sign().sum(0)
     if (sizes**2).sum() > _MOST_COCITATIONS:
         raise InputError(
-            f"{sheet.name} implies over {_MOST_COCITATIONS:,} co-citations: {papers[sizes.argmax()]!r} "
-            f"alone mentions {int(sizes.max()):,} genes. Leave out such genome-wide publications."
+            f"{sheet.name} implies over {_MOST_COCITATIONS:,} co-citations: "
+            f"{papers[sizes.argmax()]!r} alone mentions {int(sizes.max()):,} genes. "
+            "Leave out such genome-wide publications."
         )
     return sparse.csr_array(mentions @ mentions.T)
 

@@ -1,0 +1,82 @@
+"""The design of van Someren et al.: a treated and an untreated culture on two-channel arrays."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from gxjax.simulate.network import edge_list, edge_scorer
+from gxjax.simulate.simulation import Simulation, log_matrix
+
+_DAYS = (1, 2, 6, 10)
+_MASTERS, _HOUSEKEEPERS = 4, 20
+_CONTAMINATED = 7  # the treated culture's first array
+
+
+def osteoblasts(seed: int = 0, *, n_genes: int = 101, n_quiet: int = 400) -> Simulation:
+    """Three arrays of a shared day 0, then one of each culture on days 1, 2, 6 and 10.
+
+    `n_genes` respond through a linear network, and `n_quiet` change less than the housekeeping
+    genes. One array is contaminated. Publications mention most linked pairs, and many others.
+    """
+    random = np.random.default_rng(seed)
+    courses, wiring = _responses(random, n_genes)
+    logs = np.zeros((n_genes + n_quiet + _HOUSEKEEPERS, 3 + 2 * len(_DAYS)))
+    logs[:n_genes, 3:] = courses[:, :, _DAYS].reshape(n_genes, -1)
+    logs[-1, 3:] = np.tile(0.25 * np.array(_DAYS), 2)  # this housekeeping gene sets the threshold
+    logs[:, _CONTAMINATED] += random.normal(0, 2, len(logs))
+    spots = random.normal(0, 0.5, logs.shape)  # which both channels share
+    cy5, cy3 = (
+        2 ** (random.normal(9, 1, (len(logs), 1)) + spots + random.normal(change, 0.12, logs.shape))
+        for change in (logs, 0)
+    )
+    treatment = ["none"] * (3 + len(_DAYS)) + ["BMP2"] * len(_DAYS)
+    matrix = log_matrix(cy5, day=[0, 0, 0, *_DAYS, *_DAYS], treatment=treatment)
+    names = matrix.genes.index
+    options = {
+        "time": "day",
+        "treatment": "treatment",
+        "control_channel": pd.DataFrame(cy3, names, matrix.samples.index),
+        "housekeeping": pd.DataFrame({"gene": names[-_HOUSEKEEPERS:]}),
+        "publications": _publications(random, wiring, names),
+    }
+    truth = edge_list(wiring, names)
+    return Simulation(replace(matrix, scale="linear"), options, truth, edge_scorer(truth))
+
+
+def _responses(
+    random: np.random.Generator, n_genes: int
+) -> tuple[NDArray[np.float64], sparse.csr_array]:
+    """Genes × cultures × days. The medium and the treatment drive a few masters, and they the rest.
+
+    Each other gene has one or two earlier genes as regulators, most often those with many targets.
+    """
+    wiring, fame = np.zeros((n_genes, n_genes)), np.where(np.arange(n_genes) < _MASTERS, 3.0, 1)
+    for gene in range(_MASTERS, n_genes):
+        chances = fame[:gene] / fame[:gene].sum()
+        chosen = random.choice(gene, random.integers(1, 3), replace=False, p=chances)
+        wiring[gene, chosen] = random.choice([-1, 1], len(chosen)) * random.uniform(0.4, 0.8)
+        fame[chosen] += 1
+    drive = np.zeros((n_genes, 2))
+    drive[:_MASTERS] = random.normal(0, 1, (_MASTERS, 2))
+    kept, courses = random.uniform(0.1, 0.7, (n_genes, 1)), np.zeros((n_genes, 2, _DAYS[-1] + 1))
+    for day in range(_DAYS[-1]):
+        now = courses[:, :, day]
+        courses[:, :, day + 1] = kept * now + wiring @ now + random.normal(drive, 0.2)
+    # Rescaling genes, so that all pass the threshold, changes weights but not who regulates whom.
+    scale = random.uniform(3.5, 6, n_genes) / np.abs(courses[:, :, _DAYS[1:]]).max((1, 2))
+    shuffled = random.permutation(n_genes)
+    wiring = (wiring * scale[:, None] / scale)[np.ix_(shuffled, shuffled)]
+    return (courses * scale[:, None, None])[shuffled], sparse.csr_array(wiring)
+
+
+def _publications(
+    random: np.random.Generator, wiring: sparse.csr_array, names: pd.Index
+) -> pd.DataFrame:
+    """About 6% of all pairs are co-cited, as in the paper."""
+    n_genes, linked = wiring.shape[0], np.column_stack(wiring.nonzero())
+    unrelated = random.integers(0, n_genes, (n_genes**2 // 50, 2))
+    pairs = np.vstack([linked[random.random(len(linked)) < 0.7], unrelated])
+    return pd.DataFrame({"gene": names[pairs.ravel()], "pmid": 1 + np.arange(pairs.size) // 2})

@@ -1,0 +1,48 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import gxjax
+from gxjax.analyses.network import rivals
+
+OWN_MODELS = {
+    "sqr": "linear",
+    "backward": "linear",
+    "forward": "linear",
+    "ddbn": "discrete",
+    "sga": "sigmoid",
+    "slap": "sigmoid",
+    "stlc": "linear",
+    "cmc": "pathway",
+    "coexpression": "modules",
+}
+
+
+def run(method, model="linear", **options):
+    study = gxjax.simulate.network(n_genes=40, n_series=5, model=model)
+    options |= study.options | {"known_edges": study.truth, "restarts": 4}
+    return study, gxjax.network(study.matrix, method=method, **options)
+
+
+@pytest.mark.parametrize("method", OWN_MODELS)
+def test_each_rival_beats_random_on_its_own_model(method):
+    study, result = run(method, OWN_MODELS[method])
+    assert list(result.edges)[:4] == ["regulator", "target", "weight", "score"]
+    assert result.scores["average_precision"][0] > 4 * result.scores["random_precision"][0]
+    assert result.path.query("chosen")["enrichment_p"].item() < 1e-6
+    found = study.truth.merge(result.edges.query("weight != 0"), on=["regulator", "target"])
+    assert (np.sign(found["weight_x"]) == np.sign(found["weight_y"])).mean() > 0.95
+
+
+def test_random_edges_follow_the_seed_and_the_density_and_score_as_chance():
+    first, again, other = (run("random", seed=s, edges_per_gene=3)[1] for s in (0, 0, 1))
+    pd.testing.assert_frame_equal(first.edges, again.edges)
+    assert not first.edges.equals(other.edges)
+    assert (first.edges["weight"] != 0).sum() == 120
+    assert first.scores["auroc"][0] == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_job_past_a_rivals_limit_is_refused(monkeypatch):
+    monkeypatch.setitem(rivals._MOST_PAIRS, "backward", 1000)
+    with pytest.raises(gxjax.InputError, match="up to 1,000 pairs of genes, not 1,600"):
+        run("backward")
