@@ -1,5 +1,6 @@
 """What each command does."""
 
+import functools
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -59,33 +60,32 @@ def demo(*, out: Path = Path("gxjax-demo")) -> None:
 
 def import_matrix(source: Path, **keywords: Any) -> None:
     from gxjax.data.reading import read_matrix
-    from gxjax.data.store import write_store
+    from gxjax.data.store import fill_store
 
     options = ImportOptions.from_keywords(keywords)
     _check_free([options.out], source, options)
-    # A large matrix waits beside its store, where there must be room for it anyway.
-    folder = next(path for path in options.out.absolute().parents if path.exists())
-    matrix = read_matrix(source, options, scratch_folder=folder)
-    write_store(matrix, options.out, compress=options.compress)
-    _report(matrix, [options.out])
+    read = functools.partial(read_matrix, source, options)
+    _report(fill_store(read, options.out, compress=options.compress), [options.out])
 
 
 def export_matrix(source: Path, **keywords: Any) -> None:
-    from gxjax.data.export import text_files, write_text
+    from gxjax.data.export import export, exported_files
     from gxjax.data.reading import read_matrix
 
     options = ExportOptions.from_keywords(keywords)
     matrix = read_matrix(source, options)
-    _check_free(text_files(matrix, options.out).values(), source, options)
-    _report(matrix, write_text(matrix, options.out).values())
+    paths = exported_files(matrix, options.out)
+    _check_free(paths, matrix.path or source, options)
+    export(matrix, options.out)
+    _report(matrix, paths)
 
 
 def info(source: Path, **keywords: Any) -> None:
-    from gxjax.data.describe import describe
+    from gxjax.data.describe import describe, describe_labels
     from gxjax.data.reading import read_matrix
 
     options = InfoOptions.from_keywords(keywords)
-    facts = describe(read_matrix(source, options))
+    facts = describe_labels(source) or describe(read_matrix(source, options))
     if options.json:
         say(json.dumps(facts, indent=2))
         return

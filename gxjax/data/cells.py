@@ -18,16 +18,13 @@ def looks_numeric(cell: str) -> bool:
     return _NUMERIC.fullmatch(cell.strip()) is not None
 
 
-def point_for_comma(text: str) -> str:
-    """A point cannot be a decimal mark where commas are, so it is made unreadable."""
-    return text.replace(".", "?").replace(",", ".")
-
-
 def to_number(cell: str, decimal_comma: bool = False) -> float:
     """NaN for a missing value. Raises ValueError for anything else that is not a finite number."""
     if is_missing(cell):
         return math.nan
-    number = float((point_for_comma(cell) if decimal_comma else cell).replace("−", "-"))
+    if "_" in cell or (decimal_comma and "." in cell):
+        raise ValueError(cell)
+    number = float((cell.replace(",", ".") if decimal_comma else cell).replace("−", "-"))
     if math.isinf(number):
         raise ValueError(cell)
     return number

@@ -5,6 +5,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.cells import could_be_thousands, looks_numeric, to_number
+from gxjax.data.labels import folded
 from gxjax.errors import InputError, some
 
 
@@ -24,11 +25,11 @@ def column_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Se
 
 
 def classes_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Series:
-    """The column's labels, none of which differ only in case."""
+    """The column's labels, none of which differ only in case, spacing or a full stop."""
     column = column_of(table, name, complete=complete)
     spellings: dict[str, str] = {}
     for label in levels_of(column):
-        if (first := spellings.setdefault(label.casefold(), label)) != label:
+        if (first := spellings.setdefault(folded(label).rstrip("."), label)) != label:
             raise InputError(
                 f"Column {name!r} has both {first!r} and {label!r}. Spell each class one way."
             )
@@ -49,7 +50,9 @@ def is_numeric(column: pd.Series) -> bool:
 
 def numbers_of(table: pd.DataFrame, name: str) -> NDArray[np.float64]:
     column = column_of(table, name)
-    comma = any("," in cell and not could_be_thousands(cell, ",") for cell in column)
+    comma = any(
+        "," in cell and "." not in cell and not could_be_thousands(cell, ",") for cell in column
+    )
     numbers = []
     for row, cell in column.items():
         try:

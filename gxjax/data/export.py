@@ -1,59 +1,146 @@
-"""Writing a Matrix as delimited text."""
+"""Writing a Matrix as delimited text, GCT or h5ad."""
 
+import contextlib
 import csv
-import functools
 import gzip
 import io
+import itertools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from gxjax.data.atomic import replacing
+from gxjax.data.bulk import pc
+from gxjax.data.formats.delimited import (
+    LITERAL_CORNER,
+    find_layout,
+    lists_other_rows,
+    read_delimited,
+)
+from gxjax.data.h5ad_export import write_h5ad
+from gxjax.data.header import Row
 from gxjax.data.matrix import Matrix
+from gxjax.data.opening import text_reader
+from gxjax.data.text import Text, suffix_of
+from gxjax.data.threads import in_order
 from gxjax.data.values import row_ranges
-from gxjax.errors import InputError
+from gxjax.errors import InputError, some
 
 _DELIMITERS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 
 
-def text_files(matrix: Matrix, path: Path) -> dict[str, Path]:
-    """Where the values go, and a sheet beside them for each axis that has annotations."""
-    plain = Path(path.name.removesuffix(".gz"))
-    if plain.suffix.lower() not in _DELIMITERS:
-        raise InputError(f"{path}: the name must end in .tsv, .txt or .csv, with or without .gz.")
-    sheets = {
-        axis: path.with_name(f"{plain.stem}.{axis}{plain.suffix}")
-        for axis in ("genes", "samples")
-        if len(getattr(matrix, axis).columns)
-    }
-    return sheets | {"values": path}
+def exported_files(matrix: Matrix, path: Path) -> list[Path]:
+    """Delimited text has a sheet beside it for each axis that has annotations."""
+    if suffix_of(path) == ".gct" or path.suffix.lower() == ".h5ad":
+        return [path]
+    if suffix_of(path) not in _DELIMITERS:
+        raise InputError(
+            f"{path}: the name must end in .tsv, .txt, .csv or .gct, with or without .gz, "
+            "or in .h5ad."
+        )
+    return [*_sheets(matrix, path), path]
 
 
-def write_text(matrix: Matrix, path: Path) -> dict[str, Path]:
+def export(matrix: Matrix, path: Path) -> None:
+    """The name's ending chooses the format."""
+    {".gct": write_gct, ".h5ad": write_h5ad}.get(suffix_of(path), write_text)(matrix, path)
+
+
+def write_text(matrix: Matrix, path: Path) -> None:
     """Numbers get the fewest digits that read back exactly."""
-    files = text_files(matrix, path)
-    delimiter = _DELIMITERS[Path(path.name.removesuffix(".gz")).suffix.lower()]
-    with replacing(list(files.values())) as (*sheets, draft):
-        for axis, sheet in zip(files, sheets, strict=False):
-            getattr(matrix, axis).to_csv(sheet, sep=delimiter, na_rep="NA", lineterminator="\n")
-        opener = functools.partial(gzip.open, compresslevel=4) if path.suffix == ".gz" else open
-        with opener(draft, "wt", encoding="utf-8", newline="") as text:
-            text.write(_joined(["gene", *matrix.samples.index], delimiter) + "\n")
-            for rows in row_ranges(matrix.values):
-                for gene, row in zip(matrix.genes.index[rows], matrix.values[rows], strict=True):
-                    text.write(_joined([gene], delimiter) + _numbers(row, delimiter) + "\n")
-    return files
+    delimiter, sheets = _DELIMITERS[suffix_of(path)], _sheets(matrix, path)
+    _check_ids(matrix, "\r\n", path)
+    blocks = _value_lines(matrix, matrix.genes[[]], delimiter)
+    first = next(blocks)
+    header = _lines([["gene", *matrix.samples.index]], delimiter)
+    if lists_other_rows(matrix.genes.index.tolist()) or not _reads_plainly(header, first, matrix):
+        header = _lines([[LITERAL_CORNER, *matrix.samples.index]], delimiter)
+    with replacing([*sheets, path]) as (*drafts, draft):
+        for table, sheet in zip(sheets.values(), drafts, strict=True):
+            table.to_csv(sheet, sep=delimiter, na_rep="NA", lineterminator="\n")
+        _write(draft, path, itertools.chain([header, first], blocks))
 
 
-def _joined(cells: list[str], delimiter: str) -> str:
-    line = io.StringIO()
-    csv.writer(line, delimiter=delimiter).writerow(cells)
-    return line.getvalue().removesuffix("\r\n")
+def write_gct(matrix: Matrix, path: Path) -> None:
+    """Version 1.2, which more programs read, unless the annotations need 1.3."""
+    _check_ids(matrix, "\t\r\n", path)
+    genes, samples = (
+        table.fillna("na").replace(r"[\t\r\n]+", " ", regex=True)
+        for table in (matrix.genes, matrix.samples)
+    )
+    top: list[Row]
+    if samples.columns.empty and set(genes.columns) <= {"Description"}:
+        genes = genes.reindex(columns=["Description"], fill_value="na")
+        top = [["#1.2"], [*map(str, matrix.shape)], ["Name", "Description", *samples.index]]
+    else:
+        counts = [*matrix.shape, genes.shape[1], samples.shape[1]]
+        top = [["#1.3"], [*map(str, counts)], ["id", *genes.columns, *samples.index]]
+        top += [[str(name), *["na"] * genes.shape[1], *cells] for name, cells in samples.items()]
+    with replacing([path]) as (draft,):
+        _write(draft, path, itertools.chain([_lines(top, "\t")], _value_lines(matrix, genes, "\t")))
 
 
-def _numbers(row: NDArray[Any], delimiter: str) -> str:
-    cells = map(repr, row.tolist()) if row.dtype == np.float64 else row.astype(str)
-    text = delimiter + delimiter.join(cells) + delimiter
-    return text.replace(f".0{delimiter}", delimiter).replace("nan", "NA")[:-1]
+def _sheets(matrix: Matrix, path: Path) -> dict[Path, pd.DataFrame]:
+    plain = Path(path.name.removesuffix(".gz"))
+    return {
+        path.with_name(f"{plain.stem}.{axis}{plain.suffix}"): table
+        for axis, table in (("genes", matrix.genes), ("samples", matrix.samples))
+        if len(table.columns)
+    }
+
+
+def _check_ids(matrix: Matrix, forbidden: str, path: Path) -> None:
+    ids = matrix.genes.index.append(matrix.samples.index)
+    if len(unfit := ids[ids.str.contains(f"^$|[\\x00\ufeff{forbidden}]")]):
+        raise InputError(
+            f"{path} cannot hold the id {some(unfit)}, which is empty or has a control "
+            "character. Rename it, or export to .h5ad."
+        )
+
+
+def _reads_plainly(header: bytes, rows: bytes, matrix: Matrix) -> bool:
+    """Whether no id would be mistaken for a heading, an annotation or the mark of a format."""
+    text = Text(iter([header + rows]), "")
+    with contextlib.suppress(InputError):
+        if text_reader(text) is read_delimited:
+            found = find_layout(text)
+            plain = found.table.header == ["gene", *matrix.samples.index]
+            return plain and found.labelled == [0] and not found.decimal_comma
+    return False
+
+
+def _write(draft: Path, path: Path, blocks: Iterable[bytes]) -> None:
+    if path.suffix.lower() == ".gz":  # gzip members may follow one another
+        blocks = in_order(lambda block: gzip.compress(block, 4, mtime=0), blocks)
+    with draft.open("wb") as file:
+        file.writelines(blocks)
+
+
+def _value_lines(matrix: Matrix, about: pd.DataFrame, delimiter: str) -> Iterator[bytes]:
+    """Blocks of lines, each with a gene's id, its annotations in `about`, and its values."""
+    spans = list(row_ranges(matrix.values))
+    blocks = in_order(lambda block: _numbers(block, delimiter), (matrix.values[s] for s in spans))
+    for span, numbers in zip(spans, blocks, strict=True):
+        part = about.iloc[span]
+        labels = zip(
+            part.index.tolist(), *(cells.tolist() for _, cells in part.items()), strict=True
+        )
+        starts = _lines(([*row, ""] for row in labels), delimiter).split(b"\n")[:-1]
+        yield b"".join(b"%s%s\n" % line for line in zip(starts, numbers, strict=True))
+
+
+def _lines(rows: Iterable[Row], delimiter: str) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def _numbers(block: NDArray[Any], delimiter: str) -> list[bytes]:
+    cells = pa.array(block.ravel(), from_pandas=True).cast(pa.string()).fill_null("NA")
+    rows = pa.ListArray.from_arrays(np.arange(0, block.size + 1, block.shape[1]), cells)
+    return pc.binary_join(rows, delimiter).cast(pa.binary()).to_pylist()

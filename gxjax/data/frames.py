@@ -1,41 +1,39 @@
 """DataFrames in HDF5 groups, and the version stamp of gxjax's HDF5 files."""
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
+from gxjax.data.bulk import pc
+from gxjax.data.hdf5 import checked, damage_reported, open_hdf5, text_attribute
 from gxjax.errors import InputError
 from gxjax.version import __version__
+
+_TEXTS_AT_ONCE = 2**18
 
 
 def stamp(file: h5py.File, kind: str, version: int) -> None:
     file.attrs.update(format=f"gxjax {kind}", format_version=version, written_by=__version__)
 
 
-@contextlib.contextmanager
-def damage_reported(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, KeyError) as error:
-        raise InputError(
-            f"{path} is cut off or damaged ({error}). Make or copy it again."
-        ) from None
-
-
 def open_stamped(path: Path, kind: str, newest_version: int) -> h5py.File:
-    """Open for reading only, and without locks, which shared file systems often lack."""
-    file = h5py.File(path, "r", locking=False)
-    if file.attrs.get("format") != f"gxjax {kind}":
-        raise InputError(f"{path} is an HDF5 file, but not a gxjax {kind}.")
-    version: Any = file.attrs["format_version"]
-    if version > newest_version:
-        raise InputError(f"{path} is a {kind} of version {version}. Upgrade gxjax to read it.")
+    file = open_hdf5(path)
+    check_stamp(file, kind, newest_version)
     return file
+
+
+def check_stamp(file: h5py.File, kind: str, newest_version: int) -> None:
+    path = file.filename
+    with damage_reported(path):
+        if text_attribute(file, "format") != f"gxjax {kind}":
+            raise InputError(f"{path} is an HDF5 file, but not a gxjax {kind}.")
+        version: Any = file.attrs["format_version"]
+        if version > newest_version:
+            raise InputError(f"{path} is a {kind} of version {version}. Upgrade gxjax to read it.")
 
 
 def write_frame(group: h5py.Group, frame: pd.DataFrame) -> None:
@@ -48,22 +46,39 @@ def write_frame(group: h5py.Group, frame: pd.DataFrame) -> None:
         if isinstance(column.dtype, pd.Int64Dtype):
             group[str(position)] = column.to_numpy(np.int64, na_value=0)
         else:
-            _write_text(group, str(position), column.fillna(""))
+            _write_text(group, str(position), column)
         group[f"{position}_missing"] = column.isna().to_numpy()
 
 
 def read_frame(group: Any) -> pd.DataFrame:
     columns = {}
-    for position, name in enumerate(group["names"].asstr()[:]):
-        stored = group[str(position)]
+    for position, name in enumerate(_read_text(group["names"])):
+        stored = checked(group[str(position)])
         if (missing := group.get(f"{position}_missing")) is None:
             columns[name] = stored[:]
         elif h5py.check_string_dtype(stored.dtype):
-            columns[name] = pd.Series(stored.asstr()[:], dtype="str").mask(missing[:])
+            columns[name] = _read_text(stored).mask(checked(missing)[:])
         else:
-            columns[name] = pd.Series(stored[:], dtype="Int64").mask(missing[:])
+            columns[name] = pd.Series(stored[:], dtype="Int64").mask(checked(missing)[:])
     return pd.DataFrame(columns)
 
 
-def _write_text(group: h5py.Group, name: str, text: Any) -> None:
-    group.create_dataset(name, data=np.asarray(text, object), dtype=h5py.string_dtype())
+def _write_text(group: h5py.Group, name: str, cells: Any) -> None:
+    """Texts of similar length, such as ids, get a fixed width: HDF5 is many times faster so."""
+    text = pa.chunked_array(pa.array(cells.astype("str"), pa.large_string())).fill_null("")
+    width = max(pc.max(pc.binary_length(text)).as_py() or 0, 1)
+    fixed = width * len(text) <= 4 * text.nbytes
+    kind = h5py.string_dtype(length=width if fixed else None)
+    dataset = group.create_dataset(name, (len(text),), kind)
+    for start in range(0, len(text), _TEXTS_AT_ONCE):
+        part = text[start : start + _TEXTS_AT_ONCE].combine_chunks()
+        if fixed:
+            padded = pc.ascii_rpad(part, width, "\0").buffers()[2]
+            dataset[start : start + len(part)] = np.frombuffer(padded, kind, len(part))
+        else:
+            dataset[start : start + len(part)] = part.to_numpy(zero_copy_only=False)
+
+
+def _read_text(dataset: Any) -> pd.Series:
+    text = pa.array(checked(dataset)[:], pa.binary()).cast(pa.large_string())
+    return pd.Series(pd.array(text, "str"))

@@ -1,58 +1,108 @@
-"""Finding the table in a delimited text file: its delimiter, its header and its rows."""
+"""Finding the table in delimited text: its delimiter, its header and its rows."""
 
 import csv
-import itertools
 import statistics
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
+from gxjax.data import limits
+from gxjax.data.text import Text
 from gxjax.errors import InputError
 
 Row = list[str]
-_HEAD_LINES, _HEAD_CHARACTERS = 300, 2**22
+_HEAD_LINES, _HEAD_CHARACTERS = 300, 2**18
+_MOST_LINES_IN_A_CELL = 200
 
 
 @dataclass(frozen=True)
 class Table:
-    """`records` yields the text of each row under the header, with its line number.
-
-    `preview` has the first of them split into cells.
+    """A header, and the text under it.
 
     Where the header had no cell above the ids, as R writes it, it is given an empty one.
     """
 
+    text: Text
     delimiter: str
     header: Row
     header_line: int
-    preview: list[Row]
-    records: Iterator[tuple[int, str]]
 
-    def split(self, record: str) -> Row:
-        return split_cells(record, self.delimiter)
+    def take_row(self) -> Row | None:
+        """The next row's cells: none for an empty row or a comment, and None at the end."""
+        if (line := next(self.text, None)) is None:
+            return None
+        row = split_cells(line, self.delimiter)
+        if line.startswith("#") and len(trimmed(row)) == 1:
+            return []
+        if _ends_in_quotes(line, self.delimiter):
+            row = self._continued(line)
+        return row if any(map(str.strip, row)) else []
+
+    def rows(self) -> Iterator[Row]:
+        return filter(None, iter(self.take_row, None))
+
+    def preview(self) -> list[Row]:
+        """The next rows, left in place."""
+        head = _head(self.text)
+        copy = Text(iter(["".join(head).encode()]), self.text.name, self.text.line)
+        rows = []
+        try:
+            for row in replace(self, text=copy).rows():
+                rows.append(row)
+        except InputError:  # the head may end inside a cell; a real fault will be met again
+            if not rows:
+                raise
+        return rows
+
+    def place(self) -> str:
+        return f"{self.text.name}, line {self.text.line}"
+
+    def fitted(self, row: Row, *, short_allowed: bool = False) -> Row:
+        """The row just taken, with a cell for each cell of the header."""
+        width = len(self.header)
+        found = len(row) if len(row) <= width else max(len(trimmed(row)), width)
+        if found > width or (found < width and not short_allowed):
+            raise InputError(
+                f"{self.place()}: {found} fields where the header calls for {width}. "
+                "Mend or remove the line; if it is the last, the file may be cut off."
+            )
+        return row[:width] + [""] * (width - found)
+
+    def _continued(self, line: str) -> Row:
+        """A quoted cell may go on over several lines, but never swallows a whole row."""
+        lines, n_delimiters = [line], len(self.header) - 1
+        while len(lines) < _MOST_LINES_IN_A_CELL and (more := next(self.text, None)) is not None:
+            lines.append(more)
+            if more.partition('"')[0].count(self.delimiter) >= n_delimiters > 0:
+                break
+            if not _ends_in_quotes("".join(lines), self.delimiter):
+                return split_cells("".join(lines), self.delimiter)
+        self.text.put_back(lines[1:])
+        if line.startswith('"') or line.count(self.delimiter) < n_delimiters:
+            raise InputError(f"{self.place()}: a quotation mark is never closed. Mend the line.")
+        return line[:-1].split(self.delimiter)
 
 
-def find_table(lines: Iterator[str], path: Path, is_data: Callable[[Row], bool]) -> Table:
+def find_table(text: Text, is_data: Callable[[Row], bool]) -> Table:
     """Skip titles, comments and empty rows. `is_data` tells a row of data from a row of names."""
-    head = _head(lines)
-    content = [line for line in head if line.strip()]
-    if not content:
-        raise InputError(f"{path} is empty.")
-    delimiter = _delimiter([line for line in content if not line.startswith("#")] or content)
+    head = _head(text)
+    delimiter = _delimiter(head, text.name)
     cells = {
         n: row for n, line in enumerate(head) if (row := trimmed(split_cells(line, delimiter)))
     }
     if not cells:
-        raise InputError(f"{path} has only empty cells.")
-    first = _header_line(cells, is_data)
-    records = _records(itertools.chain(head[first:], lines), delimiter, first, path)
-    header_line, text = next(records, (first + 1, ""))
-    header = [cell.strip() for cell in trimmed(split_cells(text, delimiter))] or [""]
-    peeked = list(itertools.islice(records, len(head) - first))
-    preview = [split_cells(text, delimiter) for _, text in peeked]
-    if 2 * sum(len(trimmed(row)) == len(header) + 1 for row in preview) > len(preview):
-        header = ["", *header]
-    return Table(delimiter, header, header_line, preview, itertools.chain(peeked, records))
+        raise InputError(f"{text.name} has only empty cells.")
+    for _ in range(_header_line(cells, is_data)):
+        next(text)
+    table = _under_header(text, delimiter)
+    preview, width = table.preview(), len(table.header)
+    if 2 * sum(len(trimmed(row)) == width + 1 for row in preview) > len(preview):
+        return replace(table, header=["", *table.header])
+    return table
+
+
+def table_here(text: Text) -> Table:
+    """For formats that say where their header is: it is the next row."""
+    return _under_header(text, _delimiter(_head(text), text.name))
 
 
 def trimmed(row: Row) -> Row:
@@ -63,43 +113,66 @@ def trimmed(row: Row) -> Row:
     return row[:end]
 
 
-def wrong_width(path: Path, line: int, row: Row, header: Row) -> InputError:
-    found = len(row) if len(row) < len(header) else len(trimmed(row))
-    return InputError(
-        f"{path}, line {line}: {found} fields where the header calls for {len(header)}. "
-        "Mend or remove the line; if it is the last, the file may be cut off."
-    )
-
-
-def _head(lines: Iterator[str]) -> list[str]:
-    head, counted, size = [], 0, 0
-    for line in lines:
-        head.append(line)
-        counted += bool(line.strip()) and not line.startswith("#")
-        size += len(line)
-        if counted >= _HEAD_LINES or (size > _HEAD_CHARACTERS and len(head) > 8):
-            break
-    return head
-
-
 def split_cells(line: str, delimiter: str) -> Row:
+    if '"' not in line:
+        return line.split() if delimiter == " " else line.removesuffix("\n").split(delimiter)
     try:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:  # one huge field: this is not the delimiter
         return [line]
 
 
-def _delimiter(lines: list[str]) -> str:
+def _ends_in_quotes(line: str, delimiter: str) -> bool:
+    """The line's ending is inside its last cell just when that cell's quotes are still open."""
+    return line.count('"') % 2 == 1 and split_cells(line, delimiter)[-1].endswith("\n")
+
+
+def _under_header(text: Text, delimiter: str) -> Table:
+    names = trimmed(next(Table(text, delimiter, [], 0).rows(), []))
+    return Table(text, delimiter, [name.strip() for name in names] or [""], text.line)
+
+
+def _head(text: Text) -> list[str]:
+    """The next lines, left in place: a few hundred, or a few if they are long."""
+    head, counted, size, past_size = [], 0, 0, 0
+    for line in text:
+        head.append(line)
+        if len(line) > limits.COLUMNS and max(map(line.count, "\t;, ")) > limits.COLUMNS:
+            raise InputError(
+                f"{text.name}, line {text.line}: over {limits.COLUMNS:,} columns. "
+                "Save a matrix this wide as h5ad, or with its longer side in rows."
+            )
+        if len(head) > limits.LINES_ABOVE_TABLE:
+            raise InputError(
+                f"{text.name} has over {limits.LINES_ABOVE_TABLE:,} empty lines or comments "
+                "around its header. Remove them."
+            )
+        if line.strip() and not line.startswith("#"):
+            counted, size = counted + 1, size + len(line)
+            past_size += size > _HEAD_CHARACTERS
+        if counted == _HEAD_LINES or past_size == 4:
+            break
+    text.put_back(head)
+    return head
+
+
+def _delimiter(head: list[str], name: str) -> str:
     """Tabs if most lines have them; otherwise what splits the most lines into equal parts."""
+    content = [line for line in head if line.strip()]
+    if not content:
+        raise InputError(f"{name} is empty.")
+    lines = [line for line in content if not line.startswith("#")] or content
     if 2 * sum("\t" in line for line in lines) > len(lines):
         return "\t"
 
     def agreement(delimiter: str) -> int:
-        widths = [n for line in lines if (n := len(split_cells(line, delimiter))) > 1]
+        parted = (line for line in lines if delimiter in line)
+        widths = [n for line in parted if (n := len(split_cells(line, delimiter))) > 1]
         return widths.count(statistics.mode(widths)) if widths else 0
 
-    best = max("\t;,", key=agreement)
-    return " " if agreement(" ") > 2 * agreement(best) + len(lines) // 2 else best
+    scores = {delimiter: agreement(delimiter) for delimiter in "\t;, "}
+    best = max("\t;,", key=scores.__getitem__)
+    return " " if scores[" "] > 2 * scores[best] + len(lines) // 2 else best
 
 
 def _header_line(cells: dict[int, Row], is_data: Callable[[Row], bool]) -> int:
@@ -111,24 +184,8 @@ def _header_line(cells: dict[int, Row], is_data: Callable[[Row], bool]) -> int:
         above_data = below is None or is_data(below)
         if row[0].startswith("#") and not (above_data and len(row) >= width):
             continue
+        if below and not above_data and "" in row[1:] and below.count("") < row.count(""):
+            continue  # headings of groups of columns, above the header
         if len(row) >= width or (len(row) == width - 1 and above_data):
             return number
     return numbers[0]
-
-
-def _records(
-    lines: Iterator[str], delimiter: str, skipped: int, path: Path
-) -> Iterator[tuple[int, str]]:
-    """Rows without empty ones and comments. A quoted cell may carry a row over several lines."""
-    numbered = enumerate(lines, start=skipped + 1)
-    for number, text in numbered:
-        if text.startswith("#") and len(trimmed(split_cells(text, delimiter))) == 1:
-            continue
-        # The line's ending is inside the last cell just when that cell's quotes are still open.
-        while text.count('"') % 2 and split_cells(text, delimiter)[-1].endswith(("\n", "\r")):
-            more = next(numbered, (0, ""))[1]
-            if not more or delimiter in more.partition('"')[0] or len(text) > _HEAD_CHARACTERS:
-                raise InputError(f"{path}, line {number}: a quotation mark is never closed.")
-            text += more
-        if text.strip(f'{delimiter}" \t\r\n\xa0'):
-            yield number, text

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from gxjax.data.scratch import Transposed
+from gxjax.data.sparse import SparseValues
 from gxjax.data.values import Selected, Values
 
 
@@ -59,10 +61,13 @@ class Matrix:
             samples=self.samples.iloc[columns],
         )
 
-    def transposed(self, scratch_folder: Path | None = None) -> "Matrix":
+    def transposed(self) -> "Matrix":
+        values = self.values
         return replace(
             self,
-            values=Transposed(self.values, scratch_folder),
+            values=values.T
+            if isinstance(values, np.ndarray | SparseValues)
+            else Transposed(values),
             genes=self.samples.rename_axis("gene"),
             samples=self.genes.rename_axis("sample"),
         )
@@ -76,5 +81,10 @@ class Matrix:
 
 def annotations(ids: Any, axis: str, columns: dict[str, Any] | None = None) -> pd.DataFrame:
     """A table of text, indexed by text ids."""
-    index = pd.Index([str(name) for name in ids], dtype="str", name=axis)
-    return pd.DataFrame(columns or {}, index=index, dtype="str")
+    in_arrow = pa.Array | pa.ChunkedArray
+    names = pd.array(ids if isinstance(ids, in_arrow) else [str(name) for name in ids], "str")
+    columns = {
+        name: pd.array(cells, "str") if isinstance(cells, in_arrow) else cells
+        for name, cells in (columns or {}).items()
+    }
+    return pd.DataFrame(columns, index=pd.Index(names, name=axis), dtype="str")

@@ -1,33 +1,30 @@
 """From whatever the user has to an annotated, selected Matrix."""
 
-import os
 import re
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import pandas as pd
 
-from gxjax.data.arrays import from_array
 from gxjax.data.columns import classes_of, levels_of
-from gxjax.data.delimited import read_delimited
+from gxjax.data.ids import date_like, repeated
 from gxjax.data.matrix import Matrix
+from gxjax.data.opening import open_matrix
+from gxjax.data.scratch import Scratch
 from gxjax.data.sheets import read_sheet
-from gxjax.data.store import read_store
+from gxjax.data.values import NewSink
 from gxjax.errors import InputError, some
 from gxjax.options.common import InputOptions
 
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-_DATE = rf"\d{{1,2}}-{_MONTH}(-\d+)?|{_MONTH}-\d\d|\d{{4}}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{{4}}"
 
-
-def read_matrix(source: Any, options: InputOptions, scratch_folder: Path | None = None) -> Matrix:
-    matrix = _open(source, scratch_folder)
+def read_matrix(source: Any, options: InputOptions, new_sink: NewSink = Scratch) -> Matrix:
+    """`new_sink` is used only for values that the options leave as they are parsed."""
+    changed = options.transpose or options.keep or options.drop_genes is not None
+    matrix = open_matrix(source, options.layer, Scratch if changed else new_sink)
     if options.transpose:
-        matrix = matrix.transposed(scratch_folder)
+        matrix = matrix.transposed()
     matrix = _check_ids(matrix)
     if options.samples is not None:
         matrix = _add_samples(matrix, options.samples)
@@ -38,27 +35,16 @@ def read_matrix(source: Any, options: InputOptions, scratch_folder: Path | None 
     return replace(matrix, scale=options.scale or matrix.scale)
 
 
-def _open(source: Any, scratch_folder: Path | None) -> Matrix:
-    if isinstance(source, Matrix):
-        return source
-    if not isinstance(source, str | os.PathLike):
-        return from_array(source)
-    path = Path(source).expanduser()
-    if not path.is_file():
-        raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
-    return read_store(path) if h5py.is_hdf5(path) else read_delimited(path, scratch_folder)
-
-
 def _check_ids(matrix: Matrix) -> Matrix:
     genes, samples = matrix.genes.index, matrix.samples.index
-    if samples.has_duplicates:
-        repeated = some(samples[samples.duplicated()].unique())
-        raise InputError(f"{matrix.name} has two samples called {repeated}. Give each its own id.")
+    if len(twice := repeated(samples)):
+        raise InputError(
+            f"{matrix.name} has two samples called {some(twice)}. Give each its own id."
+        )
     notes = []
-    if genes.has_duplicates:
-        repeated = some(genes[genes.duplicated()].unique())
-        notes.append(f"Gene ids on more than one row, kept apart: {repeated}.")
-    if len(dates := genes[genes.str.fullmatch(_DATE, case=False)]):
+    if len(twice := repeated(genes)):
+        notes.append(f"Gene ids on more than one row, kept apart: {some(twice)}.")
+    if dates := date_like(genes):
         notes.append(f"Gene ids that a spreadsheet may have turned into dates: {some(dates)}.")
     return replace(matrix, notes=tuple(dict.fromkeys([*matrix.notes, *notes])))
 
@@ -114,8 +100,8 @@ def _drop_genes(matrix: Matrix, pattern: str | None) -> Matrix:
 
 
 def read(source: Any, **options: Any) -> Matrix:
-    """Read a TSV or CSV file or a store, or wrap a DataFrame or array, as a Matrix.
+    """Read an expression file, or wrap a DataFrame, AnnData object or array, as a Matrix.
 
-    Takes the options `samples`, `genes`, `keep`, `drop_genes`, `transpose` and `scale`.
+    Takes the options `layer`, `samples`, `genes`, `keep`, `drop_genes`, `transpose` and `scale`.
     """
     return read_matrix(source, InputOptions.from_keywords(options))

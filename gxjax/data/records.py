@@ -1,84 +1,117 @@
-"""Parsing a block of a delimited matrix's rows into labels and numbers."""
+"""Parsing the rows under a header into labels and numbers, a block at a time."""
 
-import io
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from gxjax.data.cells import point_for_comma, to_number
-from gxjax.data.header import Row, Table, trimmed, wrong_width
+from gxjax.data.bulk import Grid, pc, to_numbers
+from gxjax.data.cells import to_number
+from gxjax.data.header import Row, Table, trimmed
+from gxjax.data.text import Text
+from gxjax.data.threads import in_order
 from gxjax.errors import InputError
 
-# From pandas 3.1, parsing is exact by default.
-_EXACT: Any = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0.") else {}
-Parsed = tuple[list[Row], NDArray[np.float64]]
+Parsed = tuple[list[pa.Array], NDArray[np.float64]]
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Which columns are text (the id first) and which are values."""
+class Records:
+    """A table whose `labelled` columns are text, the ids first, and whose `measured` are values.
+
+    Rows with values must be whole and have an id.
+    """
 
     table: Table
-    path: Path
-    labelled: list[int]
-    measured: list[int]
-    decimal_comma: bool
+    labelled: Sequence[int]
+    measured: Sequence[int] = ()
+    decimal_comma: bool = False
 
-    def parse(self, block: list[tuple[int, str]]) -> Parsed:
-        labels, texts = zip(*(self._divide(*record) for record in block), strict=True)
+    def __iter__(self) -> Iterator[Parsed]:
+        name, line = self.table.text.name, self.table.text.line
+        tried = in_order(lambda block: (block, self._in_bulk(block)), self.table.text.rest())
+        for block, parsed in tried:
+            if parsed is not None:
+                line += len(parsed[1])
+                yield parsed
+                continue
+            # A quoted cell may run on into the next blocks.
+            text = Text(itertools.chain([block], (more for more, _ in tried)), name, line)
+            yield self._row_by_row(replace(self.table, text=text))
+            line = text.line
+
+    @cached_property
+    def _is_measured(self) -> NDArray[np.bool_]:
+        return np.isin(np.arange(len(self.table.header)), self.measured)
+
+    def _in_bulk(self, block: bytes) -> Parsed | None:
+        width, spaced = len(self.table.header), self.table.delimiter == " "
         try:
-            numbers = self._in_bulk(texts)
+            grid = Grid(block, self.table.delimiter)
+            if grid.shape[1] < width or not grid.is_empty(slice(width, None)).all():
+                return None
+            first = grid.column(0)
+            labels = [first if column == 0 else grid.column(column) for column in self.labelled]
+            if (
+                pc.any(pc.starts_with(first, "#")).as_py()
+                or pc.any(pc.equal(labels[0] if labels else first, "")).as_py()
+                or (spaced and grid.is_empty(slice(width)).any())
+            ):
+                return None
+            if not self.measured:
+                return labels, np.empty((grid.shape[0], 0))
+            return labels, grid.numbers(self._is_measured, self.decimal_comma)
         except ValueError:
-            numbers = np.array([self._cell_by_cell(*record) for record in block])
-        return list(labels), numbers
+            return None
 
-    def _divide(self, line: int, text: str) -> tuple[Row, str]:
-        """A row's labels, and its values as one delimited string."""
-        delimiter, header, n_labels = self.table.delimiter, self.table.header, len(self.labelled)
-        labels_first = self.measured[0] == n_labels and delimiter != " "
-        if labels_first and text.count(delimiter) == len(header) - 1:
-            # The usual row. Its values need not be split, which would take longer than parsing.
-            values = text.split(delimiter, n_labels)[-1]
-            labels = self.table.split(text[: len(text) - len(values)])[:-1]
-            if len(labels) == n_labels and labels[0].strip():
-                return [cell.strip() for cell in labels], values.rstrip("\r\n")
-        row = self.table.split(text)
-        if len(row) < len(header) or len(trimmed(row)) > len(header):
-            raise wrong_width(self.path, line, row, header)
-        if not row[0].strip():
-            raise InputError(f"{self.path}, line {line}: the row has no id. Add one or remove it.")
-        values = delimiter.join([row[column] for column in self.measured])
-        return [row[column].strip() for column in self.labelled], values
+    def _row_by_row(self, table: Table) -> Parsed:
+        rows, lines, after_gap = [], [], False
+        while (row := table.take_row()) is not None:
+            after_gap = not row or (after_gap and bool(self.measured) and _is_footnote(row))
+            if not after_gap:
+                rows.append(self._checked(table, row))
+                lines.append(table.text.line)
+            if table.text.between_blocks:
+                break
+        labels = [pa.array([row[c].strip() for row in rows], pa.string()) for c in self.labelled]
+        return labels, self._numbers(rows, lines).reshape(len(rows), len(self.measured))
 
-    def _in_bulk(self, texts: tuple[str, ...]) -> NDArray[np.float64]:
-        """As one long column, because pandas parses quickly but pays dearly for each column."""
-        column = "\n".join(["value", *texts, ""]).replace(self.table.delimiter, "\n")
-        parsed = pd.read_csv(
-            io.BytesIO((point_for_comma(column) if self.decimal_comma else column).encode()),
-            sep="\0",
-            dtype=np.float64,
-            skip_blank_lines=False,
-            low_memory=False,
-            **_EXACT,
-        )
-        numbers = parsed.to_numpy().reshape(len(texts), len(self.measured))
-        if np.isinf(numbers).any():
-            raise ValueError
-        return numbers
+    def _checked(self, table: Table, row: Row) -> Row:
+        if len(row) != len(table.header):
+            row = table.fitted(row, short_allowed=not self.measured)
+        if self.measured and self.labelled and not row[self.labelled[0]].strip():
+            raise InputError(f"{table.place()}: the row has no id. Add one or remove it.")
+        return row
 
-    def _cell_by_cell(self, line: int, text: str) -> list[float]:
-        row, numbers = self.table.split(text), []
+    def _numbers(self, rows: list[Row], lines: list[int]) -> NDArray[np.float64]:
+        cells = pa.array([row[column] for row in rows for column in self.measured], pa.string())
+        if self.decimal_comma:
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
+        try:
+            numbers = to_numbers(pc.utf8_trim_whitespace(cells))
+            if not np.isinf(numbers).any():
+                return numbers
+        except ValueError:
+            pass
+        return np.array([self._cell_by_cell(*found) for found in zip(rows, lines, strict=True)])
+
+    def _cell_by_cell(self, row: Row, line: int) -> list[float]:
+        numbers = []
         for column in self.measured:
             try:
                 numbers.append(to_number(row[column], self.decimal_comma))
             except ValueError:
                 raise InputError(
-                    f"{self.path}, line {line}, column {column + 1} "
+                    f"{self.table.text.name}, line {line}, column {column + 1} "
                     f"({self.table.header[column]!r}): {row[column][:60]!r} is not a finite "
                     "number. Correct it, or write NA if it is missing."
                 ) from None
         return numbers
+
+
+def _is_footnote(row: Row) -> bool:
+    return len(trimmed(row)) == 1 and " " in row[0].strip()

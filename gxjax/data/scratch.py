@@ -1,26 +1,42 @@
 """Values that stay in memory while small, and move to a nameless temporary file when large."""
 
+import contextlib
 import tempfile
 import threading
 import weakref
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from gxjax.data.bands import Banded, Bands, even_edges
 from gxjax.data.values import Values, row_ranges
 
 _SPILL_BYTES = 2**25
+_FOLDER: ContextVar[str | None] = ContextVar("scratch folder", default=None)
+# Gives the values in a range of rows and a range of columns.
+Tiles = Callable[[slice, slice], NDArray[Any]]
+
+
+@contextlib.contextmanager
+def scratch_in(folder: Path) -> Iterator[None]:
+    """Put this thread's temporary files in a folder other than the system's."""
+    token = _FOLDER.set(str(folder))
+    try:
+        yield
+    finally:
+        _FOLDER.reset(token)
 
 
 class Scratch:
     """Rows of a fixed width, written at any position."""
 
-    def __init__(self, width: int, dtype: np.dtype[Any], folder: Path | None = None) -> None:
-        self.shape, self.dtype = (0, width), dtype
-        place = str(folder) if folder else None
-        self._file = tempfile.SpooledTemporaryFile(_SPILL_BYTES, dir=place)  # noqa: SIM115
+    def __init__(self, width: int, dtype: DTypeLike = np.float64) -> None:
+        self.shape, self.dtype = (0, width), np.dtype(dtype)
+        self._file = tempfile.SpooledTemporaryFile(_SPILL_BYTES, dir=_FOLDER.get())  # noqa: SIM115
         self._lock = threading.Lock()
         weakref.finalize(self, self._file.close)
 
@@ -35,6 +51,9 @@ class Scratch:
     def append(self, block: NDArray[Any]) -> None:
         self.write(self.shape[0], block)
 
+    def finish(self) -> Values:
+        return self
+
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         start, stop, _ = rows.indices(self.shape[0])
         block = np.empty((max(stop - start, 0), self.shape[1]), self.dtype)
@@ -48,24 +67,43 @@ class Scratch:
         return self.shape[1] * self.dtype.itemsize
 
 
-class Transposed:
-    """The transpose of other values, made in one pass and kept as side-by-side panels."""
+def in_panels(
+    tiles: Tiles, shape: tuple[int, ...], dtype: np.dtype[Any], chunk: tuple[int, int]
+) -> Bands:
+    """Bands of rows from values that are cheap to read only in whole chunks of another shape.
 
-    def __init__(self, base: Values, folder: Path | None = None) -> None:
-        self.shape, self.dtype = base.shape[::-1], base.dtype
-        self._panels = list(row_ranges(base, _SPILL_BYTES))
-        self._cells = Scratch(1, base.dtype, folder)
-        for rows in self._panels:
-            self._cells.append(base[rows].T.reshape(-1, 1))
+    Each chunk is read once, into side-by-side panels whose rows are contiguous.
+    """
+    (n_rows, n_columns), n_cells = shape, _SPILL_BYTES // dtype.itemsize
+    width = chunk[1] * max(n_cells // (n_rows * chunk[1]), 1)
+    height = chunk[0] * max(n_cells // (chunk[0] * width), 1)
+    panels = [slice(left, min(left + width, n_columns)) for left in range(0, n_columns, width)]
+    cells = Scratch(1, dtype)
+    for panel in panels:
+        for top in range(0, n_rows, height):
+            cells.append(tiles(slice(top, min(top + height, n_rows)), panel).reshape(-1, 1))
 
-    def __getitem__(self, rows: slice) -> NDArray[Any]:
-        start, stop, _ = rows.indices(self.shape[0])
-        pieces = []
-        for panel in self._panels:
-            first, width = panel.start * self.shape[0], panel.stop - panel.start
-            cells = self._cells[first + start * width : first + stop * width]
-            pieces.append(cells.reshape(-1, width))
-        return np.concatenate(pieces, axis=1)
+    def load(rows: slice) -> NDArray[Any]:
+        band = np.empty((rows.stop - rows.start, n_columns), dtype)
+        for panel in panels:
+            first, width = panel.start * n_rows, panel.stop - panel.start
+            piece = cells[first + rows.start * width : first + rows.stop * width]
+            band[:, panel] = piece.reshape(-1, width)
+        return band
+
+    return Bands(even_edges(n_rows, max(n_cells // n_columns, 1)), load)
+
+
+class Transposed(Banded):
+    """The transpose of other values, made in one pass when it is first read."""
+
+    def __init__(self, base: Values) -> None:
+        shape, dtype = base.shape[::-1], base.dtype
+        super().__init__(
+            shape,
+            dtype,
+            lambda: in_panels(lambda _, columns: base[columns].T, shape, dtype, (shape[0], 1)),
+        )
 
 
 def gather(values: Values, rows: NDArray[np.intp], memory: int) -> Values:

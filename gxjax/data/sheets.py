@@ -1,5 +1,7 @@
 """Sample sheets, gene sheets and marker tables: reading them, and joining them by id."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,15 +10,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.cells import MISSING
+from gxjax.data.formats import excel, geo_series, parquet
+from gxjax.data.formats.cls import read_cls
 from gxjax.data.formats.gmt import read_gmt
-from gxjax.data.header import Row, find_table, trimmed, wrong_width
-from gxjax.data.matrix import annotations
-from gxjax.data.text import open_lines
+from gxjax.data.formats.sheet_text import read_sheet_text
+from gxjax.data.header import Row
+from gxjax.data.labels import as_text, described, folded
+from gxjax.data.text import Text, first_bytes, open_lines, suffix_of
 from gxjax.errors import InputError, some
 
-# In a sheet, "none" and "null" are levels: no treatment, a null mutant.
-_NO_LABEL = MISSING - {"none", "null"}
+# The ids, and the other columns by name.
+Columns = tuple[Any, dict[str, Any]]
+_IDS_TO_COMPARE = 1000
 
 
 @dataclass(frozen=True)
@@ -33,11 +38,12 @@ class Sheet:
     def lists(self, ids: pd.Index) -> NDArray[np.bool_]:
         """Which of the ids the sheet has. It must have some."""
         listed = ids.isin(self.table.index)
+        if len(self.table) == 0:
+            raise InputError(f"{self.name} has no rows under its header.")
         if not listed.any():
             raise InputError(
                 f"{self.name}: 0 of its {len(self.table):,} ids ({some(self.table.index, 3)}) are "
-                f"among the matrix's {ids.name}s ({some(ids, 3)}). "
-                "Put the matrix's ids in its first column."
+                f"among the matrix's {ids.name}s ({some(ids, 3)}). " + _near_miss(self.table, ids)
             )
         return listed
 
@@ -57,48 +63,89 @@ def read_sheet(source: Any, ids: pd.Index, role: str) -> Sheet:
 
     `ids` are those that the sheet should describe. They show where its header is, if it has one.
     """
-    known = set(ids)
-    if not isinstance(source, Path):
-        return Sheet(_from_frame(pd.DataFrame(source), known, str(ids.name)), f"the {role} table")
-    is_gmt = source.name.lower().removesuffix(".gz").endswith(".gmt")
-    header, rows = read_gmt(source) if is_gmt else _read_text(source, known)
-    named = [name for name in header[1:] if name]
-    if repeated := {name for name in named if named.count(name) > 1}:
-        raise InputError(f"{source} has two columns called {some(repeated)}. Rename one.")
-    columns = {
-        name: [_label(row[i]) for row in rows] for i, name in enumerate(header) if i and name
-    }
-    return Sheet(annotations([row[0].strip() for row in rows], str(ids.name), columns), str(source))
+    known, is_file = set(ids.tolist()), isinstance(source, Path)
+    names, columns = _from_file(source, ids, known) if is_file else _from_frame(source, known)
+    table = described(names, str(ids.name), columns)
+    table.index = _spelled_as(known, table.index)
+    return Sheet(table, str(source) if is_file else f"the {role} table")
 
 
-def _read_text(source: Path, known: set[str]) -> tuple[Row, list[Row]]:
-    with open_lines(source) as lines:
-        table = find_table(lines, source, lambda row: row[0].strip() in known)
-        header, rows = table.header, []
-        if header[0] in known:
-            header, rows = [f"column {i + 1}" for i in range(len(header))], [header]
-        for line, record in table.records:
-            if len(row := trimmed(table.split(record))) > len(header):
-                raise wrong_width(source, line, row, header)
-            rows.append(row + [""] * (len(header) - len(row)))
-    return header, rows
+def _from_file(path: Path, ids: pd.Index, known: set[str]) -> Columns:
+    start = first_bytes(path) if path.is_file() else b""
+    if start.startswith(parquet.MAGIC):
+        return _from_frame(parquet.parquet_frame(path), known)
+    if excel.is_workbook(path, start):
+        return _from_text(excel.sheet_worksheet(path, known), known)
+    with open_lines(path) as text:
+        if suffix_of(path) == ".cls":
+            return _by_position(read_cls(text), ids, path)
+        return read_gmt(text) if suffix_of(path) == ".gmt" else _from_text(text, known)
 
 
-def _from_frame(frame: pd.DataFrame, known: set[str], axis: str) -> pd.DataFrame:
-    """The ids are in the index or in the first column, whichever has more of them."""
-    if len(frame.columns):
-        in_column, in_index = (
-            sum(str(name) in known for name in ids) for ids in (frame.iloc[:, 0], frame.index)
+def _by_position(columns: dict[str, Row], ids: pd.Index, path: Path) -> Columns:
+    if (n_labels := len(next(iter(columns.values())))) != len(ids):
+        raise InputError(
+            f"{path} has {n_labels:,} labels, but the matrix has {len(ids):,} {ids.name}s. "
+            "A CLS file has no ids, so it must follow the matrix exactly."
         )
+    return ids, columns
+
+
+def _from_text(text: Text, known: set[str]) -> Columns:
+    if geo_series.SIGNATURE.search(text.peek()):
+        return geo_series.series_sheet(text, known)
+    ids, columns = read_sheet_text(text, known)
+    return ids, _by_name(columns, text.name)
+
+
+def _from_frame(source: Any, known: set[str]) -> Columns:
+    """The ids are in the index or in the first column, whichever has more of them."""
+    frame = pd.DataFrame(source)
+    ids, first = as_text(frame.index.get_level_values(0)), 0
+    if len(frame.columns):
+        column = as_text(frame.iloc[:, 0])
+        in_column, in_index = (len(known & set(names.to_pylist())) for names in (column, ids))
         numbered = isinstance(frame.index, pd.RangeIndex)
-        if in_column > in_index or (numbered and in_column == in_index == len(frame)):
-            frame = frame.set_index(frame.columns[0])
-    columns = {str(name): [_label(cell) for cell in column] for name, column in frame.items()}
-    return annotations(frame.index, axis, columns)
+        if in_column > in_index or (numbered and in_column == in_index in (0, len(frame))):
+            ids, first = column, 1
+    columns = [(str(name), cells) for name, cells in frame.iloc[:, first:].items()]
+    return ids, _by_name(columns, "The table")
 
 
-def _label(cell: Any) -> str | None:
-    if pd.isna(cell):
-        return None
-    text = str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
-    return None if text.lower() in _NO_LABEL else text
+def _by_name(columns: list[tuple[str, Any]], source: str) -> dict[str, Any]:
+    if repeated := [
+        name for name, uses in Counter(name for name, _ in columns).items() if uses > 1
+    ]:
+        raise InputError(f"{source} has two columns called {some(repeated)}. Rename one.")
+    return dict(columns)
+
+
+def _spelled_as(known: set[str], ids: pd.Index) -> pd.Index:
+    """An id that differs from just one of the matrix's, and only in case or spacing, is that id."""
+    listed = set(ids.unique().tolist())
+    if known <= listed or listed <= known:
+        return ids
+    uses = Counter(map(folded, known))
+    spellings = {key: name for name in known - listed if uses[key := folded(name)] == 1}
+    changes = {
+        name: spellings[key] for name in listed - known if (key := folded(name)) in spellings
+    }
+    return ids.map(lambda name: changes.get(name, name)) if changes else ids
+
+
+def _near_miss(table: pd.DataFrame, ids: pd.Index) -> str:
+    """What to do about a sheet that has none of the ids."""
+    for name, column in table.items():
+        if column.isin(ids).any():
+            return f"Its column {name!r} has some of them: move it to the front."
+    loose = {_loosely(name): name for name in ids}
+    for name in table.index[:_IDS_TO_COMPARE]:
+        if _loosely(name) in loose:
+            return f"{name!r} is nearly {loose[_loosely(name)]!r}: spell the ids alike."
+    return "Put the matrix's ids in its first column."
+
+
+def _loosely(name: str) -> str:
+    """Without what R, spreadsheets and Ensembl's versions commonly change."""
+    unversioned = re.sub(r"^(ens\w+)\.\d+$", r"\1", folded(name))
+    return re.sub(r"[\W_]|^x?0*(?=\d)", "", unversioned)

@@ -1,57 +1,109 @@
 """The store: a Matrix in one chunked HDF5 file. docs/files.md describes the layout."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
 from gxjax.data.atomic import replacing
 from gxjax.data.chunks import ChunkedValues, write_rows
-from gxjax.data.frames import damage_reported, open_stamped, read_frame, stamp, write_frame
-from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.frames import check_stamp, read_frame, stamp, write_frame
+from gxjax.data.hdf5 import checked, checked_shape
+from gxjax.data.matrix import Matrix
+from gxjax.data.scratch import scratch_in
+from gxjax.data.values import NewSink, Values, row_ranges
 from gxjax.errors import InputError
 
 FORMAT_VERSION = 1
 _CHUNK_CELLS, _CHUNK_COLUMNS, _CHUNK_ROWS = 2**16, 2**13, 2**10
-_CELLS_AT_ONCE = 2**20
 
 
 def write_store(matrix: Matrix, path: Path, *, compress: bool = False) -> None:
-    n_genes, n_samples = matrix.shape
-    width = min(n_samples, _CHUNK_COLUMNS)
-    # A power of two, like the engine's blocks, so that no chunk is read for two of them.
-    height = min(1 << (_CHUNK_CELLS // width).bit_length() - 1, _CHUNK_ROWS, n_genes)
-    with replacing([path]) as (draft,), h5py.File(draft, "w", locking=False) as file:
+    fill_store(lambda _: matrix, path, compress=compress)
+
+
+def fill_store(read: Callable[[NewSink], Matrix], path: Path, *, compress: bool) -> Matrix:
+    """Store the matrix that `read` gives. It may parse its values straight into the store."""
+    with (
+        replacing([path]) as (draft,),
+        h5py.File(draft, "w", locking=False) as file,
+        scratch_in(draft.parent),  # where there must be room for the matrix anyway
+    ):
+        matrix = read(lambda width: _GrowingValues(file, width, np.float64, compress))
+        if "values" not in file:
+            sink = _GrowingValues(file, matrix.shape[1], matrix.values.dtype, compress)
+            for rows in row_ranges(matrix.values):
+                sink.append(matrix.values[rows])
+            sink.finish()
         stamp(file, "store", FORMAT_VERSION)
         file.attrs["scale"] = matrix.scale or ""
         for name, table in (("genes", matrix.genes), ("samples", matrix.samples)):
-            write_frame(file.create_group(f"{name}/ids"), table.index.to_frame())
+            write_frame(file.create_group(f"{name}/ids"), table.index.to_frame(index=False))
             write_frame(file.create_group(f"{name}/annotations"), table)
-        dataset = file.create_dataset(
-            "values",
-            matrix.shape,
-            matrix.values.dtype,
-            chunks=(height, width),
-            compression=1 if compress else None,
-        )
-        step = height * max(_CELLS_AT_ONCE // (height * n_samples), 1)
-        for start in range(0, n_genes, step):
-            write_rows(dataset, start, matrix.values[start : start + step])
+    return matrix
 
 
-def read_store(path: Path) -> Matrix:
+def read_store(file: Any) -> Matrix:
     """Read the ids and annotations. The values stay in the file until they are asked for."""
-    with damage_reported(path):
-        file: Any = open_stamped(path, "store", FORMAT_VERSION)
-        genes, samples = (
-            annotations(
-                read_frame(file[f"{axis}s/ids"]).iloc[:, 0],
-                axis,
-                {str(k): v.array for k, v in read_frame(file[f"{axis}s/annotations"]).items()},
-            )
-            for axis in ("gene", "sample")
+    check_stamp(file, "store", FORMAT_VERSION)
+    shape = checked_shape(checked(file["values"]).shape, file.filename)
+    genes, samples = (_axis(file[f"{axis}s"], axis) for axis in ("gene", "sample"))
+    if shape != (len(genes), len(samples)):
+        raise InputError(
+            f"{file.filename} is damaged: its ids do not match its values. Import again."
         )
-        if file["values"].shape != (len(genes), len(samples)):
-            raise InputError(f"{path} is damaged: its ids do not match its values. Import again.")
-        values = ChunkedValues(file["values"], path)
-        return Matrix(values, genes, samples, file.attrs["scale"] or None, path)
+    values = ChunkedValues(file["values"], file.filename)
+    return Matrix(values, genes, samples, file.attrs["scale"] or None)
+
+
+def _axis(group: Any, axis: str) -> Any:
+    ids, table = read_frame(group["ids"]).iloc[:, 0], read_frame(group["annotations"])
+    return (table if len(table.columns) else table.reindex(ids.index)).set_axis(ids.rename(axis))
+
+
+class _GrowingValues:
+    """The store's values as a `Sink`. Rows wait until they fill a chunk."""
+
+    def __init__(self, file: h5py.File, width: int, dtype: DTypeLike, compress: bool) -> None:
+        self._file, self._compress = file, compress
+        self._chunk_width = -(-width // -(-width // _CHUNK_COLUMNS))
+        # A power of two, like the engine's blocks, so that no chunk is read for two of them.
+        height = min(1 << (_CHUNK_CELLS // self._chunk_width).bit_length() - 1, _CHUNK_ROWS)
+        self._waiting, self._n_waiting = np.empty((height, width), dtype), 0
+        self._dataset: Any = None
+
+    def append(self, block: NDArray[Any]) -> None:
+        height = len(self._waiting)
+        while len(block):
+            if self._n_waiting == 0 and len(block) >= height:
+                taken = len(block) - len(block) % height
+                self._write(block[:taken])
+            else:
+                taken = min(height - self._n_waiting, len(block))
+                self._waiting[self._n_waiting : self._n_waiting + taken] = block[:taken]
+                self._n_waiting = (self._n_waiting + taken) % height
+                if self._n_waiting == 0:
+                    self._write(self._waiting)
+            block = block[taken:]
+
+    def finish(self) -> Values:
+        if self._n_waiting:
+            self._write(self._waiting[: self._n_waiting])
+        return ChunkedValues(self._dataset, self._file.filename)
+
+    def _write(self, block: NDArray[Any]) -> None:
+        if self._dataset is None:
+            self._dataset = self._file.create_dataset(
+                "values",
+                (0, block.shape[1]),
+                self._waiting.dtype,
+                maxshape=(None, block.shape[1]),
+                chunks=(min(len(self._waiting), len(block)), self._chunk_width),
+                compression=1 if self._compress else None,
+            )
+        start = len(self._dataset)
+        self._dataset.resize(start + len(block), axis=0)
+        write_rows(self._dataset, start, block)

@@ -1,57 +1,166 @@
-"""Opening a text file that may be gzipped, in any encoding that spreadsheets write."""
+"""A text file's lines, whatever its compression, encoding and line endings."""
 
+import bz2
+import codecs
 import contextlib
 import gzip
-import io
+import itertools
+import lzma
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any
 
 import charset_normalizer
 
+from gxjax.data import limits
 from gxjax.errors import InputError
 
-MOST_LINE_CHARACTERS = 2**27
+_BLOCK_BYTES = 2**20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_NOT_TEXT = {
+    b"\x89HDF": "is a compressed HDF5 file. Decompress it, so that it can be read in place",
+    b"PK\x03\x04": "is a zip archive, not text. Unpack it",
+    b"RDX": "holds R objects. Save the table from R with write.csv",
+    b"X\n\0\0": "holds an R object. Save the table from R with write.csv",
+}
+
+
+class Text:
+    """Lines, taken one at a time or in blocks. `line` is the number of the last one taken.
+
+    Blocks are UTF-8, and each of their lines ends in a line feed.
+    """
+
+    def __init__(self, blocks: Iterator[bytes], name: str, line: int = 0) -> None:
+        self.name, self.line = name, line
+        self._blocks, self._block, self._taken = blocks, b"", 0
+
+    def __iter__(self) -> "Text":
+        return self
+
+    def __next__(self) -> str:
+        while self.between_blocks:
+            self._block, self._taken = next(self._blocks), 0
+        start, self._taken = self._taken, self._block.index(b"\n", self._taken) + 1
+        self.line += 1
+        return self._block[start : self._taken].decode()
+
+    @property
+    def between_blocks(self) -> bool:
+        return self._taken == len(self._block)
+
+    def put_back(self, lines: list[str]) -> None:
+        self._block, self._taken = "".join(lines).encode() + self._block[self._taken :], 0
+        self.line -= len(lines)
+
+    def peek(self) -> str:
+        """The next 64 kB or so, left in place."""
+        if self.between_blocks:
+            self._block, self._taken = next(self._blocks, b""), 0
+        return self._block[self._taken : self._taken + 2**16].decode(errors="ignore")
+
+    def rest(self) -> Iterator[bytes]:
+        """Take all that is left. These lines are not counted."""
+        block, self._block, self._taken = self._block[self._taken :], b"", 0
+        return filter(None, itertools.chain([block], self._blocks))
+
+    def end_at(self, marker: str) -> None:
+        """End before the line that starts with the marker. Without one, the file is cut off."""
+
+        def until(blocks: Iterator[bytes]) -> Iterator[bytes]:
+            for block in blocks:
+                if (found := block.find(marker.encode())) >= 0:
+                    yield block[: block.rfind(b"\n", 0, found) + 1]
+                    return
+                yield block
+            raise InputError(f"{self.name} is cut off before {marker}. Download it again.")
+
+        self._blocks = until(self.rest())
 
 
 @contextlib.contextmanager
-def open_lines(path: Path) -> Iterator[Iterator[str]]:
-    """The file's lines, with their endings."""
-    with path.open("rb") as raw:
-        gzipped = raw.peek(2)[:2] == b"\x1f\x8b"
-        stream = gzip.GzipFile(fileobj=raw) if gzipped else raw
+def open_lines(path: Path) -> Iterator[Text]:
+    with path.open("rb") as file:
+        yield Text(_whole_lines(_in_utf8(_unpacked(file, path), path), path), str(path))
+
+
+def first_bytes(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(8)
+
+
+def suffix_of(path: Path) -> str:
+    """The name's ending, before any .gz."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _unpacked(file: Any, path: Path) -> Iterator[bytes]:
+    start = file.peek(8)
+    unpack = next((opener for magic, opener in _UNPACKERS.items() if start.startswith(magic)), None)
+    stream: IO[bytes] = unpack(file) if unpack else file
+    size = 0
+    try:
+        while piece := stream.read(_BLOCK_BYTES):
+            for _ in range(256):  # end between characters, so that the encoding can be judged
+                if piece[-1:].isascii():
+                    break
+                piece += stream.read(2)
+            size += len(piece)
+            if unpack and size > max(
+                limits.ANY_EXPANSION_BYTES, limits.TEXT_EXPANSION * file.tell()
+            ):
+                raise InputError(
+                    f"{path} unpacks to over {limits.TEXT_EXPANSION} times its size. "
+                    "If it really is a table, decompress it first."
+                )
+            yield piece
+    except (EOFError, OSError, zlib.error, lzma.LZMAError):
+        raise InputError(f"{path} is cut off or damaged. Copy or download it again.") from None
+
+
+def _in_utf8(pieces: Iterator[bytes], path: Path) -> Iterator[bytes]:
+    """The first piece that is not plain ASCII decides the encoding."""
+    for piece in pieces:
+        if piece.isascii() and b"\0" not in piece:
+            yield piece
+            continue
+        known = (why for magic, why in _NOT_TEXT.items() if piece.startswith(magic))
+        if why := next(known, None):
+            raise InputError(f"{path} {why}.")
+        guess = charset_normalizer.from_bytes(piece, cp_isolation=_ENCODINGS, threshold=10.0).best()
         try:
-            guess = charset_normalizer.from_bytes(
-                _telling_block(stream), cp_isolation=_ENCODINGS, threshold=10.0
-            ).best()
-            if guess is None:
-                raise UnicodeError
-            stream.seek(0)
-            with io.TextIOWrapper(stream, guess.encoding, newline="") as text:
-                yield _bounded_lines(text, path)
+            for text in codecs.iterdecode(
+                itertools.chain([piece], pieces), guess.encoding if guess else "utf_8"
+            ):
+                if "\0" in text:
+                    raise UnicodeError
+                yield text.replace("\ufeff", "").encode()
         except UnicodeError:
             raise InputError(
-                f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as TSV or CSV."
+                f"{path} is not text in UTF-8, UTF-16 or Windows-1252, or any other format that "
+                "gxjax reads. Save it as TSV or CSV."
             ) from None
-        except (EOFError, zlib.error, gzip.BadGzipFile):
-            raise InputError(f"{path} is cut off or damaged. Copy or download it again.") from None
 
 
-def _telling_block(stream: io.BufferedIOBase) -> bytes:
-    """The first block that is not plain ASCII, ending between characters."""
-    while (block := stream.read(2**16)) and block.isascii():
-        pass
-    for _ in range(256):
-        if not block[-1:].isascii():
-            block += stream.read(2)
-    return block
+def _whole_lines(pieces: Iterator[bytes], path: Path) -> Iterator[bytes]:
+    held: list[Any] = []
+    for piece in pieces:
+        # A carriage return at the very end may be half of a Windows line ending.
+        end = piece.rfind(b"\n") + 1 or piece.rfind(b"\r", 0, -1) + 1
+        if end:
+            yield _with_line_feeds(b"".join([*held, memoryview(piece)[:end]]))
+            held = []
+        held.append(piece[end:])
+        if sum(map(len, held)) > limits.LINE_BYTES:
+            raise InputError(
+                f"{path} has a line of over {limits.LINE_BYTES:,} bytes. "
+                "Save a matrix this wide as h5ad, or with its longer side in rows."
+            )
+    if any(held):
+        yield _with_line_feeds(b"".join([*held, b"\n"]))
 
 
-def _bounded_lines(text: io.TextIOBase, path: Path) -> Iterator[str]:
-    while line := text.readline(MOST_LINE_CHARACTERS):
-        if len(line) == MOST_LINE_CHARACTERS:
-            raise InputError(f"{path} has a line of over {MOST_LINE_CHARACTERS:,} characters.")
-        if "\0" in line:
-            raise UnicodeError
-        yield line.removeprefix("\ufeff")
+def _with_line_feeds(block: bytes) -> bytes:
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block

@@ -22,6 +22,23 @@ class Values(Protocol):
     def __getitem__(self, rows: slice, /) -> NDArray[Any]: ...
 
 
+class Sink(Protocol):
+    """Where a reader puts rows as it parses them."""
+
+    def append(self, block: NDArray[Any], /) -> None: ...
+
+    def finish(self) -> Values: ...
+
+
+# Makes a sink for float64 rows of a given width.
+NewSink = Callable[[int], Sink]
+
+
+def float_type(stored: np.dtype[Any]) -> np.dtype[Any]:
+    """What values of a stored type are read as."""
+    return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)
+
+
 def row_ranges(values: Values, block_bytes: int = _STREAM_BYTES) -> Iterator[slice]:
     """Consecutive ranges of rows, each of a modest size."""
     step = max(block_bytes // (8 * values.shape[1]), 1)

@@ -14,7 +14,14 @@ _PREFIXES = {"k": 1, "m": 2, "g": 3, "t": 4}
 class InputOptions(Options):
     """Read a matrix with its annotations."""
 
-    samples: Path | None = option("Sample sheet, with ids in its first column.", default=None)
+    layer: str | None = option(
+        "Which matrix of a file that has several: an h5ad or loom layer, raw, a worksheet, "
+        "an HDF5 dataset, or a 10x genome or feature type.",
+        default=None,
+    )
+    samples: Path | None = option(
+        "Sample sheet, with ids in its first column, or a CLS file.", default=None
+    )
     genes: Path | None = option("Gene sheet, with ids in its first column.", default=None)
     keep: tuple[str, ...] = option(
         "Keep only the samples with COLUMN=VALUE. Repeat it for more values or columns.", default=()
@@ -39,7 +46,7 @@ class InputOptions(Options):
 
 
 class ImportOptions(InputOptions):
-    """Turn a TSV or CSV file into a chunked HDF5 store, with its annotations and scale."""
+    """Turn an expression file into a chunked HDF5 store, with its annotations and scale."""
 
     out: Path = option("The store to write.")
     compress: bool = option(
@@ -49,9 +56,9 @@ class ImportOptions(InputOptions):
 
 
 class ExportOptions(InputOptions):
-    """Write a matrix as TSV or CSV, with its annotations in sheets beside it."""
+    """Write a matrix as GCT or h5ad, or as TSV or CSV with its annotations in sheets beside it."""
 
-    out: Path = option("The file to write: .tsv, .txt or .csv, with or without .gz.")
+    out: Path = option("The file to write: .h5ad, or .tsv, .txt, .csv or .gct with or without .gz.")
     overwrite: bool = option("Replace existing files.", default=False)
 
 

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gxjax
-from gxjax.data import text
+from gxjax.data import limits
 
 ROWS = [["gene", "a", "b", "c"], ["TP53", "1.5", "-2", "3e2"], ["Café", "0.25", "NA", "-666"]]
 VALUES = [[1.5, -2, 300], [0.25, np.nan, -666]]
@@ -106,7 +106,7 @@ def test_repeated_and_date_like_ids_are_reported_and_kept(read):
         ("gene\ta\tb\ng\t1,234\t5\n", "decimals or thousands"),
         ("gene\ta\tb\ng\t1,234.5\t5.5\n", "'1,234.5' is not a finite number"),
         (gzip.compress(joined().encode())[:-12], "cut off"),
-        (b"PK\x03\x04\x00\x00\x81\x8d\xff", "not text"),
+        (b"\x89PNG\x00\x00\x81\x8d\xff", "not text"),
         ("\n\n", "empty"),
     ],
 )
@@ -116,7 +116,7 @@ def test_faults_are_named(read, content, message):
 
 
 def test_an_endless_line_is_refused(read, monkeypatch):
-    monkeypatch.setattr(text, "MOST_LINE_CHARACTERS", 100)
+    monkeypatch.setattr(limits, "LINE_BYTES", 100)
     with pytest.raises(gxjax.InputError, match="line of over 100"):
         read("x" * 500)
 

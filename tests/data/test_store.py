@@ -89,7 +89,7 @@ def test_newer_foreign_and_damaged_files_are_refused(tmp_path):
     (tmp_path / "flipped.h5").write_bytes(whole[:middle] + b"oops" + whole[middle + 4 :])
     expected = {
         "m": "Upgrade gxjax",
-        "other": "not a gxjax store",
+        "other": "no two-dimensional",
         "cut": "damaged",
         "flipped": "damaged",
     }
@@ -102,7 +102,7 @@ def test_values_that_spill_to_disk_transpose_and_gather(monkeypatch):
     monkeypatch.setattr(scratch, "_SPILL_BYTES", 2000)
     random = np.random.default_rng(0)
     values, order = random.normal(size=(130, 17)), random.permutation(130)[:90]
-    assert_array_equal(gxjax.read(values, transpose=True).values[3:12], values.T[3:12])
+    assert_array_equal(scratch.Transposed(values)[3:12], values.T[3:12])
     assert_array_equal(scratch.gather(values, order, memory=0)[:], values[order])
 
 

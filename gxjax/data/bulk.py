@@ -1,0 +1,105 @@
+"""Splitting and parsing a block of regular rows with no Python work for each row or cell.
+
+CSV libraries pay for every column of every block, which is most of their time on a wide matrix.
+Here NumPy finds the delimiters and Arrow converts the cells where they lie. Anything irregular
+raises ValueError, and is left to the reader that goes row by row and can name a fault.
+"""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute
+from numpy.typing import NDArray
+
+from gxjax.data.cells import MISSING
+
+pc: Any = pyarrow.compute  # its functions are made at import, out of a type checker's sight
+_NEWLINE, _QUOTE = b'\n"'
+_MISSING = pa.array(sorted(MISSING))
+# A point cannot be a decimal mark where commas are, so it is made unreadable.
+_POINT_FOR_COMMA = bytes.maketrans(b".,", b"?.")
+
+
+class Grid:
+    """The cells of lines that have equally many.
+
+    As an Arrow array, cell k of the block is entry 2k, and the delimiter after it is entry 2k + 1.
+    """
+
+    def __init__(self, block: bytes, delimiter: str) -> None:
+        self._block, self._bytes = block, np.frombuffer(block, np.uint8)
+        separates = self._bytes == _NEWLINE
+        n_rows = int(np.count_nonzero(separates))
+        separates |= self._bytes == ord(delimiter)
+        ends = np.flatnonzero(separates)
+        if b'"' in block:
+            ends = _outside_quotes(ends, np.flatnonzero(self._bytes == _QUOTE), separates)
+        self.shape = ends.reshape(n_rows, -1).shape
+        if (self._bytes[ends[self.shape[1] - 1 :: self.shape[1]]] != _NEWLINE).any():
+            raise ValueError("the rows differ in width")
+        self._offsets = np.empty(2 * len(ends) + 1, np.int32)
+        self._offsets[0], self._offsets[1::2] = 0, ends
+        np.add(self._offsets[1::2], 1, out=self._offsets[2::2])
+
+    def is_empty(self, columns: slice) -> NDArray[np.bool_]:
+        starts, ends = self._offsets[:-1:2], self._offsets[1::2]
+        return starts.reshape(self.shape)[:, columns] == ends.reshape(self.shape)[:, columns]
+
+    def column(self, column: int) -> pa.Array:
+        entries = 2 * np.arange(column, self.shape[0] * self.shape[1], self.shape[1])
+        return _bare(self._entries(self._block).take(entries))
+
+    def numbers(self, measured: NDArray[np.bool_], decimal_comma: bool) -> NDArray[np.float64]:
+        """The columns that are marked."""
+        block = self._block.translate(_POINT_FOR_COMMA) if decimal_comma else self._block
+        wanted = np.zeros(self.shape, bool)
+        wanted[:, : len(measured)] = measured
+        # Only what starts with a sign, a point or a digit is cast in place.
+        plain = self._bytes.take(self._offsets[:-1:2]) - np.uint8(ord("-")) <= ord("9") - ord("-")
+        plain &= wanted.ravel()
+        try:
+            parsed = self._entries(block, plain).cast(pa.float64())
+            numbers = np.frombuffer(parsed.buffers()[1], count=len(parsed))[::2]
+        except pa.ArrowInvalid:
+            plain, numbers = np.zeros_like(plain), np.empty(len(plain))
+        if len(others := np.flatnonzero(wanted.ravel() ^ plain)):
+            numbers = numbers.copy()
+            numbers[others] = to_numbers(_bare(self._entries(block).take(2 * others)))
+        columns = np.flatnonzero(measured)
+        together = columns[-1] - columns[0] + 1 == len(columns)
+        chosen = slice(columns[0], columns[-1] + 1) if together else columns
+        numbers = np.ascontiguousarray(numbers.reshape(self.shape)[:, chosen])
+        if np.isinf(numbers).any():
+            raise ValueError("an infinite value")
+        return numbers
+
+    def _entries(self, block: bytes, valid_cells: NDArray[np.bool_] | None = None) -> pa.Array:
+        valid = None
+        if valid_cells is not None:
+            with_delimiters = valid_cells.astype("<u2").view(np.uint8)
+            valid = pa.py_buffer(np.packbits(with_delimiters, bitorder="little"))
+        offsets = pa.py_buffer(self._offsets)
+        return pa.StringArray.from_buffers(
+            len(self._offsets) - 1, offsets, pa.py_buffer(block), valid
+        )
+
+
+def to_numbers(cells: pa.Array) -> NDArray[np.float64]:
+    missing = pc.is_in(pc.ascii_lower(cells), _MISSING)
+    return pc.if_else(missing, "nan", cells).cast(pa.float64()).to_numpy()
+
+
+def _bare(cells: pa.Array) -> pa.Array:
+    return pc.utf8_trim_whitespace(pc.ascii_trim(cells, '"'))
+
+
+def _outside_quotes(
+    ends: NDArray[np.intp], quotes: NDArray[np.intp], separates: NDArray[np.bool_]
+) -> NDArray[np.intp]:
+    opening, closing = quotes.reshape(-1, 2).T
+    # Before the block's first byte, index -1 finds its last line feed.
+    if not (separates[opening - 1].all() and separates[closing + 1].all()):
+        raise ValueError("a quotation mark inside a cell")
+    first, last = np.searchsorted(ends, opening), np.searchsorted(ends, closing)
+    return ends if (first == last).all() else ends[np.searchsorted(quotes, ends) % 2 == 0]

@@ -1,0 +1,44 @@
+"""GCT 1.2, and GCT 1.3 with its row and column metadata."""
+
+import re
+
+from gxjax.data.header import table_here
+from gxjax.data.labels import distinct
+from gxjax.data.matrix import Matrix
+from gxjax.data.tabular import check_count, read_rows
+from gxjax.data.text import Text
+from gxjax.data.values import NewSink
+from gxjax.errors import InputError
+
+_VERSION = r'[ "]*#1\.([23])[\s,;"]*$'
+SIGNATURE = re.compile(_VERSION + r'\n[ "]*\d', re.MULTILINE)
+# The Connectivity Map's mark for missing metadata. Among values it is a number like any other.
+NO_METADATA = ("-666", "-666.0")
+
+
+def read_gct(text: Text, new_sink: NewSink) -> Matrix:
+    version = next(found[1] for line in text if (found := re.search(_VERSION, line)))
+    counts = next(counts for line in text if (counts := re.findall(r"\d{1,18}", line)))
+    counts_place = f"{text.name}, line {text.line}"
+    if len(counts) not in (2, 4):
+        raise InputError(f"{counts_place}: give the numbers of rows and of samples here.")
+    n_genes, n_samples, n_about_genes, n_about_samples = map(int, [*counts, 1, 0][:4])
+    table = table_here(text)
+    first = 1 + n_about_genes
+    if len(table.header) != first + n_samples:
+        raise InputError(
+            f"{counts_place} calls for {first + n_samples:,} columns, {n_samples:,} of them "
+            f"samples, but the header has {len(table.header):,}. Correct one of them."
+        )
+    rows = zip(range(n_about_samples), table.rows(), strict=False)
+    metadata = [table.fitted(row, short_allowed=True) for _, row in rows]
+    names = distinct(row[0].strip() for row in metadata)
+    matrix = read_rows(
+        table,
+        range(first),
+        range(first, len(table.header)),
+        new_sink,
+        about_samples={name: row[first:] for name, row in zip(names, metadata, strict=True)},
+        also_missing=NO_METADATA if version == "3" else (),
+    )
+    return check_count(matrix, n_genes, text.name)

@@ -1,0 +1,113 @@
+"""Parquet, read a few columns at a time."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from gxjax.data import limits
+from gxjax.data.arrays import check_finite, gene_table
+from gxjax.data.formats.delimited import with_annotations_noted
+from gxjax.data.hdf5 import checked_shape
+from gxjax.data.headings import heads_annotations, heads_ids
+from gxjax.data.labels import described
+from gxjax.data.matrix import Matrix
+from gxjax.data.scratch import Transposed
+from gxjax.errors import InputError
+
+MAGIC = b"PAR1"
+
+
+def read_parquet(path: Path) -> Matrix:
+    """Ids are the index that pandas saved, or else the first column."""
+    with _damage_reported(path):
+        file = _open(path)
+        fields, index = list(file.schema_arrow), _index_names(file)
+        if not index and (not _is_number(fields[0].type) or heads_ids(fields[0].name)):
+            index = [fields[0].name]
+        others = [field for field in fields if field.name not in index]
+        measured = [f for f in others if _is_number(f.type) and not heads_annotations(f.name)]
+        samples = [field.name for field in measured]
+        names = [
+            *index,
+            *sorted({f.name for f in others} - set(samples), key=file.schema_arrow.get_field_index),
+        ]
+        checked_shape((file.metadata.num_rows, len(samples)), path)
+        texts = file.read(names)
+        if not index:
+            raise InputError(f"{path} has no gene ids. Put them first, in a column called 'gene'.")
+        genes = gene_table(texts[index[0]], {name: texts[name] for name in names[1:]}, str(path))
+    single = all(field.type == pa.float32() for field in measured)
+    columns = _Columns(file, samples, genes.index, np.dtype("f4" if single else "f8"), path)
+    return with_annotations_noted(
+        Matrix(Transposed(columns), genes, described(samples, "sample", {}))
+    )
+
+
+def parquet_frame(path: Path) -> pd.DataFrame:
+    """A whole table, for use as a sheet."""
+    with _damage_reported(path):
+        return _open(path).read().to_pandas()
+
+
+class _Columns:
+    """The samples' columns as rows."""
+
+    def __init__(
+        self, file: Any, names: list[str], genes: pd.Index, dtype: np.dtype[Any], path: Path
+    ) -> None:
+        self.shape, self.dtype = (len(names), len(genes)), dtype
+        self._file, self._names, self._genes, self._path = file, names, genes, path
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        kind, names = pa.from_numpy_dtype(self.dtype), self._names[rows]
+        with _damage_reported(self._path):
+            table = self._file.read(names)
+            block = np.array([table[name].cast(kind, safe=False).to_numpy() for name in names])
+            block = block.reshape(len(names), self.shape[1])
+        check_finite(block.T, self._genes, str(self._path))
+        return block
+
+
+def _open(path: Path) -> Any:
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(path)
+    if len(set(names := file.schema_arrow.names)) < len(names):
+        raise InputError(f"{path} has two columns of one name. Rename one.")
+    claimed = 8 * file.metadata.num_rows * len(names)
+    if claimed > max(limits.ANY_EXPANSION_BYTES, limits.BINARY_EXPANSION * path.stat().st_size):
+        raise InputError(
+            f"{path} unpacks to over {limits.BINARY_EXPANSION:,} times its size. "
+            "If it really is a matrix, save it as h5ad."
+        )
+    return file
+
+
+def _index_names(file: Any) -> list[str]:
+    """Without the unnamed row numbers that pandas saves after rows were dropped."""
+    schema = file.schema_arrow
+    saved = (schema.pandas_metadata or {}).get("index_columns", [])
+    names = [name for name in saved if isinstance(name, str)]
+    numbers = names == ["__index_level_0__"] and _is_number(schema.field(names[0]).type)
+    return [schema.names[0], *names] if numbers and not _is_number(schema.types[0]) else names
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    tests = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_null)
+    return any(test(kind) for test in tests)
+
+
+@contextlib.contextmanager
+def _damage_reported(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (pa.ArrowException, OSError, LookupError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is cut off or damaged ({error}). Copy it again.") from None

@@ -1,0 +1,106 @@
+"""Opening an HDF5 file that anyone may have made, and reading its small datasets."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import h5py
+from numpy.typing import NDArray
+
+from gxjax.data import limits
+from gxjax.errors import InputError
+
+
+@contextlib.contextmanager
+def damage_reported(path: Path | str) -> Iterator[None]:
+    """h5py raises any of these for a file whose bytes or layout are not what they should be."""
+    try:
+        yield
+    except (InputError, PermissionError):
+        raise
+    except (OSError, LookupError, RuntimeError, TypeError, ValueError, AttributeError) as error:
+        raise InputError(
+            f"{path} is cut off or damaged ({error}). Make or copy it again."
+        ) from None
+
+
+def open_hdf5(path: Path) -> h5py.File:
+    """Open for reading only, and without locks, which shared file systems often lack."""
+    with damage_reported(path):
+        file = h5py.File(path, "r", locking=False)
+        links: list[tuple[bytes, int]] = []
+        file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
+        for name, kind in links:
+            if kind != h5py.h5l.TYPE_SOFT and (kind != h5py.h5l.TYPE_HARD or _borrows(file[name])):
+                raise InputError(
+                    f"{path}: {name.decode(errors='replace')!r} refers to another file, which "
+                    "gxjax never follows. Save the data in one self-contained file."
+                )
+        return file
+
+
+def checked(dataset: Any) -> h5py.Dataset:
+    """A dataset that can be decoded, and that claims no more than its file could hold."""
+    if not isinstance(dataset, h5py.Dataset):
+        raise TypeError(f"{dataset.name} is not a dataset")
+    file = dataset.file
+    most = max(limits.ANY_EXPANSION_BYTES, limits.BINARY_EXPANSION * file.id.get_filesize())
+    if dataset.nbytes > most:
+        raise InputError(
+            f"{file.filename}: {dataset.name} claims the shape {dataset.shape}, over "
+            f"{limits.BINARY_EXPANSION:,} times what the file holds. Make the file again."
+        )
+    settings = dataset.id.get_create_plist()
+    for code, _, _, name in map(settings.get_filter, range(settings.get_nfilters())):
+        if not h5py.h5z.filter_avail(code):
+            raise InputError(
+                f"{file.filename}: {dataset.name} is compressed with "
+                f"{name.decode(errors='replace') or code}, which h5py lacks. Save it with gzip."
+            )
+    return dataset
+
+
+def checked_shape(shape: Any, name: Path | str) -> tuple[int, int]:
+    n_rows, n_columns = map(int, shape)
+    if not 0 < min(n_rows, n_columns) <= max(n_rows, n_columns) <= limits.AXIS_LENGTH:
+        raise InputError(
+            f"{name} has the shape {n_rows:,} × {n_columns:,}. Give a matrix with from 1 to "
+            f"{limits.AXIS_LENGTH:,} genes, and as many samples."
+        )
+    return n_rows, n_columns
+
+
+def vector(dataset: Any, length: int) -> NDArray[Any]:
+    """A dataset that must have one value for each gene, or for each sample."""
+    if not is_vector(dataset, length):
+        raise ValueError(f"{dataset.name} does not have {length:,} entries")
+    return checked(dataset)[...].reshape(length)
+
+
+def is_vector(item: Any, length: int) -> bool:
+    return isinstance(item, h5py.Dataset) and item.shape in ((length,), (length, 1), (1, length))
+
+
+def vectors(group: Any, length: int) -> dict[str, NDArray[Any]]:
+    """The group's datasets that have one number or text for each gene, or for each sample."""
+    return {
+        name: vector(item, length)
+        for name, item in group.items()
+        if is_vector(item, length) and (item.dtype.kind in "biuf" or is_text(item))
+    }
+
+
+def is_text(dataset: Any) -> bool:
+    return h5py.check_string_dtype(dataset.dtype) is not None
+
+
+def text_attribute(item: Any, name: str) -> str:
+    """Writers store text as a string, as bytes, or as an array of one. Empty if it is absent."""
+    value = item.attrs.get(name, "")
+    value = value.item() if getattr(value, "size", 0) == 1 else value
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _borrows(item: Any) -> bool:
+    return isinstance(item, h5py.Dataset) and bool(item.is_virtual or item.external)

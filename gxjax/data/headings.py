@@ -1,0 +1,49 @@
+"""What a column's heading and first cells say about its part in a matrix."""
+
+import re
+from collections.abc import Sequence
+
+from gxjax.data.cells import is_missing, looks_numeric
+
+# Columns that describe genes even when they hold numbers or nothing.
+_ANNOTATION = re.compile(
+    r"(gene|transcript|feature|probe|effective|eff|exonic)?[ ._]?"
+    r"(chr|chrom|chromosome|seqnames?|start|end|stop|strand|length|width|description|name"
+    r"|symbol|id|biotype)"
+    r"|(.*[ ._])?(call|detection([ ._]?p)?|p[ ._-]?val(ue)?)([ ._]\d+)?|entrez.*|notes?|comments?"
+    r"|basemean|log2?[ ._]?(fc|fold[ ._]?change)|lfcse|padj|fdr|gweight|gorder|uniqid",
+    re.IGNORECASE,
+)
+_ID = re.compile(
+    r"|x|.*(gene|probe|feature|transcript|protein|sample|symbol|name|time|entrez|accession).*"
+    r"|(.*[ ._#])?(id|id_ref|y?orf|mz)",
+    re.IGNORECASE,
+)
+_NO_ID = re.compile(r"(.*[ ._])?description|#?chr(om(osome)?)?|seqnames?|start|end|stop", re.I)
+
+
+def heads_annotations(heading: str) -> bool:
+    return _ANNOTATION.fullmatch(heading) is not None
+
+
+def heads_ids(heading: str) -> bool:
+    return _ID.fullmatch(heading) is not None
+
+
+def never_heads_ids(heading: str) -> bool:
+    return _NO_ID.fullmatch(heading) is not None
+
+
+def is_row_numbers(heading: str, cells: Sequence[str]) -> bool:
+    """What pandas and R put first when they save a table that has no row names."""
+    first = int(cells[0]) if cells and cells[0] in ("0", "1") else -1
+    counting = all(cell == str(n) for n, cell in enumerate(cells, start=first))
+    return heading in ("", "Unnamed: 0") and first >= 0 and counting
+
+
+def words_of(cells: Sequence[str]) -> set[str]:
+    """The distinct words of a column of text. A few among numbers are faults to report instead."""
+    if all(map(looks_numeric, cells[:8])):
+        return set()
+    words = {cell for cell in cells if not looks_numeric(cell) and not is_missing(cell)}
+    return words if len(words) > sum(map(looks_numeric, cells)) else set()

@@ -1,0 +1,11 @@
+"""The sizes past which a file is refused. docs/files.md lists them."""
+
+LINE_BYTES = 2**27
+COLUMNS = 2**22
+LINES_ABOVE_TABLE = 2**18
+# Genes, or samples, in a file that states its shape.
+AXIS_LENGTH = 2**25
+# Data that unpacks to more than `ANY_EXPANSION_BYTES` may be only so many times its file's size.
+ANY_EXPANSION_BYTES = 2**26
+TEXT_EXPANSION = 500
+BINARY_EXPANSION = 10_000

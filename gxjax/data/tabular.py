@@ -1,0 +1,87 @@
+"""A Matrix from the rows of a text table, once its format has said what each column is."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from gxjax.data.cells import could_be_thousands
+from gxjax.data.header import Row, Table
+from gxjax.data.labels import as_labels, described, distinct
+from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.records import Parsed, Records
+from gxjax.data.values import NewSink
+from gxjax.errors import InputError
+
+
+def read_rows(
+    table: Table,
+    labelled: Sequence[int],
+    measured: Sequence[int],
+    new_sink: NewSink,
+    *,
+    about_samples: Mapping[str, Any] | None = None,
+    also_missing: Sequence[str] = (),
+    decimal_comma: bool | None = None,
+    sift: Callable[[Parsed], Parsed] = lambda parsed: parsed,
+) -> Matrix:
+    """The first `labelled` column has the ids. `also_missing` is for annotations, not values."""
+    place = f"{table.text.name}, line {table.header_line}"
+    names = [table.header[column] for column in measured]
+    if not names:
+        raise InputError(f"{place}: the header names no samples.")
+    if "" in names:
+        column = measured[names.index("")] + 1
+        raise InputError(f"{place}: column {column} has no name. Name it in the header.")
+    if decimal_comma is None:
+        decimal_comma = uses_decimal_comma(table, measured, first_rows(table))
+    sink, pieces = new_sink(len(measured)), []
+    for labels, numbers in map(sift, Records(table, labelled, measured, decimal_comma)):
+        pieces.append([column.cast(pa.large_string()) for column in labels])
+        sink.append(numbers)
+    ids, *columns = map(pa.chunked_array, zip(*pieces, strict=True))
+    if len(ids) == 0:
+        raise InputError(f"{table.text.name} has no genes.")
+    headings = distinct(table.header[column] or f"column {column + 1}" for column in labelled[1:])
+    return Matrix(
+        sink.finish(),
+        annotations(
+            ids, "gene", as_labels(dict(zip(headings, columns, strict=True)), also_missing)
+        ),
+        described(names, "sample", about_samples or {}, also_missing),
+    )
+
+
+def first_rows(table: Table) -> list[Row]:
+    if not (preview := table.preview()):
+        raise InputError(
+            f"{table.text.name} has no rows under its header (line {table.header_line})."
+        )
+    return preview
+
+
+def check_count(matrix: Matrix, stated: int, name: str) -> Matrix:
+    """For formats that state their number of rows."""
+    if matrix.shape[0] != stated:
+        raise InputError(
+            f"{name} says that it has {stated:,} rows, but has {matrix.shape[0]:,}. "
+            "If it is not cut off, correct the count near its top."
+        )
+    return matrix
+
+
+def uses_decimal_comma(table: Table, measured: Sequence[int], preview: list[Row]) -> bool:
+    cells = [row[column] for row in preview for column in measured if column < len(row)]
+    marked = {mark: [cell for cell in cells if mark in cell] for mark in ",."}
+    mark = "," if len(marked[","]) > len(marked["."]) else "."
+    usual = "," if table.delimiter == ";" else "."
+    if not marked[mark]:
+        return usual == ","
+    # Counts with thousands separators, such as 1.234, stand beside unmarked ones, such as 567.
+    suspect = mark != usual or any(len(cell) == 3 and cell.isdecimal() for cell in cells)
+    if suspect and all(could_be_thousands(cell, mark) for cell in marked[mark]):
+        raise InputError(
+            f"{table.text.name}: the {mark!r} in {marked[mark][0]!r} could mark decimals or "
+            "thousands. Save the file with no thousands separators, or with more decimals."
+        )
+    return mark == ","

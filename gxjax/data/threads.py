@@ -1,0 +1,22 @@
+"""The threads that parse, inflate and deflate."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item, Outcome = TypeVar("Item"), TypeVar("Outcome")
+_N_THREADS = min(os.cpu_count() or 1, 16)
+_THREADS = ThreadPoolExecutor(_N_THREADS, thread_name_prefix="gxjax-data")
+
+
+def in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+    """Like `map`, on every core, and only a few items ahead of its consumer."""
+    started: deque[Future[Outcome]] = deque()
+    for item in items:
+        started.append(_THREADS.submit(work, item))
+        if len(started) > 2 * _N_THREADS:
+            yield started.popleft().result()
+    while started:
+        yield started.popleft().result()
