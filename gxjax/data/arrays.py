@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gxjax.data.cells import is_missing, looks_numeric
 from gxjax.data.formats.delimited import with_annotations_noted
 from gxjax.data.formats.h5ad import stored_values
-from gxjax.data.headings import heads_annotations, heads_ids, words_of
+from gxjax.data.headings import heads_annotations, holds_ids, words_of
 from gxjax.data.labels import as_text, described, distinct
 from gxjax.data.layers import choose_layer, refuse_layer
 from gxjax.data.matrix import Matrix, annotations
@@ -57,7 +57,7 @@ def gene_table(ids: Any, columns: Mapping[str, Any], name: str) -> pd.DataFrame:
     genes = described(ids, "gene", columns)
     for heading, column in genes.items():
         cells = column.dropna().head(_CELLS_TO_JUDGE).tolist()
-        if heads_annotations(str(heading)) or heads_ids(str(heading)) or words_of(cells):
+        if heads_annotations(str(heading)) or holds_ids(str(heading), True) or words_of(cells):
             continue
         odd = (cell for cell in column.dropna() if not (looks_numeric(cell) or is_missing(cell)))
         if any(map(looks_numeric, cells)):
@@ -81,7 +81,7 @@ def _from_frame(frame: pd.DataFrame) -> Matrix:
     names = [str(name) for name in frame.columns]
     numeric = [pd.api.types.is_any_real_numeric_dtype(kind) for kind in frame.dtypes]
     counted = frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
-    ids_first = counted and bool(names) and (not numeric[0] or names[0].lower() in ("gene", "id"))
+    ids_first = counted and bool(names) and holds_ids(names[0], numeric[0])
     others = range(ids_first, len(names))
     measured = [c for c in others if numeric[c] and not heads_annotations(names[c])]
     labelled = sorted(set(others) - set(measured))

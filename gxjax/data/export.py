@@ -55,7 +55,7 @@ def write_text(matrix: Matrix, path: Path) -> None:
     """Numbers get the fewest digits that read back exactly."""
     delimiter, sheets = _DELIMITERS[suffix_of(path)], _sheets(matrix, path)
     _check_ids(matrix, "\r\n", path)
-    blocks = _value_lines(matrix, matrix.genes[[]], delimiter)
+    blocks = _value_lines(matrix, matrix.genes.iloc[:, :0], delimiter)
     first = next(blocks)
     header = _lines([["gene", *matrix.samples.index]], delimiter)
     if lists_other_rows(matrix.genes.index.tolist()) or not _reads_plainly(header, first, matrix):

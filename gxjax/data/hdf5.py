@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import h5py
+from h5py import h5l, h5z  # pyright: ignore[reportAttributeAccessIssue]
 from numpy.typing import NDArray
 
 from gxjax.data import limits
@@ -32,7 +33,7 @@ def open_hdf5(path: Path) -> h5py.File:
         links: list[tuple[bytes, int]] = []
         file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
         for name, kind in links:
-            if kind != h5py.h5l.TYPE_SOFT and (kind != h5py.h5l.TYPE_HARD or _borrows(file[name])):
+            if kind != h5l.TYPE_SOFT and (kind != h5l.TYPE_HARD or _borrows(file[name])):
                 raise InputError(
                     f"{path}: {name.decode(errors='replace')!r} refers to another file, which "
                     "gxjax never follows. Save the data in one self-contained file."
@@ -53,7 +54,7 @@ def checked(dataset: Any) -> h5py.Dataset:
         )
     settings = dataset.id.get_create_plist()
     for code, _, _, name in map(settings.get_filter, range(settings.get_nfilters())):
-        if not h5py.h5z.filter_avail(code):
+        if not h5z.filter_avail(code):
             raise InputError(
                 f"{file.filename}: {dataset.name} is compressed with "
                 f"{name.decode(errors='replace') or code}, which h5py lacks. Save it with gzip."

@@ -19,6 +19,7 @@ _ID = re.compile(
     r"|(.*[ ._#])?(id|id_ref|y?orf|mz)",
     re.IGNORECASE,
 )
+_NUMBERED_ID = re.compile(r"gene|probe|entrez.*|id_ref|(gene|probe|feature)?[ ._]?id", re.I)
 _NO_ID = re.compile(r"(.*[ ._])?description|#?chr(om(osome)?)?|seqnames?|start|end|stop", re.I)
 
 
@@ -28,6 +29,11 @@ def heads_annotations(heading: str) -> bool:
 
 def heads_ids(heading: str) -> bool:
     return _ID.fullmatch(heading) is not None
+
+
+def holds_ids(heading: str, numeric: bool) -> bool:
+    """Of a typed table's first column, where `sample_1` or `gene_1` may well head values."""
+    return not numeric or _NUMBERED_ID.fullmatch(heading) is not None
 
 
 def never_heads_ids(heading: str) -> bool:

@@ -16,6 +16,7 @@ from gxjax.data.formats.gmt import read_gmt
 from gxjax.data.formats.sheet_text import read_sheet_text
 from gxjax.data.header import Row
 from gxjax.data.labels import as_text, described, folded
+from gxjax.data.matrix import annotations
 from gxjax.data.text import Text, first_bytes, open_lines, suffix_of
 from gxjax.errors import InputError, some
 
@@ -67,6 +68,11 @@ def read_sheet(source: Any, ids: pd.Index, role: str) -> Sheet:
     names, columns = _from_file(source, ids, known) if is_file else _from_frame(source, known)
     table = described(names, str(ids.name), columns)
     table.index = _spelled_as(known, table.index)
+    for name, cells in columns.items():
+        if ids.name == "gene" and 2 * table[name].isin(ids).sum() > table[name].count():
+            # A column of genes, such as an edge list's targets, in which `nan` may be one.
+            genes = _spelled_as(known, annotations(as_text(cells).fill_null(""), "gene").index)
+            table[name] = table[name].mask(genes.isin(ids), genes.to_numpy())
     return Sheet(table, str(source) if is_file else f"the {role} table")
 
 

@@ -83,14 +83,11 @@ def regrouped(pieces: Iterable[Any], shape: tuple[int, ...], dtype: np.dtype[Any
     def load(rows: slice) -> Any:
         firsts = range(0, offsets.shape[0], shape[0] + 1)
         spans = np.array([offsets[at + rows.start : at + rows.stop + 1][:, 0] for at in firsts])
-        stacked = _csr(
-            *(
-                np.concatenate([kept[s[0] : s[-1]][:, 0] for s in spans])
-                for kept in (values, columns)
-            ),
-            np.append(0, np.diff(spans).cumsum()),
-            shape[1],
+        data, indices = (
+            np.concatenate([kept[span[0] : span[-1]][:, 0] for span in spans])
+            for kept in (values, columns)
         )
+        stacked = _csr(data, indices, np.append(0, np.diff(spans).cumsum()), shape[1])
         # With each row's parts from all the pieces next to each other, they are one row.
         parts = stacked[np.arange(stacked.shape[0]).reshape(len(spans), -1).T.ravel()]
         return _csr(parts.data, parts.indices, parts.indptr[:: len(spans)], shape[1])

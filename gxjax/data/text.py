@@ -129,11 +129,13 @@ def _in_utf8(pieces: Iterator[bytes], path: Path) -> Iterator[bytes]:
         known = (why for magic, why in _NOT_TEXT.items() if piece.startswith(magic))
         if why := next(known, None):
             raise InputError(f"{path} {why}.")
-        guess = charset_normalizer.from_bytes(piece, cp_isolation=_ENCODINGS, threshold=10.0).best()
+        # The library's own ranking is made for prose, and can prefer Windows-1252 to valid UTF-8.
+        fits = charset_normalizer.from_bytes(
+            piece, cp_isolation=_ENCODINGS, threshold=10.0, preemptive_behaviour=False
+        )
+        encoding = min((fit.encoding for fit in fits), key=_ENCODINGS.index, default="utf_8")
         try:
-            for text in codecs.iterdecode(
-                itertools.chain([piece], pieces), guess.encoding if guess else "utf_8"
-            ):
+            for text in codecs.iterdecode(itertools.chain([piece], pieces), encoding):
                 if "\0" in text:
                     raise UnicodeError
                 yield text.replace("\ufeff", "").encode()

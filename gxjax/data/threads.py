@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-Item, Outcome = TypeVar("Item"), TypeVar("Outcome")
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 _N_THREADS = min(os.cpu_count() or 1, 16)
 _THREADS = ThreadPoolExecutor(_N_THREADS, thread_name_prefix="gxjax-data")
 

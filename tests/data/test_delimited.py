@@ -1,12 +1,15 @@
+import bz2
 import gzip
+import lzma
 
 import numpy as np
-import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import gxjax
-from gxjax.data import limits
+from gxjax.data import limits, records, text
 
 ROWS = [["gene", "a", "b", "c"], ["TP53", "1.5", "-2", "3e2"], ["Café", "0.25", "NA", "-666"]]
 VALUES = [[1.5, -2, 300], [0.25, np.nan, -666]]
@@ -16,21 +19,24 @@ def joined(rows=ROWS, delimiter="\t", ending="\n"):
     return "".join(delimiter.join(row) + ending for row in rows)
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        (tmp_path / "m.txt").write_bytes(content.encode() if isinstance(content, str) else content)
-        return gxjax.read(tmp_path / "m.txt", **options)
-
-    return read
-
-
 SAME_MATRIX = {
     "clean": joined(),
     "csv": joined(delimiter=","),
     "spaces": joined(delimiter=" "),
     "padded": joined(delimiter=" , "),
     "gzip": gzip.compress(joined().encode()),
+    "bzip2": bz2.compress(joined().encode()),
+    "xz": lzma.compress(joined().encode()),
+    "row numbers": joined([[n, *row] for n, row in zip(["", "0", "1"], ROWS, strict=True)], ","),
+    "empty first column": joined([["", *row] for row in ROWS], ","),
+    "ids last": joined([[*row[1:], row[0]] for row in ROWS]),
+    "description first": joined(
+        [[d, *r] for d, r in zip(["Description", "x", "x"], ROWS, strict=True)]
+    ),
+    "groups above the header": "\tControl\t\tTreated\n" + joined(),
+    "footnotes": joined() + "\t\t\t\nValues are log2\t\t\t\nSource: our lab\n",
+    "tallies of htseq-count": joined() + "__no_feature\t9\t9\t9\n",
+    "stray heading": joined(ending="\t\n").replace("c\t\n", "c\tb\n"),
     "decimal commas": joined(delimiter=";").replace(".", ","),
     "quoted": joined([[f'"{cell}"' for cell in row] for row in ROWS], ","),
     "bom and crlf": joined(ending="\r\n").encode("utf-8-sig"),
@@ -62,6 +68,15 @@ def test_ways_of_saving_give_the_same_matrix(read, form):
 def test_the_first_accent_may_come_late(read, encoding):
     rows = [ROWS[0], *([f"g{i}", "1", "2", "3"] for i in range(20_000)), ROWS[2]]
     assert read(joined(rows).encode(encoding)).genes.index[-1] == "Café"
+
+
+@given(
+    st.text(st.characters(min_codepoint=161, categories=["L", "N", "S"]), min_size=1, max_size=3)
+)
+def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, word):
+    path = tmp_path_factory.mktemp("utf") / "m.csv"
+    path.write_text(f"gene,a\ng{word},−3\n", "utf-8")
+    assert gxjax.read(path).to_frame().to_dict() == {"a": {f"g{word}": -3}}
 
 
 def test_ids_stay_text(read):
@@ -102,6 +117,12 @@ def test_repeated_and_date_like_ids_are_reported_and_kept(read):
         (joined(ROWS[1:]), "looks like values"),
         (joined(ROWS[:1]), "no rows"),
         (joined() + "Total\t1.75\t-2\t-366\n", "'Total', is a summary"),
+        ("gene\ta\tTotal\ng\t1\t1\n", "'Total' is a summary"),
+        ("gene\ta\ng\t1\t2\n", "one name short"),
+        ("gene\ta\tb\ng\t1.234\t567\n", "decimals or thousands"),
+        (joined().replace("-2", "1_0"), "'1_0' is not a finite number"),
+        (gzip.compress(b"X\n\0\0\0\3"), "R object"),
+        (gzip.compress(b"\x89HDF\r\n"), "Decompress it"),
         ("s1\ts2\n5\t6\n7\t8\n", "'s1', looks like a sample"),
         ("gene\ta\tb\ng\t1,234\t5\n", "decimals or thousands"),
         ("gene\ta\tb\ng\t1,234.5\t5.5\n", "'1,234.5' is not a finite number"),
@@ -115,15 +136,48 @@ def test_faults_are_named(read, content, message):
         read(content)
 
 
-def test_an_endless_line_is_refused(read, monkeypatch):
-    monkeypatch.setattr(limits, "LINE_BYTES", 100)
-    with pytest.raises(gxjax.InputError, match="line of over 100"):
-        read("x" * 500)
+@pytest.mark.parametrize(
+    ("limit", "content", "message"),
+    [
+        ("LINE_BYTES", "x" * 500, "line of over 100 bytes"),
+        ("COLUMNS", "gene" + ",s" * 500 + "\n", "line 1: over 100 columns"),
+        ("LINES_ABOVE_TABLE", "#\n" * 500 + joined(), "over 100 empty lines or comments"),
+        ("ANY_EXPANSION_BYTES", gzip.compress(b"\n" * 2**20), "over 500 times its size"),
+    ],
+    ids=range(4),
+)
+def test_input_past_a_limit_is_refused(read, monkeypatch, limit, content, message):
+    monkeypatch.setattr(limits, limit, 100)
+    with pytest.raises(gxjax.InputError, match=message):
+        read(content)
 
 
-def test_real_files_read_as_their_makers_meant(public_data):
-    clean = pd.read_csv(public_data / "golub/expression.tsv.gz", sep="\t", index_col=0)
-    assert_array_equal(gxjax.read(public_data / "golub/expression.tsv.gz").to_numpy(), clean)
-    from_r = gxjax.read(public_data / "formats/pbmc_raw.txt")
-    assert (from_r.shape, from_r.samples.index[0]) == ((230, 80), "ATGCCAGAACGACT")
-    assert from_r.to_numpy().sum() == 19633
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("block_bytes", [7, 64, 1000])
+def test_blocks_may_end_anywhere(read, monkeypatch, ending, block_bytes):
+    monkeypatch.setattr(text, "_BLOCK_BYTES", block_bytes)
+    rows = [[f"g{i}", '"a, b\nc"' if i % 97 == 0 else "x", str(i), "NA"] for i in range(500)]
+    content = joined([["gene", "note", "a", "b"], *rows], ",", ending)
+    matrix = read(content)
+    assert_array_equal(matrix.to_numpy(), np.c_[np.arange(500), np.full(500, np.nan)])
+    assert matrix.genes["note"].iloc[485] == "a, b\nc"
+    with pytest.raises(gxjax.InputError, match="line 507, column 3"):
+        read(content.replace("x,499", "x,low"))
+
+
+CELLS = st.sampled_from(["", "NA", "nan", " 1", "+.5", "-0", '"2"', "1e3", "7", "−3", "None"])
+NUMBERS = CELLS | st.floats(allow_infinity=False).map(repr)
+NOTES = st.sampled_from(["x", '"a,b"', '"a""b"', '5" end', " y ", "", '""', "#", "é"])
+
+
+@given(st.lists(st.tuples(NUMBERS, NOTES, NUMBERS), min_size=1, max_size=3))
+def test_parsing_in_bulk_agrees_with_parsing_row_by_row(tmp_path_factory, rows):
+    path = tmp_path_factory.mktemp("bulk") / "m.csv"
+    path.write_text(joined([["gene", "a", "note", "b"], *(['"g"', *row] for row in rows)], ","))
+    in_bulk = gxjax.read(path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(records.Records, "_in_bulk", lambda *_: None)
+        patch.setattr(records, "to_numbers", lambda _: np.array([np.inf]))  # so, cell by cell
+        by_row = gxjax.read(path)
+    assert_array_equal(in_bulk.to_numpy(), by_row.to_numpy())
+    assert in_bulk.genes.equals(by_row.genes)

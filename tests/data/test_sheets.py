@@ -24,6 +24,10 @@ def with_sheet(tmp_path):
     [
         "id\tclass\n01\tA\n2\tB\n3\tNone\n",
         "id,class\n3,None\n99,C\n2, B \n01,A\n",
+        ",id,class\n0,3,None\n1,01,A\n2,2,B\n",
+        "class,sample id\nNone,3\nA,01\nB,2\n",
+        'id,class,note\n01,A,"two, on\ntwo lines"\n2,B\n3,None,\n',
+        "About,,Other\nid,class,x\n01,A,1\n2,B,1\n3,None,1\n",
         "My study\nid;class\n01;A\n2;B\n3;None\n",
         '"class"\n"01"\t"A"\n"2"\t"B"\n"3"\t"None"\n',
     ],
@@ -49,6 +53,9 @@ def test_a_dataframe_may_have_its_ids_in_the_index_or_the_first_column():
         ("id\tclass\n01\tA\n2\tB\n3\tB\n2\tA\n", "lists '2' twice"),
         ("id\tclass\ng1\tA\ng2\tB\ng3\tB\nAFFX\tA\n", "--transpose"),
         ("id\tclass\nx\tA\ny\tB\n", r"0 of its 2 ids \('x', 'y'\).*'01'"),
+        ("id\tclass\nX01\tA\nX2\tB\n", "'X01' is nearly '01'"),
+        ("id\tbatch\nx\t2\ny\t3\n", "0 of its 2 ids"),
+        ("id\tclass\n", "no rows"),
         ("id\tclass\tclass\n01\tA\tB\n2\tA\tB\n3\tA\tB\n", "two columns called 'class'"),
     ],
 )
@@ -86,3 +93,27 @@ def test_a_gmt_file_has_a_row_for_each_gene_of_each_set(tmp_path):
         ("g2", "second"),
         ("NA", "second"),
     ]
+
+
+def test_symbols_against_ensembl_rows_show_both_sides(saved):
+    ids = pd.Index(["ENSG01", "ENSG02"], name="gene")
+    markers = read_sheet(saved("gene,class\nTP53,a\nMYC,b\n"), ids, "marker")
+    with pytest.raises(gxjax.InputError, match=r"0 of its 2 ids \('TP53', 'MYC'\).*'ENSG01'"):
+        markers.lists(ids)
+
+
+def test_an_id_in_another_case_matches_only_when_nothing_else_could_be_meant(saved):
+    ids = pd.Index(["C1orf2", "dl", "Dl", "Café"], name="gene")
+    sheet = read_sheet(saved("C1ORF2\nDL\nCafe\u0301\n"), ids, "marker")
+    assert list(sheet.lists(ids)) == [True, False, False, True]
+
+
+def test_an_edge_list_keeps_its_repeats_and_its_header(saved):
+    ids = pd.Index(["TF", "a", "nan"], name="gene")
+    edges = read_sheet(saved("TF,Target\na,nan\na,TF\n"), ids, "edge").table
+    assert list(edges["Target"].items()) == [("a", "nan"), ("a", "TF")]
+
+
+def test_a_column_of_small_numbers_is_not_taken_for_the_ids():
+    matrix = gxjax.read(np.ones((2, 4)), samples=pd.DataFrame({"donor": [0, 1, 0, 1]}))
+    assert list(matrix.samples["donor"]) == ["0", "1", "0", "1"]

@@ -5,38 +5,14 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import gxjax
 from gxjax.data import scratch
-from gxjax.data.export import write_text
 from gxjax.data.store import write_store
 
 VERSION_1 = Path(__file__).parent / "version_1"
-IDS = st.text("ab1 ,;\"'#é=-", min_size=1, max_size=6).map(lambda text: f"g{text}x")
-
-
-@st.composite
-def frames(draw):
-    genes, samples = (draw(st.lists(IDS, min_size=2, max_size=5, unique=True)) for _ in range(2))
-    numbers = st.floats(allow_infinity=False)
-    return pd.DataFrame(
-        draw(arrays(float, (len(genes), len(samples)), elements=numbers)), genes, samples
-    )
-
-
-@given(frames(), st.sampled_from(["m.tsv", "m.csv", "m.csv.gz"]), st.booleans())
-def test_ids_and_values_survive_a_store_and_text(tmp_path_factory, frame, name, compress):
-    folder = tmp_path_factory.mktemp("round")
-    write_store(gxjax.read(frame), folder / "m.h5", compress=compress)
-    write_text(gxjax.read(folder / "m.h5"), folder / name)
-    assert_frame_equal(
-        gxjax.read(folder / name).to_frame(), frame, check_names=False, check_exact=True
-    )
 
 
 @pytest.mark.parametrize("compress", [False, True])

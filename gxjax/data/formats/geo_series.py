@@ -71,7 +71,7 @@ def _sample_columns(fields: Fields) -> dict[str, Row]:
     about = {key[7:]: rows for key, rows in fields.items() if key.startswith("sample_")}
     n_samples = max((len(row) for rows in about.values() for row in rows), default=0)
     parts: dict[str, list[Row]] = defaultdict(lambda: [[] for _ in range(n_samples)])
-    kept = set(_ALWAYS_KEPT)
+    kept = set[str](_ALWAYS_KEPT)
     for key, rows in about.items():
         for sample, cell in ((s, cell) for row in rows for s, cell in enumerate(row) if cell):
             name = key.removesuffix("_ch1")

@@ -63,8 +63,8 @@ def _table(item: Any, length: int, axis: str) -> pd.DataFrame:
 
 def _old_table(dataset: Any, length: int, axis: str) -> pd.DataFrame:
     """Before version 0.7, a table was one compound dataset, with its categories under `uns`."""
-    records = vector(dataset, length)
-    index, *names = records.dtype.names or ()
+    records: Any = vector(dataset, length)
+    index, *names = records.dtype.names
     columns = {}
     for name in (name for name in names if records[name].ndim == 1):
         categories = dataset.file.get(f"uns/{name}_categories")

@@ -63,11 +63,11 @@ def read_matrix_market(text: Text, path: Path, layer: str | None) -> Matrix:
         if sparse
         else _dense(_entries(text, ["value"], shape[0] * shape[1]), shape, way)
     )
-    tables = (
+    genes, samples = (
         described(np.arange(n), axis, {}) if table is None else table
         for table, axis, n in zip((genes, samples), _LISTS, values.shape, strict=True)
     )
-    matrix = of_feature_type(Matrix(values, *tables), layer, str(path))
+    matrix = of_feature_type(Matrix(values, genes, samples), layer, str(path))
     note = "No list of genes or of barcodes lies beside the matrix, so they are numbered from 0."
     return matrix.with_note(note) if None in lengths else matrix
 

@@ -14,7 +14,7 @@ from gxjax.data import limits
 from gxjax.data.arrays import check_finite, gene_table
 from gxjax.data.formats.delimited import with_annotations_noted
 from gxjax.data.hdf5 import checked_shape
-from gxjax.data.headings import heads_annotations, heads_ids
+from gxjax.data.headings import heads_annotations, holds_ids
 from gxjax.data.labels import described
 from gxjax.data.matrix import Matrix
 from gxjax.data.scratch import Transposed
@@ -27,21 +27,14 @@ def read_parquet(path: Path) -> Matrix:
     """Ids are the index that pandas saved, or else the first column."""
     with _damage_reported(path):
         file = _open(path)
-        fields, index = list(file.schema_arrow), _index_names(file)
-        if not index and (not _is_number(fields[0].type) or heads_ids(fields[0].name)):
-            index = [fields[0].name]
-        others = [field for field in fields if field.name not in index]
+        index, others = _id_columns(file.schema_arrow, path)
         measured = [f for f in others if _is_number(f.type) and not heads_annotations(f.name)]
         samples = [field.name for field in measured]
-        names = [
-            *index,
-            *sorted({f.name for f in others} - set(samples), key=file.schema_arrow.get_field_index),
-        ]
         checked_shape((file.metadata.num_rows, len(samples)), path)
+        taken = set(samples)
+        names = [*index, *(field.name for field in others if field.name not in taken)]
         texts = file.read(names)
-        if not index:
-            raise InputError(f"{path} has no gene ids. Put them first, in a column called 'gene'.")
-        genes = gene_table(texts[index[0]], {name: texts[name] for name in names[1:]}, str(path))
+        genes = gene_table(texts[names[0]], {name: texts[name] for name in names[1:]}, str(path))
     single = all(field.type == pa.float32() for field in measured)
     columns = _Columns(file, samples, genes.index, np.dtype("f4" if single else "f8"), path)
     return with_annotations_noted(
@@ -89,13 +82,18 @@ def _open(path: Path) -> Any:
     return file
 
 
-def _index_names(file: Any) -> list[str]:
-    """Without the unnamed row numbers that pandas saves after rows were dropped."""
-    schema = file.schema_arrow
+def _id_columns(schema: pa.Schema, path: Path) -> tuple[list[str], list[pa.Field]]:
+    """The names of the ids and of any further levels of the index, and the other fields."""
     saved = (schema.pandas_metadata or {}).get("index_columns", [])
-    names = [name for name in saved if isinstance(name, str)]
-    numbers = names == ["__index_level_0__"] and _is_number(schema.field(names[0]).type)
-    return [schema.names[0], *names] if numbers and not _is_number(schema.types[0]) else names
+    index = [name for name in saved if isinstance(name, str)]
+    first, *rest = others = [field for field in schema if field.name not in index]
+    # pandas saves its row numbers as an unnamed index, once rows have been dropped.
+    counted = index == ["__index_level_0__"] and _is_number(schema.field(index[0]).type)
+    if (counted or not index) and holds_ids(first.name, _is_number(first.type)):
+        return [first.name], rest
+    if not index:
+        raise InputError(f"{path} has no gene ids. Put them first, in a column called 'gene'.")
+    return index, others
 
 
 def _is_number(kind: pa.DataType) -> bool:

@@ -48,7 +48,7 @@ def of_feature_type(matrix: Matrix, wanted: str | None, name: str) -> Matrix:
         raise InputError(
             f"{name} has no features of type {wanted!r}; it has {some(types) or 'one type'}."
         )
-    return matrix.select(genes=column.eq(wanted).to_numpy())
+    return matrix.select(genes=matrix.genes["feature_type"].eq(wanted).to_numpy())
 
 
 def _matrices(file: Any) -> list[str]:
