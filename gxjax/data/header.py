@@ -116,6 +116,8 @@ def trimmed(row: Row) -> Row:
 def split_cells(line: str, delimiter: str) -> Row:
     if '"' not in line:
         return line.split() if delimiter == " " else line.removesuffix("\n").split(delimiter)
+    if '\\"' in line and '""' not in line and line.replace('\\"', "").count('"') % 2 == 0:
+        line = line.replace('\\"', '""')  # as R's write.table escapes them
     try:
         return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:  # one huge field: this is not the delimiter

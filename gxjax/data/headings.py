@@ -15,7 +15,7 @@ _ANNOTATION = re.compile(
     re.IGNORECASE,
 )
 _ID = re.compile(
-    r"|x|.*(gene|probe|feature|transcript|protein|sample|symbol|name|time|entrez|accession).*"
+    r"|x|.*(gene|probe|feature|transcript|protein|symbol|name|entrez|accession).*|samples?|time\D*"
     r"|(.*[ ._#])?(id|id_ref|y?orf|mz)",
     re.IGNORECASE,
 )

@@ -69,7 +69,8 @@ def read_sheet(source: Any, ids: pd.Index, role: str) -> Sheet:
     table = described(names, str(ids.name), columns)
     table.index = _spelled_as(known, table.index)
     for name, cells in columns.items():
-        if ids.name == "gene" and 2 * table[name].isin(ids).sum() > table[name].count():
+        labels = pd.Index(table[name]).dropna()
+        if ids.name == "gene" and 2 * labels.isin(ids).sum() > len(labels):
             # A column of genes, such as an edge list's targets, in which `nan` may be one.
             genes = _spelled_as(known, annotations(as_text(cells).fill_null(""), "gene").index)
             table[name] = table[name].mask(genes.isin(ids), genes.to_numpy())

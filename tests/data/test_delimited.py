@@ -85,6 +85,15 @@ def test_ids_stay_text(read):
     assert (list(matrix.genes.index), list(matrix.samples.index)) == (ids, ["01", "2.0"])
 
 
+def test_row_numbers_are_ids_only_when_there_are_no_others(read):
+    assert read(",gene_1,gene_2\n1,5,6\n2,7,8\n").shape == (2, 2)
+    assert list(read(",miRNA,a\n1,let-7,6\n2,miR-1,8\n").genes.index) == ["let-7", "miR-1"]
+
+
+def test_quotes_as_r_escapes_them(read):
+    assert read('"a" "b"\n"the \\"x\\" gene" 1 2\n').genes.index[0] == 'the "x" gene'
+
+
 def test_annotation_columns_never_become_samples(read):
     matrix = read(
         "Geneid\tChr\tStart\tLength\ts1\tcall\ts2\tcall\tDescription\n"
@@ -123,6 +132,7 @@ def test_repeated_and_date_like_ids_are_reported_and_kept(read):
         (joined().replace("-2", "1_0"), "'1_0' is not a finite number"),
         (gzip.compress(b"X\n\0\0\0\3"), "R object"),
         (gzip.compress(b"\x89HDF\r\n"), "Decompress it"),
+        ("sample_A\tsample_B\n5\t6\n7\t8\n", "'sample_A', looks like a sample"),
         ("s1\ts2\n5\t6\n7\t8\n", "'s1', looks like a sample"),
         ("gene\ta\tb\ng\t1,234\t5\n", "decimals or thousands"),
         ("gene\ta\tb\ng\t1,234.5\t5.5\n", "'1,234.5' is not a finite number"),

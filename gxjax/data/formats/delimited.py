@@ -12,6 +12,7 @@ from gxjax.data.header import Row, Table, find_table, table_here
 from gxjax.data.headings import (
     heads_annotations,
     heads_ids,
+    holds_ids,
     is_row_numbers,
     never_heads_ids,
     words_of,
@@ -98,7 +99,7 @@ def find_layout(text: Text) -> Layout:
     cells = [[row[c] for row in preview if c < len(row)] for c in range(len(header))]
     used = [c for c, name in enumerate(header) if name or any(map(str.strip, cells[c]))]
     if len(used) > 2 and is_row_numbers(header[used[0]], cells[used[0]]):
-        used = used[1:] if heads_ids(header[used[1]]) else used
+        used = used[1:] if holds_ids(header[used[1]], not _are_names(cells[used[1]])) else used
     ids = _id_column(header, cells, used)
     described, measured = _sort_columns(header, {c: cells[c] for c in used if c != ids})
     if not measured:
@@ -116,6 +117,10 @@ def holds_values(row: Row) -> bool:
     return any(map(looks_numeric, row[next(filled, 0) + 1 :]))
 
 
+def _are_names(cells: list[str]) -> bool:
+    return 2 * len(words_of(cells)) > len(cells)
+
+
 def _id_column(header: Row, cells: list[list[str]], used: list[int]) -> int:
     """The first, unless it holds something else and a later one is headed as ids."""
     first, second = [*used, 0, 0][:2]
@@ -130,7 +135,8 @@ def _is_sample(heading: str, cells: list[str], neighbour: str) -> bool:
     if heads_ids(heading) or not all(looks_numeric(cell) or is_missing(cell) for cell in cells):
         return False
     stem, other = (re.sub(r"\d+", "", name) for name in (heading, neighbour))
-    return stem == other or not all(cell.strip().isdecimal() for cell in cells)
+    alike = stem == other or (len(stem) > 4 and stem[:-1] == other[:-1])
+    return alike or not all(cell.strip().isdecimal() for cell in cells)
 
 
 def _sort_columns(header: Row, cells: dict[int, list[str]]) -> tuple[list[int], list[int]]:
