@@ -174,7 +174,7 @@ def _delimiter(head: list[str], name: str) -> str:
 
     scores = {delimiter: agreement(delimiter) for delimiter in "\t;, "}
     best = max("\t;,", key=scores.__getitem__)
-    return " " if scores[" "] > 2 * scores[best] + len(lines) // 2 else best
+    return " " if scores[" "] > 2 * scores[best] + (len(lines) - 1) // 2 else best
 
 
 def _header_line(cells: dict[int, Row], is_data: Callable[[Row], bool]) -> int:
