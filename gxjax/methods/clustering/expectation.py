@@ -53,7 +53,7 @@ def unpack_statistics(
 
 def summarise(
     points: Float[Array, "n d"],
-    weights: Float[Array, " n"],
+    weights: Float[Array, "#fits n"],
     coefficients: Float[Array, "fits K features"],
 ) -> Summary:
     """Assign whitened points softly by their log densities, and sum what each component gets."""
@@ -68,14 +68,14 @@ def summarise(
         odds = jnp.exp(logits)
         total = odds.sum(1)
         entropy = jnp.log(total) - (odds * logits).sum(1) / total
-        shares = odds * (tile[1][None] / total)[:, None]
-        return Summary(einsum("fkn,qn->fkq", shares, shared), (entropy * tile[1][None]).sum(1))
+        shares = odds * (tile[1] / total)[:, None]
+        return Summary(einsum("fkn,qn->fkq", shares, shared), (entropy * tile[1]).sum(1))
 
     def add(so_far: Summary, tile: tuple[Array, Array]) -> tuple[Summary, None]:
         return merge_summaries(so_far, of_tile(tile)), None
 
     nothing = Summary(jnp.zeros_like(coefficients), jnp.zeros_like(coefficients[:, 0, 0]))
-    return lax.scan(add, nothing, (to_tiles(points, size).mT, to_tiles(weights, size)))[0]
+    return lax.scan(add, nothing, (to_tiles(points, size).mT, to_tiles(weights.T, size).mT))[0]
 
 
 def merge_summaries(first: Summary, second: Summary) -> Summary:

@@ -6,13 +6,14 @@ Points are whitened, so the priors are α₀ = β₀ = 1, m₀ = 0, W₀ = I and
 import math
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.special import digamma, gammaln
 from jaxtyping import Array, Bool, Float
 
 from gxjax.methods.clustering.expectation import Summary, pack_quadratic, unpack_statistics
-from gxjax.numerics.precision import einsum
+from gxjax.numerics.precision import einsum, matmul
 
 # The log density of a slot that a smaller fit does not use. Finite, so that 0 × it is 0.
 UNUSED = -1e30
@@ -31,11 +32,11 @@ class Posterior(eqx.Module):
         return self.count + self.mean.shape[-1] + 2
 
 
-def posterior_of(statistics: Float[Array, "fits K features"], d: int) -> Posterior:
+def posterior_of(statistics: Float[Array, "*components features"], d: int) -> Posterior:
     count, total, squares = unpack_statistics(statistics, d)
     mean = total / (count + 1)[..., None]
     scatter = squares - total[..., :, None] * mean[..., None, :]
-    scale, log_det = _invert(scatter + jnp.eye(d, dtype=mean.dtype)[None, None])
+    scale, log_det = _invert(scatter + jnp.broadcast_to(jnp.eye(d, dtype=mean.dtype), scatter.shape))
     return Posterior(count, mean, scale, -log_det)
 
 
@@ -70,14 +71,30 @@ def free_energy(
     return jnp.where(used, evidence + gammaln(count + 1), 0).sum(1) + labelling + summary.entropy
 
 
+def predictive_probabilities(
+    posterior: Posterior, shared: Float[Array, "features n"], size: int | Array
+) -> Float[Array, "K n"]:
+    """For one fit, from its components' Student t densities. Slots past `size` get nothing."""
+    d, beta = posterior.mean.shape[1], posterior.count + 1
+    pull = einsum("kij,kj->ki", posterior.scale, posterior.mean)
+    form = pack_quadratic((pull * posterior.mean).sum(1), -2 * pull, posterior.scale)
+    distances = matmul(form, shared).clip(0)
+    shrink, power = beta / (beta + 1), (posterior.df + 1) / 2
+    constant = jnp.log(beta) + gammaln(power) - gammaln(power - d / 2)
+    constant += 0.5 * (posterior.log_det_scale + d * jnp.log(shrink))
+    constant = jnp.where(jnp.arange(len(beta)) < size, constant, UNUSED)
+    logits = constant[:, None] - power[:, None] * jnp.log1p(shrink[:, None] * distances)
+    return jax.nn.softmax(logits, 0)
+
+
 def _half_dfs(posterior: Posterior) -> Float[Array, "d fits K"]:
     steps = jnp.arange(posterior.mean.shape[-1], dtype=posterior.count.dtype)
     return (posterior.df[None] - steps[:, None, None]) / 2
 
 
 def _invert(
-    matrices: Float[Array, "fits K d d"],
-) -> tuple[Float[Array, "fits K d d"], Float[Array, "fits K"]]:
+    matrices: Float[Array, "*batch d d"],
+) -> tuple[Float[Array, "*batch d d"], Float[Array, "*batch"]]:
     """Inverses and log determinants of matrices I + S, S ⪰ 0, by sweeping all of them at once.
 
     LAPACK pays a call for each small matrix, which would be most of a step.
@@ -95,4 +112,4 @@ def _invert(
 
     stacked = jnp.moveaxis(matrices.reshape(-1, d, d), 0, -1)
     swept, log_det = lax.fori_loop(0, d, sweep, (stacked, jnp.zeros_like(stacked[0, 0])))
-    return -jnp.moveaxis(swept, -1, 0).reshape(matrices.shape), log_det.reshape(matrices.shape[:2])
+    return -jnp.moveaxis(swept, -1, 0).reshape(matrices.shape), log_det.reshape(matrices.shape[:-2])

@@ -1,18 +1,41 @@
-"""Starting centres by greedy k-means++."""
+"""Starting log densities, from centres that greedy k-means++ spreads over the points."""
 
+import functools
 import math
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, Int32, PRNGKeyArray
 
-from gxjax.numerics.precision import matmul
+from gxjax.methods.clustering.expectation import pack_quadratic
+from gxjax.methods.clustering.posterior import UNUSED
+from gxjax.numerics.precision import einsum, matmul
 
 _MOST_CANDIDATES = 4096
+# Multiplies distances to the starting centres, so that the first assignment is all but hard.
+_SHARPNESS = 1e3
 
 
-def seed_centres(
+@functools.partial(jax.jit, static_argnames="n_slots")
+def seeded_starts(
+    whitened: Float[Array, "n d"],
+    root: Float[Array, "d d"],
+    sizes: Int32[Array, " fits"],
+    keys: PRNGKeyArray,
+    n_slots: int,
+) -> Float[Array, "fits K features"]:
+    """Give each point to its nearest seed in the original metric, which whitening would blur."""
+    root = root / jnp.linalg.norm(root)
+    original = matmul(whitened, root.T)
+    centres = jax.vmap(lambda key: _seed_centres(original, n_slots, key))(keys)
+    used = jnp.arange(n_slots)[None] < sizes[:, None]
+    constant = jnp.where(used, -0.5 * _SHARPNESS * (centres**2).sum(-1), UNUSED)
+    flat = jnp.zeros((*used.shape, *root.shape), root.dtype)
+    return pack_quadratic(constant, _SHARPNESS * einsum("fki,ij->fkj", centres, root), flat)
+
+
+def _seed_centres(
     points: Float[Array, "n d"], n_centres: int, key: PRNGKeyArray
 ) -> Float[Array, "K d"]:
     """Spread centres over centred points. The first k of them are a good start for k components."""

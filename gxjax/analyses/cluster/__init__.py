@@ -1,0 +1,5 @@
+"""The `cluster` workflow."""
+
+from gxjax.analyses.cluster.analysis import cluster
+
+__all__ = ["cluster"]

@@ -1,0 +1,172 @@
+"""Estimating a gene's gaps from the nearest genes that have those values (Troyanskaya et al. 2001).
+
+Two genes' distance is their mean squared difference over the samples that both have. Donors come
+in panels: each panel gives a shortlist, shortlists merge, and `average` reads off the estimates.
+`screen` lists donors once for all of a gene's gaps, in float32. That settles nearly every gap, and
+`search` does the others one by one in float64.
+"""
+
+import functools
+import math
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int32, UInt32
+
+from gxjax.numerics.fusion import materialise
+from gxjax.numerics.platform import on_gpu
+from gxjax.numerics.precision import einsum, epsilon, matmul
+from gxjax.numerics.tiles import even_tile, from_tiles, pad_to, to_tiles
+
+GROUP = 16
+_MOST_WORDS_UNROLLED = 16
+# Distances that agree in this many bits are tied, and the earlier donor wins whatever the rounding.
+_TIE_BITS = 36
+
+
+class Panel(eqx.Module):
+    """Donors, with what distances need of them. `first` is the number of the first donor."""
+
+    values: Float[Array, "samples donors"]
+    terms: Float[Array, "3*samples donors"]
+    present: UInt32[Array, "words donors"]
+    first: Int32[Array, ""]
+
+
+class Shortlist(eqx.Module):
+    """Each gene's nearest donors in order, and their values at its gaps."""
+
+    distances: Float[Array, "genes listed"]
+    values: Float[Array, "genes gaps listed"]
+
+
+@functools.partial(jax.jit, static_argnames="dtype")
+def panel_of(donors: Float[Array, "donors samples"], first: int, dtype: type) -> Panel:
+    """Distances will be found in `dtype`. Pad to a multiple of GROUP with rows of NaN."""
+    present, x = ~jnp.isnan(donors.T), jnp.nan_to_num(donors.T).astype(dtype)
+    terms = jnp.concatenate([present.astype(dtype), -2 * x, x * x])
+    return Panel(donors.T, terms, _as_bits(present), jnp.asarray(first, jnp.int32))
+
+
+@functools.partial(jax.jit, static_argnames="length")
+def screen(
+    genes: Float[Array, "genes samples"],
+    gaps: Int32[Array, "genes gaps"],
+    own: Int32[Array, " genes"],
+    panel: Panel,
+    length: int,
+) -> Shortlist:
+    """`gaps` are the samples to estimate, and `own` is each gene's number among the donors."""
+    # Short profiles make a cheap product, and then it pays to keep the distances in the cache.
+    n_genes, n_samples = genes.shape
+    size = n_genes if on_gpu() else even_tile(n_genes, max(n_samples // 2, 64))
+    tiles = tuple(to_tiles(part, size) for part in (genes, gaps, own))
+    found = lax.map(lambda tile: _screen_tile(*tile, panel, length), tiles)
+    return jax.tree.map(lambda part: from_tiles(part, n_genes), found)
+
+
+def _screen_tile(genes: Array, gaps: Array, own: Array, panel: Panel, length: int) -> Shortlist:
+    closeness = materialise(lambda: -_distances(genes, own, panel))
+    n_groups = closeness.shape[1] // GROUP
+    if n_groups <= length:
+        nearest, donors = lax.top_k(closeness, length)
+    else:
+        # top_k is slow on long rows. The nearest donors lie in the groups whose best are nearest.
+        groups = closeness.reshape(len(genes), GROUP, n_groups)
+        best = lax.top_k(groups.max(1), length)[1]
+        members = jnp.take_along_axis(groups.mT, best[:, :, None], 1, mode="clip")
+        nearest, places = lax.top_k(members.reshape(len(genes), -1), length)
+        donors = jnp.take_along_axis(best, places // GROUP, 1) + places % GROUP * n_groups
+    return Shortlist(-nearest, _values_at(panel, gaps, donors))
+
+
+@functools.partial(jax.jit, static_argnames="length")
+def search(
+    genes: Float[Array, "genes samples"],
+    gaps: Int32[Array, "genes 1"],
+    own: Int32[Array, " genes"],
+    panel: Panel,
+    length: int,
+) -> Shortlist:
+    """The nearest donors that have the one sample wanted of each gene."""
+    distances = _distances(genes, own, panel)
+    distances = jnp.where(distances <= 64 * epsilon(genes) * _mean_squares(genes), 0, distances)
+    distances = jnp.where(jnp.isnan(panel.values[gaps[:, 0]]), jnp.inf, distances)
+    donors = lax.top_k(-distances.astype(jnp.float32), length)[1]
+    nearest = lax.reduce_precision(jnp.take_along_axis(distances, donors, 1), 11, _TIE_BITS)
+    return _in_order(Shortlist(nearest, _values_at(panel, gaps, donors)), length)
+
+
+@jax.jit
+def merge_shortlists(first: Shortlist, second: Shortlist) -> Shortlist:
+    both = jax.tree.map(lambda *parts: jnp.concatenate(parts, -1), first, second)
+    return _in_order(both, first.distances.shape[1])
+
+
+@jax.jit
+def average(
+    found: Shortlist, genes: Float[Array, "genes samples"], counts: Int32[Array, " choices"]
+) -> tuple[Float[Array, "genes gaps choices"], Bool[Array, "genes gaps"]]:
+    """For each count, the mean of so many donors; and whether rounding cannot have chosen them.
+
+    A gap that no donor has gets its gene's mean.
+    """
+    distances, length = found.distances[:, None], found.distances.shape[1]
+    present = ~jnp.isnan(found.values) & jnp.isfinite(distances)
+    running = np.triu(np.ones((length, length), np.float32))
+    rank = einsum("gsl,lm->gsm", present.astype(jnp.float32), running)
+    # Rounding errors add like a random walk over the product's terms (Higham and Mary 2019).
+    rounding = math.sqrt(3 * genes.shape[1]) * epsilon(distances)
+    floor = 6 * _mean_squares(genes).astype(distances.dtype)
+
+    def with_count(count: Array) -> tuple[Array, Array]:
+        used = present & (rank <= count)
+        total, n_used = jnp.where(used, found.values, 0).sum(-1), jnp.minimum(rank[..., -1], count)
+        last = jnp.where(used, distances, 0).max(-1)
+        rival = jnp.where(present & ~used, distances, distances[..., -1:]).min(-1)
+        settled = (n_used == count) & (rival - last > rounding * (floor + 4 * last))
+        return jnp.where(n_used > 0, total / n_used, jnp.nanmean(genes, 1, keepdims=True)), settled
+
+    means, settled = lax.map(with_count, counts)
+    return jnp.moveaxis(means, 0, -1), settled.all(0)
+
+
+def _distances(
+    genes: Float[Array, "genes samples"], own: Int32[Array, " genes"], panel: Panel
+) -> Float[Array, "genes donors"]:
+    present, x = ~jnp.isnan(genes), jnp.nan_to_num(genes).astype(panel.terms.dtype)
+    squares = matmul(jnp.concatenate([x * x, x, present.astype(x.dtype)], axis=1), panel.terms)
+    if len(panel.present) <= _MOST_WORDS_UNROLLED:
+        words = zip(_as_bits(present.T), panel.present, strict=True)
+        counts = (lax.population_count(ours[:, None] & theirs[None]) for ours, theirs in words)
+        shared = functools.reduce(jnp.add, counts).astype(jnp.int32).astype(x.dtype)
+    else:
+        shared = matmul(present.astype(x.dtype), panel.terms[: genes.shape[1]])
+    numbers = panel.first + jnp.arange(squares.shape[1], dtype=jnp.int32)
+    return jnp.where((shared > 0) & (own[:, None] != numbers[None]), squares / shared, jnp.inf)
+
+
+def _as_bits(flags: Bool[Array, "samples n"]) -> UInt32[Array, "words n"]:
+    words = pad_to(flags, 32).reshape(-1, 32, flags.shape[1]).astype(jnp.uint32)
+    return (words << jnp.arange(32, dtype=jnp.uint32)[None, :, None]).sum(1, dtype=jnp.uint32)
+
+
+def _mean_squares(genes: Float[Array, "genes samples"]) -> Float[Array, "genes 1"]:
+    return jnp.nanmean(genes * genes, 1, keepdims=True)
+
+
+def _values_at(
+    panel: Panel, gaps: Int32[Array, "genes gaps"], donors: Int32[Array, "genes listed"]
+) -> Float[Array, "genes gaps listed"]:
+    return panel.values.at[gaps[:, :, None], donors[:, None]].get(mode="clip")
+
+
+def _in_order(found: Shortlist, length: int) -> Shortlist:
+    order = jnp.argsort(found.distances, axis=1, stable=True)[:, :length]
+    return Shortlist(
+        jnp.take_along_axis(found.distances, order, 1),
+        jnp.take_along_axis(found.values, order[:, None], 2),
+    )
