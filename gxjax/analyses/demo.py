@@ -9,20 +9,20 @@ import gxjax
 from gxjax import simulate
 from gxjax.data.export import write_text
 from gxjax.errors import InputError
-from gxjax.options.analyses import ANALYSES
 from gxjax.results import Result
 
+_METHODS = ("differential", "classify", "strong-sets", "network", "cluster")
 _SIGNPOST = "gxjax-demo.txt"
 
 
 def run_demo(folder: Path) -> Iterator[tuple[Result, dict[str, float]]]:
     """Each command gets a subfolder with its results, and its files and truth under input/."""
-    in_the_way = [command for command in ANALYSES if (folder / command).exists()]
+    in_the_way = [command for command in _METHODS if (folder / command).exists()]
     if in_the_way and not (folder / _SIGNPOST).exists():
         raise InputError(f"{folder / in_the_way[0]} already exists. Choose another --out.")
     folder.mkdir(parents=True, exist_ok=True)
     (folder / _SIGNPOST).write_text("Simulated studies and their results, by `gxjax demo`.\n")
-    for command in ANALYSES:
+    for command in _METHODS:
         name, inputs = command.replace("-", "_"), folder / command / "input"
         study: simulate.Simulation = getattr(simulate, name)()
         files = write_text(study.matrix, inputs / "expression.tsv")

@@ -6,6 +6,7 @@ from gxjax.options.common import AnalysisOptions
 from gxjax.options.differential import DifferentialOptions
 from gxjax.options.network import NetworkOptions
 from gxjax.options.strong_sets import StrongSetsOptions
+from gxjax.options.survival import SurvivalOptions
 
 ANALYSES: dict[str, type[AnalysisOptions]] = {
     "differential": DifferentialOptions,
@@ -13,4 +14,5 @@ ANALYSES: dict[str, type[AnalysisOptions]] = {
     "strong-sets": StrongSetsOptions,
     "network": NetworkOptions,
     "cluster": ClusterOptions,
+    "survival": SurvivalOptions,
 }

@@ -1,65 +1,94 @@
-"""Principal components with genes as the points, streamed over blocks of genes."""
+"""Principal components of profiles that are streamed in blocks, and how many of them to keep."""
+
+import functools
+from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
+import scipy.sparse.linalg
 from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
 from gxjax.numerics.moments import Moments, moments
-from gxjax.numerics.precision import einsum, matmul
+from gxjax.numerics.precision import centre
 
 _FEWEST_FACTORS, _MOST_FACTORS = 2, 5
 _LEAST_SHARE_OF_FIRST = 0.25
+_CLIFF = 2
+_NORMAL_ABOVE = 0.001
+_WIDEST_DENSE = 500
 
 
-def _centred(
-    rows: Float[Array, "genes samples"], sample_levels: Float[Array, " samples"]
-) -> Float[Array, "genes samples"]:
-    """Gaps stay NaN."""
-    rows = rows - sample_levels[None]
-    return rows - jnp.nanmean(rows, axis=1, keepdims=True)
+class Components(NamedTuple):
+    """`axes` is features × factors, and `shares` are the factors' shares of the variance."""
+
+    mean: NDArray[np.float64]
+    axes: NDArray[np.float64]
+    shares: NDArray[np.float64]
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="own_level")
 def summarise_profiles(
-    rows: Float[Array, "genes samples"],
-    weights: Float[Array, " genes"],
-    sample_levels: Float[Array, " samples"],
+    rows: Float[Array, "points features"], weights: Float[Array, " points"], own_level: bool
 ) -> Moments:
-    """For finding the axes only, a gap sits at its gene's mean."""
-    centred = jnp.nan_to_num(_centred(rows, sample_levels))
-    return moments(centred, centred, weights)
+    """With `own_level`, each profile is measured from its own mean."""
+    rows = centre(rows) if own_level else rows
+    return moments(rows, rows, weights)
 
 
-def principal_axes(
-    summary: Moments, n_factors: int | None
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The leading axes (samples × factors) and their shares of the variance."""
-    scatter = np.asarray(summary.scatter)
-    n, count = len(scatter), min(n_factors or _MOST_FACTORS, len(scatter))
-    variances, axes = scipy.linalg.eigh(scatter, subset_by_index=(n - count, n - 1))
-    variances, axes = variances[::-1], axes[:, ::-1]
-    if n_factors is None:
-        count = max(int((variances >= _LEAST_SHARE_OF_FIRST * variances[0]).sum()), _FEWEST_FACTORS)
-    count = min(count, int((variances > 1e-12 * variances[0]).sum()))
-    axes = axes[:, :count]
-    signs = np.sign(axes[np.abs(axes).argmax(0), np.arange(count)])
-    return axes * signs, variances[:count] / np.trace(scatter)
+def leading_components(summary: Moments, most: int) -> Components:
+    """Factors that hold only rounding error are left out."""
+    scatter, mean = np.asarray(summary.scatter), np.asarray(summary.x_mean)
+    n, total = len(scatter), np.trace(scatter)
+    count = min(most, n)
+    if total <= 1e-20 * float(summary.weight) * (mean @ mean):
+        return Components(mean, np.empty((n, 0)), np.empty(0))
+    if n <= _WIDEST_DENSE:
+        variances, axes = scipy.linalg.eigh(scatter, subset_by_index=(n - count, n - 1))
+    else:
+        start = np.random.default_rng(0).normal(size=n)
+        variances, axes = scipy.sparse.linalg.eigsh(scatter, count, which="LA", v0=start)
+    kept = np.argsort(-variances)[: (variances > 1e-12 * variances.max()).sum()]
+    axes = axes[:, kept]
+    signs = np.sign(axes[np.abs(axes).argmax(0), np.arange(len(kept))])
+    return Components(mean, axes * signs, variances[kept] / total)
 
 
-@jax.jit
 def factor_scores(
-    rows: Float[Array, "genes samples"],
-    sample_levels: Float[Array, " samples"],
-    axes: Float[Array, "samples factors"],
-) -> Float[Array, "genes factors"]:
-    """Each gene's least-squares position on the axes, from the samples that it has."""
-    centred = _centred(rows, sample_levels)
-    present = (~jnp.isnan(centred)).astype(rows.dtype)
-    # The gene's own level is fitted too, since its mean moves when samples are missing.
-    basis = jnp.concatenate([axes, jnp.full_like(axes[:, :1], len(axes) ** -0.5)], axis=1)
-    normal = einsum("gs,sij->gij", present, basis[:, :, None] * basis[:, None, :])
-    normal += 1e-9 * jnp.eye(basis.shape[1], dtype=rows.dtype)[None]
-    return jnp.linalg.solve(normal, matmul(jnp.nan_to_num(centred), basis)[..., None])[:, :-1, 0]
+    rows: NDArray[np.float64], mean: NDArray[np.float64], axes: NDArray[np.float64], own_level: bool
+) -> NDArray[np.float64]:
+    """Each profile's least-squares position on the axes, from the values that it has."""
+    centred, n_factors = rows - mean, axes.shape[1]
+    if own_level:
+        axes = np.column_stack([axes, np.ones(len(axes))])
+    scores = centred @ np.linalg.pinv(axes).T
+    for row in np.flatnonzero(np.isnan(scores[:, 0])):
+        present = ~np.isnan(centred[row])
+        scores[row] = np.linalg.lstsq(axes[present], centred[row, present])[0]
+    return scores[:, :n_factors]
+
+
+def departure_from_normal(scores: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
+    """Each factor's skewness and excess kurtosis, and Jarque and Bera's p-value from them."""
+    standard = (scores - scores.mean(0)) / scores.std(0)
+    squares = standard * standard
+    skewness, kurtosis = (squares * standard).mean(0), (squares * squares).mean(0) - 3
+    statistic = len(scores) / 6 * (skewness**2 + kurtosis**2 / 4)
+    return {"skewness": skewness, "excess_kurtosis": kurtosis, "p_normal": np.exp(-statistic / 2)}
+
+
+def count_by_variance(shares: NDArray[np.float64]) -> int:
+    """Up to the last factor that is comparable with the first, or stands far above the next."""
+    large = shares >= _LEAST_SHARE_OF_FIRST * shares[0]
+    large[:-1] |= shares[:-1] >= _CLIFF * shares[1:]
+    return max(_up_to_last(large[:_MOST_FACTORS]), _FEWEST_FACTORS)
+
+
+def count_by_normality(p_normal: NDArray[np.float64]) -> int:
+    """The paper's rule: stop where the later factors are all normal. At least one is kept."""
+    return max(_up_to_last(p_normal < _NORMAL_ABOVE), 1)
+
+
+def _up_to_last(flags: NDArray[np.bool_]) -> int:
+    return len(np.trim_zeros(flags, "b"))

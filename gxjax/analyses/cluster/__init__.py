@@ -1,4 +1,4 @@
-"""The `cluster` workflow."""
+"""Variational Bayes clustering."""
 
 from gxjax.analyses.cluster.analysis import cluster
 

@@ -1,122 +1,111 @@
 """The `cluster` workflow."""
 
-import functools
-
-import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Array, Int32, PRNGKeyArray
-from numpy.typing import NDArray
 
-from gxjax.analyses.study import Study, prepare_study
+from gxjax.analyses.cluster.clinical import relate, sorted_ratios
+from gxjax.analyses.cluster.factors import find_factors
+from gxjax.analyses.cluster.partition import Partition, partition
+from gxjax.analyses.cluster.placements import in_file_order, memberships, placements
+from gxjax.analyses.cluster.prediction import saved_model
+from gxjax.analyses.cluster.profiles import Profiles, gene_profiles, sample_profiles
+from gxjax.analyses.cluster.signatures import (
+    choose_signatures,
+    correlations_within,
+    extend_signatures,
+)
+from gxjax.analyses.cluster.variables import Variable, read_variables
+from gxjax.analyses.cluster.ward import cross_check, ward_profiles
+from gxjax.analyses.study import prepare_study
 from gxjax.analyses.workflow import Findings, analysis
 from gxjax.data.matrix import Matrix
-from gxjax.data.values import Selected
 from gxjax.engine import Engine
-from gxjax.errors import InputError
-from gxjax.methods.clustering.mixture import Fits, Whitened, fit_many, mixture_of, whiten
-from gxjax.numerics.moments import merge_moments
 from gxjax.options.cluster import ClusterOptions
-from gxjax.preparation.components import factor_scores, principal_axes, summarise_profiles
 
-_MOST_SAMPLES = 20_000
-_FEWEST_GENES = 10
-_TOLERANCE, _MOST_STEPS = 1e-6, 5000
+_OUTPUTS = (
+    *("genes", "samples", "models", "clusters", "memberships", "factors", "imputation"),
+    *("signatures", "associations", "ratios", "ward", "extended"),
+)
+_LEVEL = 0.05
 
 
-@analysis("cluster", outputs=("genes", "models"))
+@analysis("cluster", outputs=_OUTPUTS)
 def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings:
-    n_samples = matrix.shape[1]
-    if not 3 <= n_samples <= _MOST_SAMPLES:
-        raise InputError(f"Clustering takes 3 to {_MOST_SAMPLES:,} samples, not {n_samples:,}.")
-    study = prepare_study(matrix, engine, take_logs=True, gaps_allowed=True)
-    status = np.where(
-        study.usable & (2 * study.facts.n_missing > n_samples), "mostly_missing", study.status
-    )
-    rows = study.in_name_order(status == "ok")
-    if len(rows) < _FEWEST_GENES:
-        raise InputError(
-            f"Only {len(rows)} genes can be clustered; {_FEWEST_GENES} are the fewest."
+    variables = read_variables(matrix.samples, options.clinical)
+    study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
+    of_genes = options.axis == "genes"
+    profiles = (gene_profiles if of_genes else sample_profiles)(study, options, engine)
+    kind, names, rows = profiles.kind, profiles.names, profiles.rows
+    for_ward, ward_notes = ward_profiles(study, profiles, options, engine)
+    factors = find_factors(profiles, options, engine)
+    found = partition(factors.scores, options, engine)
+
+    placed = placements(found.probabilities, factors.scores, rows)
+    placed.insert(2, "stability", found.stability)
+    tables = {
+        "models": found.models,
+        "clusters": found.clusters,
+        "memberships": memberships(found.probabilities, rows, kind, names),
+        "factors": factors.table,
+        **profiles.tables,
+    }
+    if of_genes:
+        placed.insert(3, "correlation", correlations_within(profiles.values, found.labels, engine))
+        named = placed.assign(gene=names[rows])
+        tables["signatures"] = choose_signatures(named, options.signature_size)
+    main = in_file_order(placed, kind, names, profiles.status)
+    headlines, notes = [found.headline], [*found.notes, factors.note]
+
+    if variables:
+        tables |= _associations(profiles, found, variables, options, engine)
+        headlines += _links(tables["associations"])
+        notes.append(
+            f"Clinical variables: {', '.join(variable.description for variable in variables)}."
         )
-    points, shares = _factor_scores(study, rows, options.factors, engine)
+    if for_ward is not None:
+        points, in_tree = for_ward
+        clusters = main["cluster"].fillna(0).to_numpy(int)[in_tree] - 1
+        labels, tables["ward"], line = cross_check(points, clusters, options, engine)
+        main["ward_cluster"] = pd.Series(labels + 1, in_tree, dtype="Int64")
+        headlines.append(line)
+        if of_genes:
+            by_gene = pd.Series(labels, names[in_tree])
+            tables["extended"] = extend_signatures(tables["signatures"], by_gene)
 
-    data = whiten(points)
-    n_slots = min(options.max_components, len(rows) // 2)
-    sizes, restarts = np.mgrid[1 : n_slots + 1, : options.restarts].reshape(2, -1).astype(np.int32)
-    blocks = engine.blocks(
-        sizes,
-        restarts,
-        work_per_row=24 * n_slots * min(len(rows), 512),
-        most_rows=64 if engine.on_gpu else 4,
-    )
-    kernel = functools.partial(_fit_block, n_slots=n_slots)
-    fits = engine.map(kernel, blocks, data, jax.random.key(options.seed), label="Fitting mixtures")
-
-    # A converged fit outranks any other, and of equal fits the first wins whatever the rounding.
-    every = pd.DataFrame({"components": sizes, "free_energy": fits.free_energy})
-    every = every.assign(
-        converged=fits.converged, steps=fits.steps, rounded=every["free_energy"].round(6)
-    )
-    ranked = every.sort_values(["converged", "rounded"], ascending=False, kind="stable")
-    winner = int(ranked.index[0])
-    models = ranked.drop_duplicates("components").sort_index().drop(columns="rounded")
-    models.insert(2, "chosen", models.index == winner)
-
-    predictive = np.asarray(mixture_of(data, fits, winner, sizes[winner]).predictive)
-    component = predictive.argmax(1)
-    counts = np.bincount(component)
-    number = np.argsort(np.argsort(-counts, kind="stable")) + 1
-    placed = {"cluster": number[component], "probability": predictive.max(1)}
-    factors = {f"factor_{i + 1}": column for i, column in enumerate(points.T)}
-    genes = pd.DataFrame(placed | factors, index=rows).reindex(range(len(status)))
-    genes = genes.astype({"cluster": "Int64"})
-    genes.insert(0, "gene", study.names)
-    genes.insert(3, "status", status)
-
-    listed = ", ".join(f"{count:,}" for count in sorted(counts[counts > 0], reverse=True))
-    headline = f"{sizes[winner]} components have the largest free energy. Cluster sizes: {listed}."
-    notes = [
-        "Components describe density, and need not be separate groups.",
-        f"{len(shares)} principal components, holding {shares.sum():.0%} of the variance.",
-    ]
-    if sizes[winner] == n_slots:
-        notes.append("That is the largest size tried; raise --max-components to try more.")
-    if n_gaps := study.facts.n_missing[rows].sum():
-        notes.append(f"{n_gaps:,} values are missing; each gene is placed by the samples it has.")
-    if n_unfinished := (~fits.converged).sum():
-        notes.append(f"{n_unfinished} of {len(sizes)} fits did not converge and were passed over.")
-    return Findings({"genes": genes, "models": models}, [headline], [*notes, *study.notes])
+    notes += [*ward_notes, *study.notes, *profiles.notes]
+    model = study.recipe | saved_model(profiles, factors, found.model)
+    return Findings({options.axis: main} | tables, headlines, notes, model)
 
 
-def _factor_scores(
-    study: Study, rows: NDArray[np.intp], n_factors: int | None, engine: Engine
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The rows' scores, in their order, and each factor's share of the variance."""
-    n_samples = study.matrix.shape[1]
-    stored = np.sort(rows)
-    values = Selected(study.values, stored, np.arange(n_samples))
-    blocks = engine.holding(16 * n_samples**2).blocks(
-        values, work_per_row=32 * n_samples, reused=True
-    )
-    levels = study.survey.sample_sums / study.survey.sample_counts.clip(1)
-    weighted = blocks.beside(np.ones(len(rows)))
-    summary = engine.fold(
-        summarise_profiles, merge_moments, weighted, levels, label="Finding factors"
-    )
-    axes, shares = principal_axes(summary, n_factors)
-    if len(shares) == 0:
-        raise InputError("All genes have the same profile, so there is nothing to cluster.")
-    scores = engine.map(factor_scores, blocks, levels, axes, label="Scoring genes")
-    return np.asarray(scores)[np.searchsorted(stored, rows)], shares
+def _associations(
+    profiles: Profiles,
+    found: Partition,
+    variables: list[Variable],
+    options: ClusterOptions,
+    engine: Engine,
+) -> dict[str, pd.DataFrame]:
+    names, test = profiles.names[profiles.rows], (variables, options.permutations, options.seed)
+    if profiles.kind == "sample":
+        # A cluster of samples is tested as one gene would be that is 1 inside it and 0 outside.
+        filled = np.arange(found.labels.max() + 1)
+        inside = (found.labels == filled[:, None]).astype(float)
+        return {"associations": relate(inside, filled, names, *test, engine)[0]}
+    table, ratios = relate(profiles.values, found.labels, profiles.features, *test, engine)
+    curves = {
+        variable.name: sorted_ratios(of_genes, found.labels, names)
+        for variable, of_genes in zip(variables, ratios, strict=True)
+    }
+    return {"associations": table, "ratios": pd.concat(curves, names=["variable"]).reset_index(0)}
 
 
-@functools.partial(jax.jit, static_argnames="n_slots")
-def _fit_block(
-    sizes: Int32[Array, " fits"],
-    restarts: Int32[Array, " fits"],
-    data: Whitened,
-    key: PRNGKeyArray,
-    n_slots: int,
-) -> Fits:
-    keys = jax.vmap(functools.partial(jax.random.fold_in, key))(restarts * n_slots + sizes)
-    return fit_many(data, sizes.clip(1), keys, n_slots, _TOLERANCE, _MOST_STEPS)
+def _links(associations: pd.DataFrame) -> list[str]:
+    lines = []
+    for variable, tests in associations.groupby("variable", sort=False):
+        linked = tests.loc[tests["p_adjusted"] <= _LEVEL].sort_values("z", ascending=False)
+        listed = ", ".join(map(str, linked["cluster"])) or "none"
+        least = tests["p_adjusted"].min()
+        lines.append(
+            f"Clusters related to {variable} at an adjusted p of {_LEVEL}, strongest first: "
+            f"{listed} (least p {least:.2g})."
+        )
+    return lines

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.study import host_blocks
 from gxjax.data.values import Selected, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
@@ -71,7 +70,7 @@ def impute(values: Values, n_neighbours: int, engine: Engine) -> Filled:
     places = engine.fold(
         lambda block, rows: [_gaps_of(block, rows)],
         list.__add__,
-        host_blocks(engine, values).beside(np.arange(values.shape[0])),
+        engine.host_blocks(values).beside(np.arange(values.shape[0])),
         label="Finding gaps",
     )
     rows, samples = np.concatenate(places, axis=1)

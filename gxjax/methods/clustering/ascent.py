@@ -69,7 +69,9 @@ def advance(summary: Summary, state: Ascent, d: int, tolerance: float | Array) -
 
 
 def unfinished(fits: Fits, max_steps: int | Array) -> Bool[Array, ""]:
-    return (~fits.converged & ~jnp.isnan(fits.free_energy) & (fits.steps < max_steps)).any()
+    """A fit to points with NaN among them ends at once."""
+    is_number = fits.free_energy == fits.free_energy
+    return (~fits.converged & is_number & (fits.steps < max_steps)).any()
 
 
 @jax.jit

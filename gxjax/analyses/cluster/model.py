@@ -1,0 +1,104 @@
+"""The chosen mixture: converged in float64 on every point, in blocks, and then applied."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Float
+from numpy.typing import NDArray
+
+from gxjax.analyses.cluster.explorer import Sizes
+from gxjax.engine import Engine
+from gxjax.errors import InputError
+from gxjax.methods.clustering.ascent import Ascent, Fits, advance, begin, unfinished
+from gxjax.methods.clustering.expectation import Summary, features, merge_summaries, summarise
+from gxjax.methods.clustering.posterior import posterior_of, predictive_probabilities
+from gxjax.methods.clustering.whitening import Frame, whiten
+
+_TOLERANCE, _MOST_STEPS = 1e-8, 2000
+
+
+@dataclass(frozen=True)
+class Model:
+    """The first `size` slots of `statistics` are the components, in the `frame`'s coordinates."""
+
+    frame: Frame
+    statistics: NDArray[np.float64]
+    size: int
+
+    def probabilities(self, points: NDArray[np.float64], engine: Engine) -> NDArray[np.float64]:
+        """Points × components, by the posterior predictive densities."""
+        blocks = engine.blocks(points, work_per_row=24 * sum(self.statistics.shape))
+        shared = self.frame, self.statistics, self.size
+        return engine.map(_predictive, blocks, *shared, label="Assigning")[:, : self.size]
+
+    def reordered(self, order: NDArray[np.intp]) -> "Model":
+        slots = np.r_[order, self.size : len(self.statistics)]
+        return replace(self, statistics=self.statistics[slots])
+
+    def to_tables(self) -> dict[str, pd.DataFrame]:
+        frame = np.column_stack([self.frame.centre, self.frame.root])
+        parts = {"frame": frame, "statistics": self.statistics[: self.size]}
+        return {name: pd.DataFrame(part).rename(columns=str) for name, part in parts.items()}
+
+    @classmethod
+    def from_tables(cls, tables: dict[str, pd.DataFrame]) -> "Model":
+        frame, statistics = (tables[name].to_numpy(float) for name in ("frame", "statistics"))
+        return cls(Frame(*jax.device_put((frame[:, 0], frame[:, 1:]))), statistics, len(statistics))
+
+
+def choose_model(
+    whitened: NDArray[np.float64], frame: Frame, starts: NDArray, sizes: Sizes, engine: Engine
+) -> tuple[Model, pd.DataFrame]:
+    """The converged fit with the largest free energy, and a table of the best fit of each size."""
+    fits = jax.device_get(_converge(whitened, starts.astype(np.float64), sizes, engine))
+    energies = fits.free_energy - len(whitened) * np.log(np.diagonal(frame.root)).sum()
+    every = pd.DataFrame({"components": sizes, "free_energy": energies})
+    every = every.assign(converged=fits.converged, steps=fits.steps, rounded=energies.round(6))
+    # A converged fit outranks any other, and of equal fits the first wins whatever the rounding.
+    ranked = every.sort_values(["converged", "rounded"], ascending=False, kind="stable")
+    winner = int(ranked.index[0])
+    if not fits.converged[winner]:
+        raise InputError("No mixture converged. Try fewer --factors.")
+    models = ranked.drop_duplicates("components").sort_values("components").drop(columns="rounded")
+    models.insert(2, "chosen", models.index == winner)
+    return Model(frame, fits.statistics[winner], int(sizes[winner])), models
+
+
+def _converge(
+    points: NDArray[np.float64], starts: NDArray[np.float64], sizes: Sizes, engine: Engine
+) -> Fits:
+    """Every fit advances on each pass over the points, which stay on the devices if they fit."""
+    n_fits, n_slots, n_features = starts.shape
+    work = 16 * (n_fits * n_slots + n_features)
+    blocks = engine.blocks(points, np.ones(len(points)), work_per_row=work, reused=True)
+    return engine.iterate(
+        _summarise_block,
+        _merge,
+        functools.partial(_advance, d=points.shape[1], tolerance=_TOLERANCE),
+        _begin(starts, sizes),
+        blocks,
+        until=lambda state: not unfinished(jax.device_get(state.fits), _MOST_STEPS),
+        label="Converging",
+    ).fits
+
+
+_begin, _merge = jax.jit(begin), jax.jit(merge_summaries)
+_advance = jax.jit(advance, static_argnames="d")
+
+
+@jax.jit
+def _summarise_block(
+    points: Float[Array, "n d"], weights: Float[Array, " n"], state: Ascent
+) -> Summary:
+    return summarise(points, weights[None], state.trial)
+
+
+@jax.jit
+def _predictive(
+    points: Float[Array, "n d"], frame: Frame, statistics: Float[Array, "K features"], size: int
+) -> Float[Array, "n K"]:
+    posterior = posterior_of(statistics, points.shape[1])
+    return predictive_probabilities(posterior, features(whiten(points, frame).T), size).T

@@ -1,0 +1,85 @@
+"""From factor scores to clusters: the search, the chosen mixture, and how far to trust it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gxjax.analyses.cluster.agreement import Labels
+from gxjax.analyses.cluster.explorer import MOST_POINTS, Explorer
+from gxjax.analyses.cluster.model import Model, choose_model
+from gxjax.analyses.cluster.search import find_finalists
+from gxjax.analyses.cluster.stability import bootstrap, overlaps
+from gxjax.engine import Engine
+from gxjax.methods.clustering.whitening import frame_of, whiten
+from gxjax.options.cluster import ClusterOptions
+
+# Two equal Gaussians share this much when they are 3.3 SD apart.
+_OVERLAPPING = 0.1
+# Clusters that return with a lower Jaccard index are not to be trusted (Hennig 2007).
+_STABLE = 0.6
+
+
+@dataclass(frozen=True)
+class Partition:
+    """Clusters are numbered from the largest: from 0 in `labels`, and from 1 in the tables."""
+
+    model: Model
+    probabilities: NDArray[np.float64]
+    labels: Labels
+    stability: NDArray[np.float64]
+    models: pd.DataFrame
+    clusters: pd.DataFrame
+
+    @property
+    def headline(self) -> str:
+        listed = ", ".join(f"{size:,}" for size in self.clusters["size"])
+        if self.model.size == 1:
+            return "One component has the largest free energy: there are no clusters."
+        return f"{self.model.size} components have the largest free energy. Sizes: {listed}."
+
+    @property
+    def notes(self) -> list[str]:
+        clusters, models, notes = self.clusters.set_index("cluster"), self.models, []
+        if touching := _listed(clusters.index[clusters["overlap"] > _OVERLAPPING]):
+            notes.append(f"Clusters that overlap another, and may be parts of a group: {touching}.")
+        if unstable := _listed(clusters.index[clusters["stability"] < _STABLE]):
+            notes.append(f"Clusters that do not return in bootstrap refits: {unstable}.")
+        if self.model.size == len(models):
+            notes.append("That is the largest size tried; raise --max-components to try more.")
+        if unfinished := _listed(models.loc[~models["converged"], "components"]):
+            notes.append(f"Sizes that did not converge, and were passed over: {unfinished}.")
+        return notes
+
+
+def partition(points: NDArray[np.float64], options: ClusterOptions, engine: Engine) -> Partition:
+    random, frame = np.random.default_rng(options.seed), frame_of(points)
+    whitened = np.asarray(whiten(points, frame))
+    sample = whitened
+    if len(points) > MOST_POINTS:
+        sample = whitened[random.choice(len(points), MOST_POINTS, replace=False)]
+    root = np.asarray(frame.root)
+    n_slots = min(options.max_components, len(points) // 2)
+    explorer = Explorer(np.float32(sample), np.float32(root / root.max()), n_slots, engine)
+    starts, sizes = find_finalists(explorer, options.restarts, random)
+    model, models = choose_model(whitened, frame, starts, sizes, engine)
+
+    probabilities = model.probabilities(points, engine)
+    counts = np.bincount(probabilities.argmax(1), minlength=model.size)
+    # Equal sizes are ordered by position, which the seed does not change.
+    order = np.lexsort((model.statistics[: model.size, 1], -counts))
+    model, probabilities = model.reordered(order), probabilities[:, order]
+    labels = probabilities.argmax(1)
+    of_clusters, of_points = bootstrap(model, points, labels, explorer, options.resamples, random)
+
+    shared = overlaps(probabilities)
+    clusters = pd.DataFrame({"cluster": np.arange(1, model.size + 1), "size": counts[order]})
+    clusters["stability"] = of_clusters
+    clusters["nearest"] = pd.Series(shared.argmax(1) + 1, dtype="Int64").where(shared.any(1))
+    clusters["overlap"] = shared.max(1)
+    return Partition(model, probabilities, labels, of_points, models, clusters)
+
+
+def _listed(numbers: pd.Index | pd.Series) -> str:
+    return ", ".join(map(str, numbers))

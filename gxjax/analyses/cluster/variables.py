@@ -1,0 +1,51 @@
+"""Clinical variables as classes of samples, for `cluster` and `survival`."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from gxjax.data.columns import classes_of, is_numeric, levels_of, numbers_of
+from gxjax.errors import InputError, some
+
+_MOST_LEVELS_OF_A_NUMBER, _MOST_CLASSES = 10, 50
+
+
+@dataclass(frozen=True)
+class Variable:
+    """`codes` give each sample's place among the `levels`, or −1 where it is unknown."""
+
+    name: str
+    codes: pd.Series
+    levels: list[str]
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} ({some(self.levels, 6)}; {(self.codes >= 0).sum():,} samples)"
+
+
+def read_variables(samples: pd.DataFrame, names: tuple[str, ...]) -> list[Variable]:
+    """Numbers with many values are cut at their quartiles."""
+    return [_read_variable(samples, name) for name in dict.fromkeys(names)]
+
+
+def _read_variable(samples: pd.DataFrame, name: str) -> Variable:
+    column = classes_of(samples, name, complete=False).dropna()
+    if is_numeric(column) and column.nunique() > _MOST_LEVELS_OF_A_NUMBER:
+        numbers = numbers_of(column.to_frame(), name)
+        cuts = np.unique(np.quantile(numbers, [0.25, 0.5, 0.75], method="lower"))
+        edges = [*cuts[cuts < numbers.max()], numbers.max()]
+        ranges = (f"over {low:g} to {high:g}" for low, high in itertools.pairwise(edges))
+        levels, codes = [f"up to {edges[0]:g}", *ranges], np.searchsorted(edges, numbers)
+    else:
+        levels = levels_of(column)
+        codes = pd.Index(levels).get_indexer(column)
+    if not 2 <= len(levels) <= min(_MOST_CLASSES, len(column) - 1):
+        raise InputError(
+            f"Column {name!r} puts {len(column):,} samples in {len(levels):,} classes. It needs "
+            f"2 to {_MOST_CLASSES}, and fewer than the samples. Choose another column."
+        )
+    return Variable(
+        name, pd.Series(codes, column.index).reindex(samples.index, fill_value=-1), levels
+    )

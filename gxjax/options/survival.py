@@ -1,0 +1,33 @@
+"""The options of `survival`."""
+
+from pathlib import Path
+
+from gxjax.options.common import AnalysisOptions
+from gxjax.options.declaration import option
+
+
+class SurvivalOptions(AnalysisOptions):
+    """Split the samples by a signature's mean, and compare the two groups' outcomes."""
+
+    signature: Path = option("Genes in its first column, such as cluster's signatures.tsv.")
+    time: str = option("Sample column with the time to the event, or to the last follow-up.")
+    event: str = option("Sample column that says whether the event happened: 1/0 or true/false.")
+    cluster: str | None = option(
+        "Which cluster or gene set to use, if the signature file has several.", default=None
+    )
+    event_value: tuple[str, ...] = option(
+        "The values of --event that mean the event happened, such as Dead.", default=()
+    )
+    at: float | None = option(
+        "Also report survival at this time, in the units of --time.", default=None, least=0
+    )
+    strata: str | None = option(
+        "Sample column, such as stage, within whose classes to compare as well.", default=None
+    )
+    covariates: tuple[str, ...] = option(
+        "Sample columns to adjust the hazard ratio for. C(name) takes numbers as classes.",
+        default=(),
+    )
+    clinical: tuple[str, ...] = option(
+        "Sample columns to compare the groups on, by Fisher's exact test.", default=()
+    )
