@@ -9,8 +9,10 @@ from gxjax.engine import start_engine
 
 NEIGHBOURS = 15
 # By default impute.knn looks for neighbours only within a k-means cluster of at most 1,500 genes.
+# With `most` at the number of genes it looks everywhere, as gxjax does.
 IMPUTE_KNN = """
-seconds <- replicate(3, system.time(filled <<- impute.knn(x, k = k)$data)[["elapsed"]])
+fill <- function() filled <<- impute.knn(x, k = k, maxp = most)$data
+seconds <- replicate(3, system.time(fill())[["elapsed"]])
 give("seconds", min(seconds))
 give("filled", t(filled))
 """
@@ -43,12 +45,13 @@ def compare(quick):
     else:
         comparison.peers.append(Peer("scikit-learn"))
 
-    if has_r("impute"):
-        found = run_r("impute", IMPUTE_KNN, x=x, k=NEIGHBOURS)
+    for name, most in {"impute.knn, exhaustive": n_genes, "impute.knn, approximate": 1500}.items():
+        if not has_r("impute"):
+            comparison.peers.append(Peer(name))
+            continue
+        found = run_r("impute", IMPUTE_KNN, x=x, k=NEIGHBOURS, most=most)
         theirs = error(found["filled"].reshape(x.shape))
-        evidence = f"approximate, on one core; its error is {theirs:.3f}, ours {error(ours):.3f}"
+        evidence = f"it has one thread; its error is {theirs:.3f}, and ours {error(ours):.3f}"
         agrees = error(ours) <= 1.01 * theirs
-        comparison.peers.append(Peer("impute.knn", found["seconds"][0], agrees, evidence))
-    else:
-        comparison.peers.append(Peer("impute.knn"))
+        comparison.peers.append(Peer(name, found["seconds"][0], agrees, evidence))
     yield comparison

@@ -37,10 +37,14 @@ class Panel(eqx.Module):
 
 
 class Shortlist(eqx.Module):
-    """Each gene's nearest donors in order, and their values at its gaps."""
+    """Each gene's nearest donors in order, and their values at its gaps.
+
+    No donor that was left off is nearer than the `horizon`.
+    """
 
     distances: Float[Array, "genes listed"]
     values: Float[Array, "genes gaps listed"]
+    horizon: Float[Array, " genes"]
 
 
 @functools.partial(jax.jit, static_argnames="dtype")
@@ -69,18 +73,40 @@ def screen(
 
 
 def _screen_tile(genes: Array, gaps: Array, own: Array, panel: Panel, length: int) -> Shortlist:
-    closeness = materialise(lambda: -_distances(genes, own, panel))
-    n_groups = closeness.shape[1] // GROUP
+    distances = materialise(lambda: jnp.maximum(_distances(genes, own, panel), 0))
+    n_groups = distances.shape[1] // GROUP
     if n_groups <= length:
-        nearest, donors = lax.top_k(closeness, length)
+        donors, horizon = _smallest(distances, length)
     else:
-        # top_k is slow on long rows. The nearest donors lie in the groups whose best are nearest.
-        groups = closeness.reshape(len(genes), GROUP, n_groups)
-        best = lax.top_k(groups.max(1), length)[1]
+        # The nearest donors all lie in the groups whose best members are nearest.
+        groups = distances.reshape(len(genes), GROUP, n_groups)
+        best, beyond = _smallest(groups.min(1), length)
         members = jnp.take_along_axis(groups.mT, best[:, :, None], 1, mode="clip")
-        nearest, places = lax.top_k(members.reshape(len(genes), -1), length)
+        places, horizon = _smallest(members.reshape(len(genes), -1), length)
         donors = jnp.take_along_axis(best, places // GROUP, 1) + places % GROUP * n_groups
-    return Shortlist(-nearest, _values_at(panel, gaps, donors))
+        horizon = jnp.minimum(horizon, beyond)
+    nearest = jnp.take_along_axis(distances, donors, 1, mode="clip")
+    return Shortlist(nearest, _values_at(panel, gaps, donors), horizon)
+
+
+def _smallest(
+    values: Float[Array, "genes n"], count: int
+) -> tuple[Int32[Array, "genes count"], Float[Array, " genes"]]:
+    """The places of the smallest, in order to four digits or so, and a bound on all the others.
+
+    Each value's last bits give way to its place, so that all differ and the next is a masked
+    minimum. That runs on many genes at once, where top_k would branch for each.
+    """
+    place_bits = (1 << (values.shape[1] - 1).bit_length()) - 1
+    places = jnp.arange(values.shape[1], dtype=jnp.int32)[:, None]
+    keys = materialise(lambda: lax.bitcast_convert_type(values.T, jnp.int32) & ~place_bits | places)
+
+    def following(last: Array, _: None) -> tuple[Array, Array]:
+        found = jnp.where(keys > last[None], keys, 2**31 - 1).min(0)
+        return found, found
+
+    last, found = lax.scan(following, jnp.full(len(values), -(2**31), jnp.int32), length=count)
+    return found.T & place_bits, lax.bitcast_convert_type(last & ~place_bits, jnp.float32)
 
 
 @functools.partial(jax.jit, static_argnames="length")
@@ -97,13 +123,17 @@ def search(
     distances = jnp.where(jnp.isnan(panel.values[gaps[:, 0]]), jnp.inf, distances)
     donors = lax.top_k(-distances.astype(jnp.float32), length)[1]
     nearest = lax.reduce_precision(jnp.take_along_axis(distances, donors, 1), 11, _TIE_BITS)
-    return _in_order(Shortlist(nearest, _values_at(panel, gaps, donors)), length)
+    return _in_order(nearest, _values_at(panel, gaps, donors), nearest.max(1), length)
 
 
 @jax.jit
 def merge_shortlists(first: Shortlist, second: Shortlist) -> Shortlist:
-    both = jax.tree.map(lambda *parts: jnp.concatenate(parts, -1), first, second)
-    return _in_order(both, first.distances.shape[1])
+    return _in_order(
+        jnp.concatenate([first.distances, second.distances], -1),
+        jnp.concatenate([first.values, second.values], -1),
+        jnp.minimum(first.horizon, second.horizon),
+        first.distances.shape[1],
+    )
 
 
 @jax.jit
@@ -126,7 +156,8 @@ def average(
         used = present & (rank <= count)
         total, n_used = jnp.where(used, found.values, 0).sum(-1), jnp.minimum(rank[..., -1], count)
         last = jnp.where(used, distances, 0).max(-1)
-        rival = jnp.where(present & ~used, distances, distances[..., -1:]).min(-1)
+        rival = jnp.where(present & ~used, distances, jnp.inf).min(-1)
+        rival = jnp.minimum(rival, found.horizon[:, None])
         settled = (n_used == count) & (rival - last > rounding * (floor + 4 * last))
         return jnp.where(n_used > 0, total / n_used, jnp.nanmean(genes, 1, keepdims=True)), settled
 
@@ -164,9 +195,8 @@ def _values_at(
     return panel.values.at[gaps[:, :, None], donors[:, None]].get(mode="clip")
 
 
-def _in_order(found: Shortlist, length: int) -> Shortlist:
-    order = jnp.argsort(found.distances, axis=1, stable=True)[:, :length]
-    return Shortlist(
-        jnp.take_along_axis(found.distances, order, 1),
-        jnp.take_along_axis(found.values, order[:, None], 2),
-    )
+def _in_order(distances: Array, values: Array, horizon: Array, length: int) -> Shortlist:
+    order = jnp.argsort(distances, axis=1, stable=True)[:, :length]
+    nearest = jnp.take_along_axis(distances, order, 1)
+    kept = jnp.take_along_axis(values, order[:, None], 2)
+    return Shortlist(nearest, kept, jnp.minimum(horizon, nearest[:, -1]))

@@ -16,7 +16,7 @@ from gxjax.analyses.cluster.moves import neighbours_of
 from gxjax.methods.clustering.ascent import Fits
 
 _MOVES = 32
-_PATIENCE, _MOST_ROUNDS = 24, 96
+_PATIENCE, _MOST_ROUNDS = 20, 80
 # Optima are worth improving within so many nats of the best, or so many for each point.
 _WINDOW, _WINDOW_PER_POINT = 10.0, 2e-3
 _REAL_GAIN = 0.5

@@ -58,7 +58,8 @@ def summarise(
 ) -> Summary:
     """Assign whitened points softly by their log densities, and sum what each component gets."""
     n_fits, n_slots, _ = coefficients.shape
-    cells = 2**26 if on_gpu() else 2**20
+    # On a CPU, many components make tiles worth sharing among cores; few stay in one core's cache.
+    cells = 2**26 if on_gpu() else 2**20 if n_fits * n_slots > 32 else 2**15
     size = even_tile(len(points), max(cells // (n_fits * n_slots), 512), multiple=8)
 
     def of_tile(tile: tuple[Array, Array]) -> Summary:
