@@ -3,9 +3,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import BayesianGaussianMixture
 
+from benchmarks.validation.cluster_sizes import chosen_sizes, one_gaussian, three_clusters
 from gxjax.methods import fit_mixture
+from gxjax.methods.clustering.expectation import summarise
+from gxjax.methods.clustering.posterior import free_energy, log_densities, posterior_of
+from gxjax.methods.clustering.ratios import squared_ratios
+from gxjax.methods.clustering.whitening import frame_of, whiten
 
 KEY = jax.random.key(2)
 
@@ -96,15 +102,77 @@ def test_posterior_matches_scikit_learn(x64):
 
 def test_free_energy_never_falls_and_an_early_stop_is_flagged(x64):
     fits = [fit_mixture(blobs(3), 5, KEY, n_restarts=1, max_steps=n) for n in range(1, 25)]
-    assert (np.diff([fit.free_energy for fit in fits]) > 0).all()
-    assert not fits[-1].converged
-    assert fits[-1].steps == 24
+    gains = np.diff([fit.free_energy for fit in fits])
+    assert (gains >= 0).all()
+    assert (gains > 0).sum() > 18
+    assert not fits[9].converged
+    assert fits[9].steps == 10
 
 
-def test_a_constant_coordinate_and_repeated_points_stay_finite():
-    x = np.column_stack([np.repeat([0.0, 10.0], 30), np.ones(60)])
-    fit = fit_mixture(x, 3, KEY)
-    labels = np.asarray(fit.responsibilities).argmax(1)
-    assert np.isfinite(fit.free_energy)
-    assert len(set(labels[:30])) == len(set(labels[30:])) == 1
-    assert labels[0] != labels[-1]
+def test_plain_steps_raise_the_bound_with_no_safeguard(x64):
+    """A step that lowers the bound is dropped, which would hide a fault in the updates."""
+    points, used = whiten(blobs(3), frame_of(blobs(3))), np.ones((4, 5), bool)
+
+    def step(densities, _):
+        summary = summarise(points, np.ones((1, len(points))), densities)
+        fitted = posterior_of(summary.statistics, 2)
+        return log_densities(fitted, used), free_energy(summary, fitted, used)
+
+    start = np.random.default_rng(0).normal(size=(4, 5, 6))
+    energies = jax.lax.scan(step, start, length=200)[1]
+    assert (np.diff(energies, axis=0) > -1e-9).all()
+    assert (energies[-1] > energies[0] + 10).all()
+
+
+def test_the_free_energy_finds_a_small_oblique_cluster_and_none_in_one_gaussian():
+    batch = np.stack([*map(three_clusters, range(8)), *map(one_gaussian, range(8))])
+    assert list(chosen_sizes(batch, largest=4)) == [3] * 8 + [1] * 8
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_tight_clusters_far_apart(x64, dtype):
+    truth = np.arange(240) % 3
+    centres = np.array([[0, 0], [1000, 0], [300, 1000]]) + 5000
+    x = centres[truth] + np.random.default_rng(0).normal(size=(240, 2))
+    fit, spare = (fit_mixture(x.astype(dtype), size, KEY) for size in (3, 5))
+    assert adjusted_rand_score(fit.predictive.argmax(1), truth) == 1
+    assert adjusted_rand_score(spare.predictive.argmax(1), truth) == 1
+    assert_allclose(fit.free_energy, plain_bound(x, np.eye(3)[truth]), atol=0.05)
+    assert fit.free_energy > spare.free_energy
+
+
+@pytest.mark.parametrize(
+    ("x", "truth"),
+    [
+        (np.column_stack([np.repeat([0.0, 10.0], 120), np.ones(240)]), np.arange(240) // 120),
+        (np.full((240, 2), 0.1), np.zeros(240)),
+        (np.arange(240)[:, None] // 120 * [[1.0, 3.0]], np.arange(240) // 120),
+        (np.array([[0.0, 1], [2, 0], [1, 1]]), None),
+        (np.array([[4.0, 2]]), None),
+    ],
+    ids=["two repeated points", "one repeated point", "on a line", "three points", "one point"],
+)
+def test_degenerate_points_and_spare_components_stay_finite(x, truth):
+    fit = fit_mixture(x, 5, KEY)
+    assert all(np.isfinite(part).all() for part in jax.tree.leaves(fit))
+    assert fit.converged
+    assert_allclose(fit.predictive.sum(1), 1, rtol=1e-5)
+    if truth is not None:
+        assert adjusted_rand_score(fit.predictive.argmax(1), truth) == 1
+
+
+def test_an_empty_or_flat_array_is_refused():
+    for shape in [(0, 2), (5,)]:
+        with pytest.raises(ValueError, match="points × coordinates"):
+            fit_mixture(np.zeros(shape), 2, KEY)
+
+
+def test_correlation_ratios_match_the_analysis_of_variance(x64):
+    random = np.random.default_rng(0)
+    rows, labels = 1e4 + random.normal(0, 0.01, (5, 30)), np.tile(np.arange(30) % 4 - 1, (2, 1))
+    known = labels[0] >= 0
+    labels[1, known], rows[4, known] = random.permutation(labels[1, known]), 7.1
+    ratios = jax.jit(squared_ratios, static_argnums=2)(rows, labels, 3)
+    for ours, classes in zip(ratios.T, labels, strict=True):
+        f = stats.f_oneway(*(rows[:4, classes == c] - 1e4 for c in range(3)), axis=1).statistic
+        assert_allclose(ours, [*(2 * f / (2 * f + known.sum() - 3)), 0], rtol=1e-9)

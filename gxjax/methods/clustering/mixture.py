@@ -59,7 +59,9 @@ def fit_mixture(
         )
     frame = frame_of(points)
     whitened, sizes = whiten(points, frame), jnp.full(n_restarts, n_components, jnp.int32)
-    starts = seeded_starts(whitened, frame.root, sizes, jax.random.split(key, n_restarts), n_components)
+    starts = seeded_starts(
+        whitened, frame.root, sizes, jax.random.split(key, n_restarts), n_components
+    )
     fits = ascend(starts, sizes, jnp.ones_like(points.T[:1]), whitened, tolerance, max_steps)
     best = fits.free_energy.argmax()
     return _spelled_out(jax.tree.map(lambda column: column[best], fits), whitened, frame)

@@ -36,7 +36,9 @@ def posterior_of(statistics: Float[Array, "*components features"], d: int) -> Po
     count, total, squares = unpack_statistics(statistics, d)
     mean = total / (count + 1)[..., None]
     scatter = squares - total[..., :, None] * mean[..., None, :]
-    scale, log_det = _invert(scatter + jnp.broadcast_to(jnp.eye(d, dtype=mean.dtype), scatter.shape))
+    scale, log_det = _invert(
+        scatter + jnp.broadcast_to(jnp.eye(d, dtype=mean.dtype), scatter.shape)
+    )
     return Posterior(count, mean, scale, -log_det)
 
 

@@ -1,0 +1,104 @@
+import re
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.impute import KNNImputer
+
+from gxjax.analyses.cluster.imputation import impute, try_neighbour_counts
+from gxjax.engine import start_engine
+from gxjax.preparation import neighbours
+
+
+def imputed(x, k, memory=10**9):
+    with start_engine("cpu", memory) as engine:
+        return impute(x, k, engine)[:]
+
+
+def brute_force(x, k):
+    """Of tied donors, the earlier comes first."""
+    filled = x.copy()
+    for gene, sample in np.argwhere(np.isnan(x)):
+        squares = (x - x[gene]) ** 2
+        shared = np.isfinite(squares).sum(1)
+        donors = np.flatnonzero((shared > 0) & np.isfinite(x[:, sample]))
+        distances = np.nansum(squares[donors], axis=1) / shared[donors]
+        nearest = donors[np.argsort(distances.astype(np.float32), kind="stable")[:k]]
+        filled[gene, sample] = x[nearest, sample].mean() if len(donors) else np.nanmean(x[gene])
+    return filled
+
+
+def with_gaps(seed, share=0.04):
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(600, 3)) @ random.normal(size=(3, 40)) + random.normal(size=(600, 40))
+    return np.where(random.random(x.shape) < share, np.nan, x)
+
+
+def test_estimates_match_brute_force_and_scikit_learn_in_any_budget():
+    x = with_gaps(0)
+    expected = brute_force(x, 15)
+    assert_allclose(KNNImputer(n_neighbors=15).fit_transform(x), expected, atol=1e-12)
+    assert_allclose(imputed(x, 15), expected, atol=1e-12)
+    assert_allclose(imputed(x, 15, memory=600_000), expected, atol=1e-12)
+
+
+def few_donors(x):
+    x[5:, 0], x[:, 1], x[7, 20:] = np.nan, np.nan, np.nan
+
+
+def ties_and_duplicates(x):
+    x[:] = np.sign(x.round())
+    x[100:200] = np.where(np.isnan(x[100:200]), np.nan, np.nan_to_num(x[0]))
+
+
+def beyond_float32(x):
+    x += 1000
+
+
+@pytest.mark.parametrize("spoil", [few_donors, ties_and_duplicates, beyond_float32])
+def test_gaps_that_the_screen_cannot_settle(spoil):
+    x = with_gaps(1, share=0.02)
+    spoil(x)
+    assert_allclose(imputed(x, 15), brute_force(x, 15), rtol=1e-12, atol=1e-12)
+
+
+def test_long_profiles():
+    x = with_gaps(2, share=0.005).reshape(40, 600)
+    assert_allclose(imputed(x, 3), brute_force(x, 3), atol=1e-12)
+
+
+@given(st.integers(0, 2**31), st.floats(0.01, 100))
+def test_estimates_follow_the_genes_order_and_units(seed, unit):
+    x, order = with_gaps(0), np.random.default_rng(seed).permutation(600)
+    assert_allclose(imputed(unit * x[order], 15) / unit, imputed(x, 15)[order], atol=1e-10)
+
+
+def test_hidden_values_choose_few_neighbours_for_small_families_and_many_for_noise():
+    random = np.random.default_rng(0)
+    noise = random.normal(size=(600, 40))
+    families = random.normal(size=(100, 40)).repeat(6, axis=0) + 0.2 * noise
+    with start_engine("cpu", 10**9) as engine:
+        few, many = (try_neighbour_counts(x, 0, engine).query("chosen") for x in (families, noise))
+    assert few["neighbours"].item() == 5
+    # A gene that could be its own donor would beat the noise in its five siblings' mean.
+    assert few["error"].item() == pytest.approx(0.2 * np.sqrt(1.2), rel=0.08)
+    assert many["neighbours"].item() >= 20
+
+
+def test_a_gpu_would_get_full_precision_products(monkeypatch):
+    monkeypatch.setattr(neighbours, "on_gpu", lambda: True)
+
+    def estimate(x, gaps, own):
+        found = neighbours.screen(x, gaps, own, neighbours.panel_of(x, 0, np.float32), 8)
+        return neighbours.average(found, x, np.array([3], np.int32))
+
+    numbers = np.zeros((256, 4), np.int32)
+    traced = jax.jit(estimate).trace(np.zeros((256, 12), np.float32), numbers, numbers[:, 0])
+    program = traced.lower(lowering_platforms=("cuda",)).as_text()
+    products = re.findall(r"stablehlo\.dot_general.*", program)
+    assert products
+    assert all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+    assert "callback" not in program
