@@ -55,7 +55,8 @@ def cluster(
         return {"adjusted_rand_index": adjusted_rand_index(found.fillna(0), member)}
 
     truth = pd.DataFrame({"gene": matrix.genes.index, "cluster": member + 1})
-    return Simulation(matrix, {"clinical": ("tissue", "metastasis", "lymph_node")}, truth, score)
+    options = {"clinical": ("tissue", "metastasis", "lymph_node"), "permutations": 999}
+    return Simulation(matrix, options, truth, score)
 
 
 def _outcomes(poor: NDArray[np.intp], random: np.random.Generator) -> dict[str, NDArray[Any]]:

@@ -155,7 +155,7 @@ def test_samples_are_clustered_and_new_ones_placed():
     random, kind = np.random.default_rng(0), np.r_[TRUTH, TRUTH[:50]]
     values = random.normal(8, 2, (150, 1)) + random.normal(size=(150, 4))[:, kind]
     cells = pd.DataFrame(values + random.normal(size=values.shape) + random.normal(size=650))
-    sheet = pd.DataFrame({"kind": kind, "other": random.integers(2, size=650)})
+    sheet = pd.DataFrame({"id": range(650), "kind": kind, "other": random.integers(2, size=650)})
     found = gxjax.cluster(
         cells.iloc[:, :600],
         samples=sheet,

@@ -102,7 +102,7 @@ def test_fishers_test_on_the_papers_table_and_on_three_classes():
     frame = pd.DataFrame([np.repeat([-1.0, 0, 1, 1], counts)], ["a"])
     sheet = pd.DataFrame({"time": np.arange(99), "event": 1, "m": np.repeat([1, 0, 1, 0], counts)})
     sheet["stage"] = np.repeat(list("ABCABC"), [20, 21, 10, 11, 19, 18])
-    found = followed(sheet, frame, clinical=["m", "stage"])
+    found = followed(sheet.reset_index(), frame, clinical=["m", "stage"])
     assert found.counts[["high", "low"]][:2].to_numpy().tolist() == [[27, 44], [21, 7]]
     assert found.tests["statistic"].iloc[-2] == pytest.approx(21 * 44 / (27 * 7))
     assert found.tests["p"].iloc[-2] == pytest.approx(

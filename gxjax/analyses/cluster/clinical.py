@@ -13,6 +13,7 @@ from gxjax.analyses.cluster.agreement import Labels
 from gxjax.analyses.cluster.variables import Variable
 from gxjax.data.values import Values
 from gxjax.engine import Engine
+from gxjax.engine.progress import tracked
 from gxjax.methods.clustering.ratios import squared_ratios
 from gxjax.numerics.precision import matmul
 
@@ -104,7 +105,8 @@ def _sum_ratios(
     )
     n_kept, sums, first = min(n_shuffles, _SHUFFLES_KEPT) + 1, [], []
     each, summed = (functools.partial(f, n_classes=shuffles.n_classes) for f in (_each, _summed))
-    for done in range(0, n_shuffles + 1, width):
+    firsts = range(0, n_shuffles + 1, width)
+    for done in tracked(firsts, len(firsts), "Shuffling", warm_up=1):
         codes = shuffles.take(width)
         sums.append(engine.fold(summed, _add, blocks, codes, label="Shuffling"))
         if done < n_kept:

@@ -50,21 +50,35 @@ class Model:
 
 
 def choose_model(
-    whitened: NDArray[np.float64], frame: Frame, starts: NDArray, sizes: Sizes, engine: Engine
+    whitened: NDArray[np.float64],
+    frame: Frame,
+    finalists: tuple[NDArray[np.float32], Sizes],
+    margin: float,
+    engine: Engine,
 ) -> tuple[Model, pd.DataFrame]:
-    """The converged fit with the largest free energy, and a table of the best fit of each size."""
+    """The smallest converged fit within `margin` of the largest free energy.
+
+    The table has the best fit of each size.
+    """
+    starts, sizes = finalists
     fits = jax.device_get(_converge(whitened, starts.astype(np.float64), sizes, engine))
-    energies = fits.free_energy - len(whitened) * np.log(np.diagonal(frame.root)).sum()
-    every = pd.DataFrame({"components": sizes, "free_energy": energies})
-    every = every.assign(converged=fits.converged, steps=fits.steps, rounded=energies.round(6))
-    # A converged fit outranks any other, and of equal fits the first wins whatever the rounding.
-    ranked = every.sort_values(["converged", "rounded"], ascending=False, kind="stable")
-    winner = int(ranked.index[0])
-    if not fits.converged[winner]:
+    if not fits.converged.any():
         raise InputError("No mixture converged. Try fewer --factors.")
-    models = ranked.drop_duplicates("components").sort_values("components").drop(columns="rounded")
-    models.insert(2, "chosen", models.index == winner)
-    return Model(frame, fits.statistics[winner], int(sizes[winner])), models
+    energies = fits.free_energy - len(whitened) * np.log(np.diagonal(frame.root)).sum()
+    # Of equal fits the first wins, whatever the rounding.
+    merit = np.where(fits.converged, energies.round(6), -np.inf)
+    order = np.lexsort((-merit, sizes))
+    best = order[np.unique(sizes[order], return_index=True)[1]]
+    winner = best[np.argmax(merit[best] >= merit.max() - margin)]
+    models = {
+        "components": sizes[best],
+        "free_energy": energies[best],
+        "chosen": best == winner,
+        "converged": fits.converged[best],
+    }
+    return Model(frame, np.asarray(fits.statistics[winner]), int(sizes[winner])), pd.DataFrame(
+        models
+    )
 
 
 def _converge(

@@ -15,6 +15,8 @@ from gxjax.engine import Engine
 from gxjax.methods.clustering.whitening import frame_of, whiten
 from gxjax.options.cluster import ClusterOptions
 
+# A larger mixture must win by a Bayes factor of e⁵, or 150: "very strong" (Kass and Raftery 1995).
+_VERY_STRONG = 5.0
 # Two equal Gaussians share this much when they are 3.3 SD apart.
 _OVERLAPPING = 0.1
 # Clusters that return with a lower Jaccard index are not to be trusted (Hennig 2007).
@@ -36,8 +38,8 @@ class Partition:
     def headline(self) -> str:
         listed = ", ".join(f"{size:,}" for size in self.clusters["size"])
         if self.model.size == 1:
-            return "One component has the largest free energy: there are no clusters."
-        return f"{self.model.size} components have the largest free energy. Sizes: {listed}."
+            return "The free energy supports one component: there are no clusters."
+        return f"The free energy supports {self.model.size} components. Cluster sizes: {listed}."
 
     @property
     def notes(self) -> list[str]:
@@ -46,8 +48,14 @@ class Partition:
             notes.append(f"Clusters that overlap another, and may be parts of a group: {touching}.")
         if unstable := _listed(clusters.index[clusters["stability"] < _STABLE]):
             notes.append(f"Clusters that do not return in bootstrap refits: {unstable}.")
-        if self.model.size == len(models):
-            notes.append("That is the largest size tried; raise --max-components to try more.")
+        top = models.loc[models["converged"]].set_index("components")["free_energy"]
+        if (largest := top.idxmax()) != self.model.size:
+            lead = top[largest] - top[self.model.size]
+            notes.append(
+                f"{largest} fit better by {lead:.1f} nats, short of the {_VERY_STRONG:g} needed."
+            )
+        if largest == len(models):
+            notes.append(f"{largest} is the most that were tried; see --max-components.")
         if unfinished := _listed(models.loc[~models["converged"], "components"]):
             notes.append(f"Sizes that did not converge, and were passed over: {unfinished}.")
         return notes
@@ -62,8 +70,9 @@ def partition(points: NDArray[np.float64], options: ClusterOptions, engine: Engi
     root = np.asarray(frame.root)
     n_slots = min(options.max_components, len(points) // 2)
     explorer = Explorer(np.float32(sample), np.float32(root / root.max()), n_slots, engine)
-    starts, sizes = find_finalists(explorer, options.restarts, random)
-    model, models = choose_model(whitened, frame, starts, sizes, engine)
+    finalists = find_finalists(explorer, options.restarts, random)
+    margin = 0 if options.as_published else _VERY_STRONG
+    model, models = choose_model(whitened, frame, finalists, margin, engine)
 
     probabilities = model.probabilities(points, engine)
     counts = np.bincount(probabilities.argmax(1), minlength=model.size)
