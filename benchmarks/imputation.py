@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.harness import ON_GPU, Peer, fastest, installed, time_gxjax
 from benchmarks.peers.r import has_r, run_r
-from gxjax.analyses.cluster.imputation import impute
+from gxjax.analyses.imputation import impute
 from gxjax.engine import start_engine
 
 NEIGHBOURS = 15

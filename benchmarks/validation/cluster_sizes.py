@@ -31,15 +31,17 @@ def chosen_sizes(batch, largest):
     return 1 + np.argmax([fit(points, k + 1, keys).free_energy for k in range(largest)], axis=0)
 
 
+def searched_sizes(batch, largest):
+    options = ClusterOptions(max_components=largest, resamples=0)
+    with start_engine("auto", 10**9) as engine:
+        return [partition(points, options, engine).model.size for points in batch]
+
+
 def main():
     for draw, truth in ((three_clusters, 3), (one_gaussian, 1)):
         batch = np.stack([draw(seed) for seed in range(RUNS)])
         pure = chosen_sizes(batch, largest=6)
-        with start_engine("auto", 10**9) as engine:
-            searched = [
-                partition(points, ClusterOptions(seed=seed, resamples=0), engine).model.size
-                for seed, points in enumerate(batch)
-            ]
+        searched = searched_sizes(batch, largest=10)
         print(
             f"{draw.__name__}: {truth} is chosen in {(pure == truth).sum()} of {RUNS} runs by "
             f"fit_mixture, and in {searched.count(truth)} by the analysis's search"

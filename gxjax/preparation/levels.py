@@ -1,4 +1,4 @@
-"""Measuring values from their sample's median, and the limits of the assay of Muro et al. (2003)."""
+"""Measuring values from their sample's median, and the assay limits of Muro et al. (2003)."""
 
 import math
 

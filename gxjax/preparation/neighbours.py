@@ -68,7 +68,7 @@ def screen(
     n_genes, n_samples = genes.shape
     size = n_genes if on_gpu() else even_tile(n_genes, max(n_samples // 2, 64))
     tiles = tuple(to_tiles(part, size) for part in (genes, gaps, own))
-    found = lax.map(lambda tile: _screen_tile(*tile, panel, length), tiles)
+    found = lax.map(lambda tile: _screen_tile(*tile, panel=panel, length=length), tiles)
     return jax.tree.map(lambda part: from_tiles(part, n_genes), found)
 
 

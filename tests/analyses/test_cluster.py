@@ -176,7 +176,9 @@ def test_samples_are_clustered_and_new_ones_placed():
 def test_ribosomal_genes_share_a_cluster_whatever_the_seed(public_data):
     folder = public_data / "eisen_brown"
     matrix = gxjax.read(folder / "expression.tsv.gz", genes=folder / "genes.tsv")
-    first, second = (gxjax.cluster(matrix, seed=seed, resamples=0).genes for seed in (0, 1))
+    first, second = (
+        gxjax.cluster(matrix, seed=seed, max_components=7, resamples=0).genes for seed in (0, 1)
+    )
     ribosomal = (matrix.genes["mips_class"] == "Ribo").to_numpy()
     assert first["cluster"][ribosomal].value_counts().max() >= 115
     assert adjusted_rand_score(first["cluster"], second["cluster"]) >= 0.9

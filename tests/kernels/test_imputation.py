@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.impute import KNNImputer
 
-from gxjax.analyses.cluster.imputation import impute, try_neighbour_counts
+from gxjax.analyses.imputation import impute, try_neighbour_counts
 from gxjax.engine import start_engine
 from gxjax.preparation import neighbours
 

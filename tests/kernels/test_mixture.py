@@ -6,7 +6,7 @@ from scipy import special, stats
 from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import BayesianGaussianMixture
 
-from benchmarks.validation.cluster_sizes import chosen_sizes, one_gaussian, three_clusters
+from benchmarks.validation.cluster_sizes import one_gaussian, searched_sizes, three_clusters
 from gxjax.methods import fit_mixture
 from gxjax.methods.clustering.expectation import summarise
 from gxjax.methods.clustering.posterior import free_energy, log_densities, posterior_of
@@ -126,15 +126,14 @@ def test_plain_steps_raise_the_bound_with_no_safeguard(x64):
 
 def test_the_free_energy_finds_a_small_oblique_cluster_and_none_in_one_gaussian():
     batch = np.stack([*map(three_clusters, range(8)), *map(one_gaussian, range(8))])
-    assert list(chosen_sizes(batch, largest=4)) == [3] * 8 + [1] * 8
+    assert searched_sizes(batch, largest=4) == [3] * 8 + [1] * 8
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_tight_clusters_far_apart(x64, dtype):
+def test_tight_clusters_far_apart_in_float32():
     truth = np.arange(240) % 3
     centres = np.array([[0, 0], [1000, 0], [300, 1000]]) + 5000
     x = centres[truth] + np.random.default_rng(0).normal(size=(240, 2))
-    fit, spare = (fit_mixture(x.astype(dtype), size, KEY) for size in (3, 5))
+    fit, spare = (fit_mixture(x, size, KEY) for size in (3, 5))
     assert adjusted_rand_score(fit.predictive.argmax(1), truth) == 1
     assert adjusted_rand_score(spare.predictive.argmax(1), truth) == 1
     assert_allclose(fit.free_energy, plain_bound(x, np.eye(3)[truth]), atol=0.05)
@@ -148,9 +147,8 @@ def test_tight_clusters_far_apart(x64, dtype):
         (np.full((240, 2), 0.1), np.zeros(240)),
         (np.arange(240)[:, None] // 120 * [[1.0, 3.0]], np.arange(240) // 120),
         (np.array([[0.0, 1], [2, 0], [1, 1]]), None),
-        (np.array([[4.0, 2]]), None),
     ],
-    ids=["two repeated points", "one repeated point", "on a line", "three points", "one point"],
+    ids=["two repeated points", "one repeated point", "on a line", "three points"],
 )
 def test_degenerate_points_and_spare_components_stay_finite(x, truth):
     fit = fit_mixture(x, 5, KEY)

@@ -15,7 +15,7 @@ _SPLITS = ("long axis", "any direction", "core and halo")
 def neighbours_of(
     statistics: Statistics, size: int, d: int, most: int, random: np.random.Generator
 ) -> tuple[Statistics, NDArray[np.int32]]:
-    """At most so many sets of sufficient statistics (starts × slots × features), and their sizes."""
+    """Up to `most` sets of sufficient statistics (starts × slots × features), with their sizes."""
     moves = list(_moves(size, len(statistics), random))
     moves = [moves[i] for i in random.permutation(len(moves))[:most]]
     starts = np.zeros((len(moves), *statistics.shape), statistics.dtype)

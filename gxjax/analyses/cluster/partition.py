@@ -43,10 +43,10 @@ class Partition:
 
     @property
     def notes(self) -> list[str]:
-        clusters, models, notes = self.clusters.set_index("cluster"), self.models, []
-        if touching := _listed(clusters.index[clusters["overlap"] > _OVERLAPPING]):
+        clusters, models, notes = self.clusters, self.models, []
+        if touching := _listed(clusters.loc[clusters["overlap"] > _OVERLAPPING, "cluster"]):
             notes.append(f"Clusters that overlap another, and may be parts of a group: {touching}.")
-        if unstable := _listed(clusters.index[clusters["stability"] < _STABLE]):
+        if unstable := _listed(clusters.loc[clusters["stability"] < _STABLE, "cluster"]):
             notes.append(f"Clusters that do not return in bootstrap refits: {unstable}.")
         top = models.loc[models["converged"]].set_index("components")["free_energy"]
         if (largest := top.idxmax()) != self.model.size:
@@ -69,7 +69,7 @@ def partition(points: NDArray[np.float64], options: ClusterOptions, engine: Engi
         sample = whitened[random.choice(len(points), MOST_POINTS, replace=False)]
     root = np.asarray(frame.root)
     n_slots = min(options.max_components, len(points) // 2)
-    explorer = Explorer(np.float32(sample), np.float32(root / root.max()), n_slots, engine)
+    explorer = Explorer(sample.astype(np.float32), root.astype(np.float32), n_slots, engine)
     finalists = find_finalists(explorer, options.restarts, random)
     margin = 0 if options.as_published else _VERY_STRONG
     model, models = choose_model(whitened, frame, finalists, margin, engine)
@@ -90,5 +90,5 @@ def partition(points: NDArray[np.float64], options: ClusterOptions, engine: Engi
     return Partition(model, probabilities, labels, of_points, models, clusters)
 
 
-def _listed(numbers: pd.Index | pd.Series) -> str:
+def _listed(numbers: pd.Series) -> str:
     return ", ".join(map(str, numbers))

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.cluster.imputation import impute, try_neighbour_counts
 from gxjax.analyses.cluster.levelling import FEWEST_FOR_MEDIANS, Levelling, fit_levelling
+from gxjax.analyses.imputation import impute, try_neighbour_counts
 from gxjax.analyses.study import Study
 from gxjax.data.scratch import Transposed
 from gxjax.data.values import Selected, Transformed, Values

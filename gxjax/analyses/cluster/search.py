@@ -53,7 +53,8 @@ def find_finalists(
         if pool.optima[0].free_energy > record + _REAL_GAIN:
             record, last_gain = pool.optima[0].free_energy, turn
     finalists = pool.finalists()
-    return np.stack([f.densities for f in finalists]), np.int32([f.size for f in finalists])
+    sizes = np.array([finalist.size for finalist in finalists], np.int32)
+    return np.stack([finalist.densities for finalist in finalists]), sizes
 
 
 class _Pool:
@@ -70,7 +71,7 @@ class _Pool:
     def add(self, fits: Fits, sizes: Sizes) -> None:
         energies = np.nan_to_num(np.asarray(fits.free_energy, float), nan=-np.inf)
         for i in np.argsort(-energies, kind="stable"):
-            size, energy = int(sizes[i]), energies[i]
+            size, energy = int(sizes[i]), float(energies[i])
             rivals = [optimum for optimum in self.optima if optimum.size == size]
             if rivals and energy <= min(rivals[0].free_energy, self._floor):
                 continue
@@ -100,4 +101,5 @@ class _Pool:
 
 
 def _alike(first: _Optimum, second: _Optimum) -> bool:
-    return np.nanmin(best_matches(first.labels, second.labels, first.size)[0]) >= _SAME_CLUSTER
+    jaccard, _ = best_matches(first.labels, second.labels, first.size)
+    return float(np.nanmin(jaccard)) >= _SAME_CLUSTER

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.cluster import hierarchy
 
 from gxjax.analyses.cluster.agreement import Labels, best_matches
-from gxjax.analyses.cluster.imputation import impute
 from gxjax.analyses.cluster.profiles import PUBLISHED_NEIGHBOURS, Profiles, measured
+from gxjax.analyses.imputation import impute
 from gxjax.analyses.study import Study
 from gxjax.data.values import Transformed, Values
 from gxjax.engine import Engine
@@ -122,6 +121,8 @@ def _tree_bytes(n_points: int, n_features: int) -> int:
 
 def _tree(points: Block) -> Block:
     """Distances come from products, which is several times faster than scipy's own loop."""
+    from scipy.cluster.hierarchy import ward
+
     n, points = len(points), points - points.mean(0)
     lengths, distances, done = (points * points).sum(1), np.empty(n * (n - 1) // 2), 0
     for first in range(0, n, 256):
@@ -129,11 +130,13 @@ def _tree(points: Block) -> Block:
         for i, row in enumerate(squares):
             distances[done : done + len(row) - i - 1] = row[i + 1 :] + lengths[first + i]
             done += len(row) - i - 1
-    return hierarchy.ward(np.sqrt(distances.clip(0, out=distances), out=distances))
+    return ward(np.sqrt(distances.clip(0, out=distances), out=distances))
 
 
 def _cut(tree: Block, count: int) -> Labels:
     """Numbered from the largest, and among equals by their first member."""
-    flat = hierarchy.fcluster(tree, count, "maxclust")
+    from scipy.cluster.hierarchy import fcluster
+
+    flat = fcluster(tree, count, "maxclust")
     _, first, labels, sizes = np.unique(flat, True, True, True)
     return np.argsort(np.lexsort((first, -sizes)))[labels]

@@ -63,12 +63,12 @@ def survival(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Findin
 def _patients(outcomes: pd.DataFrame, high: pd.Series) -> pd.DataFrame:
     """In name order, so that the file's order changes no digit."""
     patients = outcomes.join(high.rename("high"), how="inner").sort_index()
-    if patients["high"].nunique() < 2:
+    if len(set(patients["high"])) < 2:
         raise InputError(
             f"The {len(patients):,} samples with an outcome and a score all fall on one side of 0, "
             "so there is nothing to compare. Choose the samples with --keep."
         )
-    if not patients["event"].any():
+    if not any(patients["event"]):
         raise InputError(f"None of the {len(patients):,} samples has an event. Check --event.")
     return patients
 
@@ -93,7 +93,7 @@ def _headlines(tables: dict[str, pd.DataFrame], options: SurvivalOptions, n: int
     else:
         adjusted = [*options.covariates, *([options.strata] if options.strata else [])]
         how = f", adjusted for {', '.join(adjusted)}" if adjusted else ""
-        how += f" in {n_used:,} samples" if (n_used := tests["samples"]["cox"]) < n else ""
+        how += f" in {n_used:,} samples" if (n_used := tests.loc["cox", "samples"]) < n else ""
         lines.append(
             f"Hazard ratio, high over low{how}: {term['hazard_ratio']:.3g} "
             f"(95% interval {term['lower']:.3g} to {term['upper']:.3g})."

@@ -1,5 +1,7 @@
 """Log-rank and Fisher's tests between the high group and the low."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -10,13 +12,13 @@ from gxjax.analyses.cluster.variables import Variable
 
 _RANDOM_TABLES = 99_999
 
-Row = dict[str, str | float]
+Row = dict[str, Any]
 
 
 def log_rank(name: str, patients: pd.DataFrame, strata: NDArray[np.intp] | None = None) -> Row:
     """It is missing where no event happens with both groups at risk."""
     statistic = np.nan
-    if patients["high"].nunique() == 2:
+    if len(set(patients["high"])) == 2:
         try:
             time, event, high = (
                 patients[column].to_numpy() for column in ("time", "event", "high")

@@ -80,7 +80,7 @@ def cox(
 def _fit(patients: pd.DataFrame, terms: NDArray, strata: NDArray) -> NDArray[np.float64]:
     """The coefficients, and their standard errors."""
     unknown = np.full((2, terms.shape[1]), np.nan)
-    if not patients["event"].any():
+    if not any(patients["event"]):
         return unknown
     time, event = patients["time"].to_numpy(), patients["event"].to_numpy(int)
     model = PHReg(time, terms, event, strata=strata, ties="efron")
@@ -91,6 +91,6 @@ def _fit(patients: pd.DataFrame, terms: NDArray, strata: NDArray) -> NDArray[np.
             found = np.array([fit.params, fit.bse])
         except (np.linalg.LinAlgError, ValueError):
             return unknown
-        if not np.abs(model.score(found[0])).max() < _SETTLED_GRADIENT:
+        if not np.linalg.norm(np.asarray(model.score(found[0]))) < _SETTLED_GRADIENT:
             return unknown
     return np.where(found[1] < _UNBOUNDED_ERROR, found, np.nan)

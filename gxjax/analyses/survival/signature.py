@@ -79,7 +79,7 @@ def score_samples(study: Study, listed: pd.Index, as_published: bool, engine: En
     genes = pd.concat([genes.loc[named], pd.DataFrame({"gene": absent, "status": "absent"})])
     notes = [f"The score is the mean of {len(rows):,} of the signature's {len(genes):,} genes."]
     notes += [f"Not in the matrix: {some(absent)}."] if len(absent) else []
-    if n_opposed := (genes["correlation"] < 0).sum():
+    if n_opposed := np.count_nonzero(genes["correlation"] < 0):
         notes.append(f"{n_opposed:,} of them fall as the score rises, and so weaken it.")
     return Scores(pd.Series(score, samples), genes, [*notes, *levelling.notes])
 

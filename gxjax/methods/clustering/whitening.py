@@ -1,4 +1,4 @@
-"""The coordinates in which the prior is standard, and in which sums of squares keep their digits."""
+"""Coordinates in which the prior is standard, and sums of squares keep their digits."""
 
 import equinox as eqx
 import jax
