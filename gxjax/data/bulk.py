@@ -33,14 +33,15 @@ class Grid:
         n_rows = int(np.count_nonzero(separates))
         separates |= self._bytes == ord(delimiter)
         ends = np.flatnonzero(separates)
-        if b'"' in block:
+        self._has_quotes = b'"' in block
+        if self._has_quotes:
             ends = _outside_quotes(ends, np.flatnonzero(self._bytes == _QUOTE), separates)
         self.shape = ends.reshape(n_rows, -1).shape
         if (self._bytes[ends[self.shape[1] - 1 :: self.shape[1]]] != _NEWLINE).any():
             raise ValueError("the rows differ in width")
-        self._offsets = np.empty(2 * len(ends) + 1, np.int32)
+        self._offsets = np.empty(2 * len(ends) + 1, np.int64)
         self._offsets[0], self._offsets[1::2] = 0, ends
-        np.add(self._offsets[1::2], 1, out=self._offsets[2::2])
+        np.add(ends, 1, out=self._offsets[2::2])
 
     def is_empty(self, columns: slice) -> NDArray[np.bool_]:
         starts, ends = self._offsets[:-1:2], self._offsets[1::2]
@@ -48,7 +49,7 @@ class Grid:
 
     def column(self, column: int) -> pa.Array:
         entries = 2 * np.arange(column, self.shape[0] * self.shape[1], self.shape[1])
-        return _bare(self._entries(self._block).take(entries))
+        return self._bare(self._entries(self._block).take(entries))
 
     def numbers(self, measured: NDArray[np.bool_], decimal_comma: bool) -> NDArray[np.float64]:
         """The columns that are marked."""
@@ -65,7 +66,7 @@ class Grid:
             plain, numbers = np.zeros_like(plain), np.empty(len(plain))
         if len(others := np.flatnonzero(wanted.ravel() ^ plain)):
             numbers = numbers.copy()
-            numbers[others] = to_numbers(_bare(self._entries(block).take(2 * others)))
+            numbers[others] = to_numbers(self._bare(self._entries(block).take(2 * others)))
         columns = np.flatnonzero(measured)
         together = columns[-1] - columns[0] + 1 == len(columns)
         chosen = slice(columns[0], columns[-1] + 1) if together else columns
@@ -74,13 +75,16 @@ class Grid:
             raise ValueError("an infinite value")
         return numbers
 
+    def _bare(self, cells: pa.Array) -> pa.Array:
+        return pc.utf8_trim_whitespace(pc.ascii_trim(cells, '"') if self._has_quotes else cells)
+
     def _entries(self, block: bytes, valid_cells: NDArray[np.bool_] | None = None) -> pa.Array:
         valid = None
         if valid_cells is not None:
             with_delimiters = valid_cells.astype("<u2").view(np.uint8)
             valid = pa.py_buffer(np.packbits(with_delimiters, bitorder="little"))
         offsets = pa.py_buffer(self._offsets)
-        return pa.StringArray.from_buffers(
+        return pa.LargeStringArray.from_buffers(
             len(self._offsets) - 1, offsets, pa.py_buffer(block), valid
         )
 
@@ -88,10 +92,6 @@ class Grid:
 def to_numbers(cells: pa.Array) -> NDArray[np.float64]:
     missing = pc.is_in(pc.ascii_lower(cells), _MISSING)
     return pc.if_else(missing, "nan", cells).cast(pa.float64()).to_numpy()
-
-
-def _bare(cells: pa.Array) -> pa.Array:
-    return pc.utf8_trim_whitespace(pc.ascii_trim(cells, '"'))
 
 
 def _outside_quotes(

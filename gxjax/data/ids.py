@@ -27,6 +27,7 @@ def repeated(ids: pd.Index) -> pd.Index:
 
 def date_like(ids: pd.Index) -> list[str]:
     def dates(part: Any) -> list[str]:
+        part = part.filter(pc.invert(pc.ascii_is_alnum(part)))
         return part.filter(pc.match_substring_regex(part, f"(?i)^({_DATE})$")).to_pylist()
 
     return [name for found in in_order(dates, _parts(ids)) for name in found]

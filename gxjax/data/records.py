@@ -77,7 +77,9 @@ class Records:
                 lines.append(table.text.line)
             if table.text.between_blocks:
                 break
-        labels = [pa.array([row[c].strip() for row in rows], pa.string()) for c in self.labelled]
+        labels = [
+            pa.array([row[c].strip() for row in rows], pa.large_string()) for c in self.labelled
+        ]
         return labels, self._numbers(rows, lines).reshape(len(rows), len(self.measured))
 
     def _checked(self, table: Table, row: Row) -> Row:

@@ -37,7 +37,7 @@ def read_rows(
         decimal_comma = uses_decimal_comma(table, measured, first_rows(table))
     sink, pieces = new_sink(len(measured)), []
     for labels, numbers in map(sift, Records(table, labelled, measured, decimal_comma)):
-        pieces.append([column.cast(pa.large_string()) for column in labels])
+        pieces.append(labels)
         sink.append(numbers)
     ids, *columns = map(pa.chunked_array, zip(*pieces, strict=True))
     if len(ids) == 0:

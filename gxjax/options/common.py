@@ -79,10 +79,33 @@ class RunOptions(InputOptions):
     )
     device: Literal["auto", "cpu", "gpu"] = option("Where the kernels run.", default="auto")
     memory: str = option("Budget for blocks of data and their working space.", default="2GB")
+    checkpoint_every: float = option(
+        "Seconds between saves of unfinished work, which the same command resumes.",
+        default=60.0,
+        least=0,
+        most=1e9,
+    )
+    slurm: bool = option("Share the work between the tasks of this Slurm step.", default=False)
+    coordinator: str | None = option(
+        "Share the work between processes. HOST:PORT is where process 0 listens.", default=None
+    )
+    processes: int | None = option(
+        "How many processes share it.", default=None, least=1, most=10_000
+    )
+    process: int | None = option(
+        "Which of them this is, from 0.", default=None, least=0, most=9_999
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         parse_size(self.memory)
+        given = [value is not None for value in (self.coordinator, self.processes, self.process)]
+        in_range = (self.process or 0) < (self.processes or 0)
+        if any(given) and (self.slurm or not all(given) or not in_range):
+            raise InputError(
+                "Give either --slurm, or all of --coordinator, --processes and a --process "
+                "below that."
+            )
 
 
 class AnalysisOptions(RunOptions):

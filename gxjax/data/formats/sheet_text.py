@@ -24,7 +24,7 @@ def read_sheet_text(text: Text, known: set[str]) -> tuple[Any, list[tuple[str, A
     ids = _id_column(header, columns, used, known)
     if _is_a_row(header, ids, known):
         columns = [
-            pa.chunked_array([[cell], *column.chunks], pa.string())
+            pa.chunked_array([[cell], *column.chunks], pa.large_string())
             for cell, column in zip(header, columns, strict=True)
         ]
         header = [f"column {c + 1}" for c in range(len(header))]
@@ -34,7 +34,7 @@ def read_sheet_text(text: Text, known: set[str]) -> tuple[Any, list[tuple[str, A
 def _columns(table: Table) -> list[Any]:
     positions = range(len(table.header))
     blocks = [labels for labels, _ in Records(table, positions)]
-    return [pa.chunked_array([block[c] for block in blocks], pa.string()) for c in positions]
+    return [pa.chunked_array([block[c] for block in blocks], pa.large_string()) for c in positions]
 
 
 def _id_column(header: Row, columns: list[Any], used: list[int], known: set[str]) -> int:
