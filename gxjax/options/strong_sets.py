@@ -1,5 +1,8 @@
 """The options of `strong-sets`."""
 
+from pathlib import Path
+
+from gxjax.errors import InputError
 from gxjax.options.common import AnalysisOptions
 from gxjax.options.declaration import option
 
@@ -9,11 +12,63 @@ class StrongSetsOptions(AnalysisOptions):
 
     label: str = option("The sample column of classes.")
     target: str | None = option("The class to separate. The default is each in turn.", default=None)
-    size: int = option("Largest number of genes in a set.", default=3, least=1, most=3)
+    size: int = option(
+        "Largest number of genes in a set. Sets of more than 3 come from a beam search.",
+        default=3,
+        least=1,
+        most=8,
+    )
     sigma: float = option(
         "Spread of each sample, in within-class standard deviations.", default=0.6, least=0, most=10
     )
     top: int = option("Length of each list of best sets.", default=100, least=1, most=10_000)
+    depth: int = option(
+        "How far down both lists to look for the strong sets.",
+        default=10_000,
+        least=1,
+        most=100_000,
+    )
+    include: tuple[str, ...] = option("Genes that every set must hold.", default=())
+    candidates: Path | None = option(
+        "Search only these genes: a list, or a table with ids in its first column.", default=None
+    )
+    most_missing: float = option(
+        "Leave out a gene with more than this share of its values missing. Other gaps are imputed.",
+        default=0.2,
+        least=0,
+        most=0.5,
+    )
+    permutations: int | None = option(
+        "Searches with shuffled labels, for p_search; 0 for none. "
+        "The default is 99, for the sizes that fit --guard-work.",
+        default=None,
+        least=0,
+        most=100_000,
+    )
+    folds: int | None = option(
+        "Folds of the cross-validation that repeats the search; 0 for none. "
+        "The default is 10, for the sizes that fit --guard-work.",
+        default=None,
+        least=0,
+        most=10_000,
+    )
+    guard_work: float | None = option(
+        "Budget of shuffles and folds, in sets screened × samples. It does not limit a count that "
+        "you give, unless you give this too. The default is 2e11, or the search's own work.",
+        default=None,
+        least=0,
+        most=1e18,
+    )
     most_sets: float = option(
         "Refuse a search of more sets than this.", default=2e12, least=1, most=3e13
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.folds == 1:
+            raise InputError("--folds must be 2 or more, or 0 to skip cross-validation.")
+        if len(set(self.include)) > self.size:
+            raise InputError(
+                f"--include names {len(set(self.include))} genes, but a set has at most "
+                f"{self.size}. Raise --size."
+            )

@@ -8,7 +8,7 @@ import pandas as pd
 from gxjax.simulate.simulation import Simulation, log_matrix
 
 
-def strong_sets(seed: int = 0, *, n_genes: int = 400, n_samples: int = 40) -> Simulation:
+def strong_sets(seed: int = 0, *, n_genes: int = 250, n_samples: int = 40) -> Simulation:
     """The triple's sum carries the class; the genes' own variation cancels in that sum."""
     random = np.random.default_rng(seed)
     tumour = np.arange(n_samples) % 2

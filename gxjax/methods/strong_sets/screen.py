@@ -1,119 +1,190 @@
-"""A float32 estimate of ε_σ for every pair or triple in a cube of gene blocks.
+"""Float32 bounds on ε_σ for every set in a brick, to decide which are worth scoring exactly.
 
-The estimate is within SLACK of the true error, or NaN where float32 cannot promise that.
-It only decides which sets are worth scoring exactly.
+A bound is NaN where float32 cannot promise it. All the arithmetic for a set is of kinds that XLA
+fuses into one loop, so that a brick costs no memory but its mask.
 """
 
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float32
+from jax.scipy.special import ndtri
+from jaxtyping import Array, Bool, Float32, Int32
 
-from gxjax.methods.strong_sets.spread import GeneSummary
-from gxjax.numerics.platform import on_gpu
-from gxjax.numerics.precision import matmul
+from gxjax.methods.strong_sets.problem import Search
+from gxjax.methods.strong_sets.ranking import Bar
+from gxjax.numerics.fusion import materialise
+from gxjax.numerics.precision import matmul, ratio_or_zero
 from gxjax.numerics.tiles import even_tile, pad_to, to_tiles
 
-# Φ(t) − ½ as an odd quintic in t, clipped to ±CLIP. The rest of SLACK covers rounding.
-QUINTIC, CLIP = (0.38914, -0.05087, 0.003272), 2.5
-SLACK = 0.005
-# Past this ratio of a system's diagonal product to its determinant, its adjugate cancels.
-_WORST_CONDITION = 1000.0
-_MOST_UNROLLED = 42
+# Φ(t) − ½ is within 0.00135 of SCALE × septic(t). The rest of SLACK covers rounding.
+CLIP, SCALE, SLACK = 2.8, -2.3409338e-4, 0.002
+# The bound of a set whose margins all pass CLIP, with room for rounding.
+_SATURATED = 0.00135 - SLACK + 5e-5
+# Past this, rounding could use up its share of SLACK.
+_WORST_CONDITION = 2000.0
+_MOST_UNROLLED = 64
 
 
 class Block(eqx.Module):
-    """The screen's view of `edge` genes. Samples come in chunks that are unrolled."""
+    """The screen's view of `edge` genes, each over its SD. Samples come in unrolled chunks."""
 
-    centred: Float32[Array, "*blocks chunks chunk edge"]
-    variance: Float32[Array, "*blocks edge"]
+    values: Float32[Array, "*blocks chunks chunk edge"]
     label_covariance: Float32[Array, "*blocks edge"]
-    inverse_spread: Float32[Array, "*blocks edge"]
+    inverse_variance: Float32[Array, "*blocks edge"]
+    squared_spread: Float32[Array, "*blocks edge"]
+    single_error: Float32[Array, "*blocks edge"]
+    gene: Int32[Array, "*blocks edge"]
+    place: Int32[Array, "*blocks edge"]
 
 
 class Samples(eqx.Module):
-    """Each sample's share, and that share with its class's sign."""
+    """`doubt` is how far from the boundary rounding could hide a sample's side."""
 
     shares: Float32[Array, "chunks chunk"]
-    signed: Float32[Array, "chunks chunk"]
+    signs: Float32[Array, "chunks chunk"]
     offset: Float32[Array, ""]
+    doubt: Float32[Array, ""]
+    sharp: bool = eqx.field(static=True)
 
 
-def screen_inputs(
-    genes: GeneSummary, labels: Array, shares: Array, sigma: Array, edge: int
-) -> tuple[Block, Samples]:
-    chunk = even_tile(len(labels), _MOST_UNROLLED)
-    unit = jnp.sqrt(genes.variance.max())  # ε_σ has no units; this keeps float32 in range
-    centred = pad_to(to_tiles(genes.centred / unit, edge), chunk, axis=2)
-    blocks = Block(
-        centred=centred.mT.reshape(len(centred), -1, chunk, edge),
-        variance=to_tiles(genes.variance / unit**2, edge),
-        label_covariance=to_tiles(genes.label_covariance / unit, edge),
-        inverse_spread=to_tiles(unit / (sigma * genes.class_sd), edge),
+def bytes_per_set(n_samples: int) -> int:
+    """Past one chunk of samples, each set's classifier is kept in memory between the chunks."""
+    return 4 if n_samples <= _MOST_UNROLLED else 32
+
+
+def screen_inputs(search: Search, edges: Sequence[int]) -> tuple[list[Block], Samples]:
+    """The blocks for each axis. An unusable gene, or padding, has the `place` 0."""
+    genes, chunk = search.genes.at(search.order), even_tile(len(search.labels), _MOST_UNROLLED)
+    inverse_sd = ratio_or_zero(1, jnp.sqrt(genes.variance))
+    unit = genes.variance.max()  # ε_σ has no units; this keeps float32 in range
+    values = pad_to(genes.centred * inverse_sd[:, None], chunk, axis=1)
+    scores = (
+        values.reshape(len(values), -1, chunk),
+        genes.label_covariance * inverse_sd,
+        unit * inverse_sd**2,
+        (search.sigma * genes.class_sd) ** 2 / unit,
+        search.single_error[search.order],
     )
-    offset = matmul(shares, labels) - 0.5
-    samples = Samples(to_tiles(shares, chunk), to_tiles((2 * labels - 1) * shares, chunk), offset)
-    return jax.tree.map(lambda a: a.astype(jnp.float32), (blocks, samples))
+    places = jnp.arange(1, len(values) + 1, dtype=jnp.int32) * search.usable[search.order]
+    whole = Block(*(a.astype(jnp.float32) for a in scores), search.order, places)
+    blocks = {
+        edge: jax.tree.map(lambda a, edge=edge: jnp.moveaxis(to_tiles(a, edge), 1, -1), whole)
+        for edge in set(edges)
+    }
+    about = (
+        to_tiles(search.shares, chunk),
+        to_tiles(2 * search.labels - 1, chunk),
+        matmul(search.shares, search.labels) - 0.5,
+        5e-4 + 1e-4 * jnp.abs(values).max(),
+    )
+    samples = Samples(*(a.astype(jnp.float32) for a in about), sharp=search.sharp)
+    return [blocks[edge] for edge in edges], samples
 
 
-def on_axes(values: Array, axes: Sequence[int], size: int) -> Array:
-    """Lay the last axes of `values` along the given axes of a cube with `size` dimensions."""
-    return jnp.expand_dims(values, [axis - size for axis in range(size) if axis not in axes])
+def may_enter(
+    brick: Sequence[Block], samples: Samples, bar: Bar, improvement: bool, anchored: bool
+) -> Bool[Array, "*edges"]:
+    """False for the sets that cannot clear the bar, and for all but one order of a set's genes."""
+    size = len(brick)
+    laid = [_laid(block, axis, size) for axis, block in enumerate(brick)]
+    rising = [a.place < b.place for a, b in itertools.pairwise(laid)]
+    real = functools.reduce(operator.and_, rising, laid[0].place > 0)
+    improving = jnp.float32(-jnp.inf)
+    if improvement:
+        subsets = materialise(lambda: _subset_errors(brick, samples, anchored))
+        improving = functools.reduce(jnp.minimum, subsets) - bar.improvement.astype(jnp.float32)
+
+    most, shrink = bar.error.astype(jnp.float32), jnp.float32(1)
+    if not samples.sharp:
+        # An error below SLACK cannot be seen, but it needs every margin to be at least `least`.
+        # Shrinking the margins moves that point to CLIP.
+        lightest = jnp.where(samples.shares > 0, samples.shares, 1).min()
+        least = -ndtri((most / lightest).clip(1e-30, 0.5))
+        tiny = (least > 2) & (improving < 0)
+        most, shrink = jnp.where(tiny, _SATURATED, most), jnp.where(tiny, 1.01 * CLIP / least, 1)
+    early = functools.reduce(operator.or_, [block.gene <= bar.gene for block in laid])
+    most = jnp.maximum(jnp.where(early, most, -jnp.inf), improving)
+    return real & ~(error_bound(brick, samples, -1, shrink) > most)
 
 
-def screen(cube: Sequence[Block], samples: Samples) -> Float32[Array, "*edges"]:
-    """The estimate for each way of taking one gene from each of two or three blocks."""
-    size = len(cube)
-    laid = [jax.tree.map(lambda a, i=i: on_axes(a, [i], size), b) for i, b in enumerate(cube)]
-    inverse_spread = functools.reduce(jnp.minimum, [block.inverse_spread for block in laid])
+def _subset_errors(brick: Sequence[Block], samples: Samples, anchored: bool) -> list[Array]:
+    """Upper bounds. The pair of the two weaker genes is seldom the best, and is left out."""
+    size, singles = len(brick), [block.single_error + 1e-6 for block in brick]
+    if size == 2:
+        return [_on_axes(single, [axis], size) for axis, single in enumerate(singles)]
+    bounds = []
+    for axis in (1, 2):
+        bound = jnp.fmin(error_bound([brick[0], brick[axis]], samples, 1), singles[0][:, None])
+        bound = bound if anchored else jnp.minimum(bound, singles[axis][None])
+        bounds.append(_on_axes(bound, [0, axis], size))
+    return bounds
 
-    # The system (C/s² + I) v = c, whose solution points the same way as the classifier.
-    system = {(i, i): laid[i].variance * inverse_spread**2 + 1 for i in range(size)}
-    for i, j in itertools.combinations(range(size), 2):
-        weighted = (cube[i].centred * samples.shares[..., None]).reshape(samples.shares.size, -1)
-        covariance = matmul(weighted.T, cube[j].centred.reshape(weighted.shape))
-        system[i, j] = system[j, i] = on_axes(covariance, [i, j], size) * inverse_spread**2
-    adjugate = _adjugate(system, size)
-    determinant = _total([system[0, j] * adjugate[0, j] for j in range(size)])
-    direction = [
-        _total([adjugate[i, j] * laid[j].label_covariance for j in range(size)])
-        for i in range(size)
-    ]
-    inverse_length = lax.rsqrt(_total([v * v for v in direction]))
-    slopes = [v * (inverse_length * inverse_spread) for v in direction]
-    intercept = samples.offset * determinant * inverse_length / inverse_spread
-    diagonal = functools.reduce(operator.mul, [system[i, i] for i in range(size)])
-    trusted = (diagonal <= _WORST_CONDITION * determinant) & (inverse_length < 1e15)
-    intercept = jnp.where(trusted, intercept, jnp.nan)
 
-    def add_chunk(correct: Array, chunk: tuple[list[Array], Array]) -> tuple[Array, None]:
+def error_bound(
+    brick: Sequence[Block], samples: Samples, side: int, shrink: Array | float = 1.0
+) -> Float32[Array, "*edges"]:
+    """From below if `side` is −1, and from above if it is 1."""
+    laid = [_laid(block, axis, len(brick)) for axis, block in enumerate(brick)]
+    squared_spread = functools.reduce(jnp.maximum, [block.squared_spread for block in laid])
+    ridges = [squared_spread * block.inverse_variance for block in laid]
+    direction, determinant = _direction(brick, laid, ridges, samples)
+    diagonal = functools.reduce(operator.mul, [1 + ridge for ridge in ridges])
+    squared_width = _total(v * v * ridge for v, ridge in zip(direction, ridges, strict=True))
+    length = _total(map(jnp.abs, direction))
+
+    if samples.sharp:
+        scale = 1.0
+        doubt = side * (4 * jnp.sqrt(squared_width) + samples.doubt * (length + determinant))
+        trusted = 10 * diagonal <= _WORST_CONDITION * determinant
+    else:
+        scale, doubt = _inverse_root(squared_width) * shrink, None
+        trusted = diagonal * (1 + length * scale) <= _WORST_CONDITION * determinant
+        trusted &= squared_width > 1e-30
+    slopes, intercept = [v * scale for v in direction], samples.offset * determinant * scale
+
+    def add_chunk(total: Array, chunk: tuple[list[Array], Array, Array]) -> tuple[Array, None]:
         # Without the barrier XLA fuses the chunk's slicing into the loop, five times slower.
-        values, weights = lax.optimization_barrier(chunk)
-        for k, weight in enumerate(weights):
+        values, shares, signs = lax.optimization_barrier(chunk)
+        for k, share in enumerate(shares):
             t = _total([intercept, *(w * x[k] for w, x in zip(slopes, values, strict=True))])
-            t = lax.clamp(jnp.float32(-CLIP), t, jnp.float32(CLIP))
-            correct = correct + _weighted_quintic(t, weight)
-        return correct, None
+            total += share * (septic(t) if doubt is None else t * signs[k] < doubt)
+        return total, None
 
-    chunks = [block.centred for block in laid], samples.signed
-    return 0.5 - lax.scan(add_chunk, jnp.zeros_like(intercept), chunks)[0]
-
-
-def _weighted_quintic(t: Array, weight: Array) -> Array:
-    """A GPU is short of loads and a CPU of multiplications, so each weighs in its own way."""
-    linear, cubic, quintic = QUINTIC if on_gpu() else (weight * c for c in QUINTIC)
-    square = t * t
-    return (weight * t if on_gpu() else t) * (linear + square * (cubic + square * quintic))
+    shares = samples.shares if samples.sharp else SCALE * samples.shares * samples.signs
+    chunks = [block.values for block in laid], shares, samples.signs
+    total = lax.scan(add_chunk, jnp.zeros_like(determinant), chunks)[0]
+    bound = total + side * 1e-4 if samples.sharp else 0.5 + side * SLACK - total
+    return jnp.where(trusted & (squared_width < 1e37), bound, jnp.nan)
 
 
-def _total(terms: Sequence[Array]) -> Array:
-    return functools.reduce(operator.add, terms)
+def septic(t: Array) -> Array:
+    """An odd polynomial of the clipped margin, in four operations."""
+    t = jnp.clip(t, -CLIP, CLIP)
+    u = t * t - 8.2031974
+    return t * (u * (u * u + 47.498066) - 743.46275)
+
+
+def _direction(
+    brick: Sequence[Block], laid: Sequence[Block], ridges: Sequence[Array], samples: Samples
+) -> tuple[list[Array], Array]:
+    """The classifier's weights times the determinant of its system, and that determinant."""
+    size = len(brick)
+    system = {(i, i): 1 + ridge for i, ridge in enumerate(ridges)}
+    for i, j in itertools.combinations(range(size), 2):
+        weighted = (brick[i].values * samples.shares[..., None]).reshape(samples.shares.size, -1)
+        correlation = matmul(weighted.T, brick[j].values.reshape(len(weighted), -1))
+        system[i, j] = system[j, i] = _on_axes(correlation, [i, j], size)
+    adjugate = _adjugate(system, size)
+    direction = [
+        _total(adjugate[i, j] * laid[j].label_covariance for j in range(size)) for i in range(size)
+    ]
+    return direction, _total(system[0, j] * adjugate[0, j] for j in range(size))
 
 
 def _adjugate(a: dict[tuple[int, int], Array], size: int) -> dict[tuple[int, int], Array]:
@@ -125,3 +196,25 @@ def _adjugate(a: dict[tuple[int, int], Array], size: int) -> dict[tuple[int, int
         p, q, r, s = (i + 1) % 3, (i + 2) % 3, (j + 1) % 3, (j + 2) % 3
         adjugate[i, j] = adjugate[j, i] = a[p, r] * a[q, s] - a[p, s] * a[q, r]
     return adjugate
+
+
+def _inverse_root(x: Float32[Array, "..."]) -> Float32[Array, "..."]:
+    """To 5e-6 by Newton's method. XLA would end the fused loop at an `rsqrt` or a division."""
+    guess = 0x5F375A86 - (lax.bitcast_convert_type(x, jnp.int32) >> 1)
+    y = lax.bitcast_convert_type(guess, jnp.float32)
+    for _ in range(2):
+        y *= 1.5 - 0.5 * x * y * y
+    return y
+
+
+def _laid(block: Block, axis: int, size: int) -> Block:
+    return jax.tree.map(lambda values: _on_axes(values, [axis], size), block)
+
+
+def _on_axes(values: Array, axes: Sequence[int], size: int) -> Array:
+    """Lay the last axes of `values` along the given axes of a brick with `size` dimensions."""
+    return jnp.expand_dims(values, [axis - size for axis in range(size) if axis not in axes])
+
+
+def _total(terms: Iterable[Array]) -> Array:
+    return functools.reduce(operator.add, terms)

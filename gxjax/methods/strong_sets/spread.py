@@ -5,11 +5,14 @@ import functools
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.linalg import cho_factor, cho_solve
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from gxjax.numerics.precision import as_float, epsilon, matmul, ratio_or_zero, sqrt_or_zero
+
+_MOST_ELIMINATED = 8
 
 
 class GeneSummary(eqx.Module):
@@ -21,6 +24,9 @@ class GeneSummary(eqx.Module):
     label_covariance: Float[Array, " genes"]
     class_sd: Float[Array, " genes"]
 
+    def at(self, rows: Array) -> "GeneSummary":
+        return jax.tree.map(lambda column: column[rows], self)
+
 
 class SpreadClassifier(eqx.Module):
     """Class 1 is where weights·x + intercept exceeds ½."""
@@ -28,6 +34,7 @@ class SpreadClassifier(eqx.Module):
     weights: Float[Array, " d"]
     intercept: Float[Array, ""]
     error: Float[Array, ""]
+    sample_errors: Float[Array, " samples"]
 
 
 def sample_shares(
@@ -37,36 +44,26 @@ def sample_shares(
     return weights / weights.sum()
 
 
-def balanced(
-    labels: Float[Array, " samples"], present: Float[Array, " samples"]
-) -> Float[Array, " samples"]:
-    """Weights that give each class half of the total."""
-    return (
-        present
-        * (labels / (present * labels).sum() + (1 - labels) / (present * (1 - labels)).sum())
-        / 2
-    )
-
-
 def summarise_genes(
     x: Float[Array, "genes samples"],
     labels: Float[Array, " samples"],
     shares: Float[Array, " samples"],
 ) -> GeneSummary:
     """Samples with no share take no part."""
-    shifted = x - x[:, :1]
+    origin = x[:, jnp.argmax(shares > 0)]
+    shifted = x - origin[:, None]
     mean = matmul(shifted, shares)
     centred = shifted - mean[:, None]
     variance = matmul(centred**2, shares)
     covariance = matmul(centred, shares * (labels - matmul(shares, labels)))
     # Equal class means must give no direction at all, not one made of rounding error.
     covariance = jnp.where(covariance**2 > (8 * epsilon(x)) ** 2 * variance, covariance, 0)
-    within = [_variance(centred, (shares > 0) & (labels == label)) for label in (0, 1)]
+    within = [variance_over(centred, (shares > 0) & (labels == label)) for label in (0, 1)]
     class_sd = sqrt_or_zero(jnp.maximum(*within))
-    return GeneSummary(x[:, 0] + mean, centred, variance, covariance, class_sd)
+    return GeneSummary(origin + mean, centred, variance, covariance, class_sd)
 
 
-def _variance(x: Float[Array, "genes samples"], members: Array) -> Float[Array, " genes"]:
+def variance_over(x: Float[Array, "genes samples"], members: Array) -> Float[Array, " genes"]:
     members = members.astype(x.dtype)
     deviations = x - (matmul(x, members) / members.sum())[:, None]
     return ratio_or_zero(matmul(deviations**2, members), members.sum() - 1)
@@ -77,23 +74,46 @@ def classifier_of(
     labels: Float[Array, " samples"],
     shares: Float[Array, " samples"],
     sigma: Float[Array, ""],
+    kept: Bool[Array, " genes"] | None = None,
 ) -> SpreadClassifier:
-    spread = sigma * genes.class_sd.max()
+    """A gene that is not `kept` takes no part, and gets the weight 0."""
+    used = jnp.ones_like(genes.mean) if kept is None else kept.astype(genes.mean.dtype)
+    spread = sigma * (genes.class_sd * used).max()
     # With no spread, a vanishing ridge stands in for the pseudo-inverse.
     vanishing = jnp.where(genes.variance > 0, epsilon(labels) ** 0.75 * genes.variance, 1)
-    covariance = matmul(genes.centred * shares[None], genes.centred.T)
-    ridged = covariance + jnp.diag(jnp.maximum(spread**2, vanishing))
-    weights = cho_solve(cho_factor(ridged), genes.label_covariance)
+    weights, fitted = _ridge_fit(genes, shares, jnp.maximum(spread**2, vanishing), used)
     prior = matmul(shares, labels)
-    margins = (2 * labels - 1) * (matmul(weights, genes.centred) + prior - 0.5)
+    margins = (2 * labels - 1) * (fitted + prior - 0.5)
     width = spread * sqrt_or_zero((weights**2).sum())
-    blurred = 0.5 * lax.erfc(ratio_or_zero(margins, width) * 0.5**0.5)
-    errors = jnp.where(width > 0, blurred, _counted_errors(margins))
-    error = jnp.where(jnp.isnan(margins).any(), jnp.nan, matmul(shares, errors))
-    return SpreadClassifier(weights, prior - matmul(weights, genes.mean), error)
+    blurred = 0.5 * lax.erfc(margins * ratio_or_zero(0.5**0.5, width))
+    errors = jnp.where(width == 0, counted_errors(margins), blurred)
+    intercept = prior - (weights * genes.mean).sum()
+    return SpreadClassifier(weights, intercept, matmul(errors, shares), errors)
 
 
-def _counted_errors(margins: Array) -> Array:
+def _ridge_fit(
+    genes: GeneSummary, shares: Array, ridge: Array, used: Array
+) -> tuple[Float[Array, " genes"], Float[Array, " samples"]]:
+    """The weights, and the centred predictions."""
+    x, target = genes.centred, genes.label_covariance * used
+    few = len(x) <= _MOST_ELIMINATED
+    weighted = x * shares[None]
+    covariance = (weighted[:, None] * x[None]).sum(-1) if few else matmul(weighted, x.T)
+    system = covariance * jnp.outer(used, used) + jnp.diag(ridge)
+    if not few:
+        weights = cho_solve(cho_factor(system), target)
+        return weights, matmul(weights, x)
+    # Gauss–Jordan elimination vectorises over many sets, which a LAPACK call for each does not.
+    table = jnp.column_stack([system, target])
+    for pivot in range(len(x)):
+        row = table[pivot] / table[pivot, pivot]
+        others = table - jnp.outer(table[:, pivot], row)
+        table = jnp.where(np.arange(len(x))[:, None] == pivot, row[None], others)
+    weights = table[:, -1]
+    return weights, functools.reduce(jnp.add, map(jnp.multiply, weights, x))
+
+
+def counted_errors(margins: Array) -> Array:
     """1 on the wrong side of the boundary, and ½ on it."""
     on_boundary = jnp.abs(margins) <= epsilon(margins) ** 0.5
     return jnp.where(on_boundary, 0.5, (margins < 0).astype(margins.dtype))
@@ -125,29 +145,3 @@ def spread_error(
 ) -> Float[Array, ""]:
     """ε_σ: the share of the spread samples on the wrong side of their classifier."""
     return spread_classifier(x, labels, sigma, weights).error
-
-
-@functools.partial(jax.jit, static_argnames="as_published")
-def leave_one_out_error(
-    x: Float[Array, "d samples"],
-    labels: Float[Array, " samples"],
-    sigma: Float[Array, ""],
-    *,
-    as_published: bool,
-) -> Float[Array, ""]:
-    """The error on each sample of the classifier fitted without it.
-
-    Unless `as_published`, classes count equally and each fold standardises its own genes.
-    """
-
-    def shares_of(present: Array) -> Array:
-        return present / present.sum() if as_published else balanced(labels, present)
-
-    def margin(left_out: Array) -> Array:
-        present = jnp.arange(len(labels)) != left_out
-        scaled = x if as_published else ratio_or_zero(x, jnp.sqrt(_variance(x, present))[:, None])
-        fitted = spread_classifier(scaled, labels, sigma, shares_of(present.astype(x.dtype)))
-        return matmul(fitted.weights, scaled[:, left_out]) + fitted.intercept - 0.5
-
-    margins = (2 * labels - 1) * lax.map(margin, jnp.arange(len(labels)))
-    return matmul(shares_of(jnp.ones_like(labels)), _counted_errors(margins))

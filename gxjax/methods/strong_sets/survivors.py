@@ -2,36 +2,35 @@
 
 import functools
 
-import equinox as eqx
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Int32, UInt32
 
-_BITS = 32
+from gxjax.numerics.platform import on_gpu
+
+BITS = 32
 
 
-class Survivors(eqx.Module):
-    """A mask packed into words: bit b of word w is the mask's flat entry b × words + w."""
+def pack(masks: Bool[Array, "bricks ..."]) -> UInt32[Array, "bricks words"]:
+    """Bit b of a brick's word w is its mask's flat entry b × words + w."""
+    rows = masks.reshape(len(masks), BITS, -1)
+    bits = [rows[:, bit].astype(jnp.uint32) << bit for bit in range(BITS)]
+    return functools.reduce(jnp.bitwise_or, bits)
 
-    words: UInt32[Array, " words"]
 
-    @staticmethod
-    def of(mask: Bool[Array, "..."]) -> "Survivors":
-        rows = mask.reshape(_BITS, -1)
-        bits = [rows[bit].astype(jnp.uint32) << bit for bit in range(_BITS)]
-        return Survivors(functools.reduce(jnp.bitwise_or, bits))
+def running_count(words: UInt32[Array, "bricks words"]) -> Int32[Array, " all_words"]:
+    return jnp.cumsum(lax.population_count(words).ravel(), dtype=jnp.int32)
 
-    @property
-    def per_word(self) -> Int32[Array, " words"]:
-        return lax.population_count(self.words).astype(jnp.int32)
 
-    def flat_indices(
-        self, ranks: Int32[Array, " n"], running_count: Int32[Array, " words"]
-    ) -> Int32[Array, " n"]:
-        """Where the survivors of these ranks are. `running_count` is the cumulative `per_word`."""
-        word = jnp.searchsorted(running_count, ranks, side="right", method="scan_unrolled")
-        word = word.clip(max=len(self.words) - 1).astype(jnp.int32)
-        from_the_top = running_count[word] - ranks
-        tails = self.words[word][:, None] >> jnp.arange(1, _BITS, dtype=jnp.uint32)[None]
-        still_there = lax.population_count(tails).astype(jnp.int32) >= from_the_top[:, None]
-        return still_there.sum(1, dtype=jnp.int32) * len(self.words) + word
+def locate(
+    words: UInt32[Array, "bricks words"], counts: Int32[Array, " all_words"], ranks: Array
+) -> tuple[Int32[Array, " n"], Int32[Array, " n"]]:
+    """The brick and the flat entry of the survivors with these ranks, given `running_count`."""
+    # On a GPU each turn of a loop is a launch, which costs more than the unrolled program.
+    method = "scan_unrolled" if on_gpu() else "scan"
+    word = jnp.searchsorted(counts, ranks, side="right", method=method)
+    word = word.clip(max=words.size - 1).astype(jnp.int32)
+    tails = words.ravel()[word][:, None] >> jnp.arange(1, BITS, dtype=jnp.uint32)[None]
+    still_there = lax.population_count(tails).astype(jnp.int32) >= (counts[word] - ranks)[:, None]
+    brick, place = jnp.divmod(word, words.shape[1])
+    return brick, still_there.sum(1, dtype=jnp.int32) * words.shape[1] + place

@@ -1,0 +1,100 @@
+"""The genes to search, and their values as fitted on all of the samples or on some."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gxjax.analyses.imputation import impute
+from gxjax.analyses.study import Study
+from gxjax.data.sheets import read_sheet
+from gxjax.engine import Engine
+from gxjax.errors import InputError, some
+from gxjax.options.strong_sets import StrongSetsOptions
+
+Rows = NDArray[np.intp]
+NEIGHBOURS = 10
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The `forced` genes, then the others by id. Samples are in the order of their ids.
+
+    `pool` has their values with gaps, and below them those of other genes that may fill the gaps.
+    """
+
+    names: NDArray[np.object_]
+    forced: int
+    pool: NDArray[np.float64]
+
+    @property
+    def measured(self) -> NDArray[np.float64]:
+        return self.pool[: len(self.names)]
+
+    def filled(self, fitted: NDArray[np.bool_], engine: Engine) -> NDArray[np.float64]:
+        """Values that owe nothing to the samples that are not `fitted`, which become 0."""
+        values, known = np.zeros_like(self.measured), self.pool[:, fitted]
+        if np.isnan(known[: len(values)]).any():
+            known = _imputed(known, engine)
+        values[:, fitted] = known[: len(values)]
+        return values
+
+
+def _imputed(values: NDArray[np.float64], engine: Engine) -> NDArray[np.float64]:
+    """Neighbours are genes of like shape, whatever their level. A flat gene becomes all 0."""
+    varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+    genes, filled = values[varies], np.zeros_like(values)
+    mean, sd = np.nanmean(genes, 1, keepdims=True), np.nanstd(genes, 1, keepdims=True)
+    estimates = mean + sd * impute((genes - mean) / sd, NEIGHBOURS, engine)[:]
+    filled[varies] = np.where(np.isnan(genes), estimates, genes)
+    return filled
+
+
+def standardised(values: NDArray[np.float64], fitted: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Each gene over its SD among the `fitted` samples. One that is flat there becomes 0."""
+    known = values[:, fitted]
+    sd = (known - known[:, :1]).std(1, ddof=1, keepdims=True)
+    return np.divide(values, sd, out=np.zeros_like(values), where=sd > 0)
+
+
+def choose_rows(study: Study, options: StrongSetsOptions) -> tuple[Rows, Rows, list[str]]:
+    """The rows to search, the rows that only help to fill their gaps, and notes."""
+    n_missing, ids = study.facts.n_missing, study.matrix.genes.index
+    usable = study.usable & (n_missing <= options.most_missing * study.matrix.shape[1])
+    forced = _forced_rows(study, usable, options)
+    wanted, notes = np.ones(len(ids), bool), []
+    if options.candidates is not None:
+        sheet = read_sheet(options.candidates, ids, "candidates")
+        wanted = sheet.lists(ids)
+        absent = sheet.table.index.difference(ids)
+        notes += [f"Candidates not in the matrix: {some(absent)}."] if len(absent) else []
+    if n_sparse := (wanted & study.usable & ~usable).sum():
+        notes += [f"Genes left out for gaps, past --most-missing: {n_sparse:,}."]
+    free, others = wanted & usable, ~wanted & usable
+    free[forced] = others[forced] = False
+    rows = np.concatenate([forced, study.in_name_order(free)])
+    if not len(rows):
+        raise InputError(
+            "No gene is left to search: each is constant, barely expressed or has too many gaps. "
+            "Widen --candidates or raise --most-missing."
+        )
+    n_gaps = int(n_missing[rows].sum())
+    if n_gaps:
+        notes += [f"Gaps imputed from the {NEIGHBOURS} nearest genes: {n_gaps:,}."]
+    return rows, study.in_name_order(others & (n_gaps > 0)), notes
+
+
+def _forced_rows(study: Study, usable: NDArray[np.bool_], options: StrongSetsOptions) -> Rows:
+    wanted = sorted({name.strip() for name in options.include})
+    rows = pd.Index(study.names).get_indexer(pd.Index(wanted, dtype=object))
+    for name, row in zip(wanted, rows, strict=True):
+        if row < 0:
+            twins = study.names[study.matrix.genes.index == name]
+            choices = f"is on several rows; name one of {some(twins)}"
+            absent = f"is not among the genes, whose ids are like {some(study.names[:3])}"
+            raise InputError(f"--include {name!r} {choices if len(twins) else absent}.")
+        if not usable[row]:
+            why = "more gaps than --most-missing" if study.usable[row] else study.status[row]
+            raise InputError(f"--include {name!r} cannot be used ({why}). Leave it out.")
+    return rows.astype(np.intp)

@@ -1,0 +1,99 @@
+"""The bounds that let a search discard sets without scoring them."""
+
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from scipy.special import ndtr
+
+from gxjax.methods.strong_sets import reach, screen, survivors
+from gxjax.methods.strong_sets.problem import prepare_search
+from tests.kernels.test_strong_sets_reference import balanced, plain_errors
+
+LABELS = (np.arange(16) < 5) * 1.0
+TRIPLES = np.array(list(itertools.combinations(range(12), 3)))
+seeds = st.integers(0, 10**6)
+
+
+def test_the_polynomial_leaves_room_for_rounding():
+    t = np.linspace(-9, 9, 200_001, dtype=np.float32)
+    estimate = 0.5 + screen.SCALE * np.asarray(screen.septic(t))
+    assert np.abs(estimate - ndtr(t.astype(float))).max() < screen.SLACK - 0.0006
+
+
+@functools.partial(jax.jit, static_argnames="sharp")
+def bounds(x, sigma, sharp):
+    search = prepare_search(x, LABELS, sigma, sharp=sharp)
+    blocks, samples = screen.screen_inputs(search, [12] * 3)
+    brick, place = jax.tree.map(lambda a: a[0], blocks), jnp.argsort(search.order)[TRIPLES]
+    return [screen.error_bound(brick, samples, side)[*place.T] for side in (-1, 1)]
+
+
+@pytest.mark.parametrize("sharp", [False, True])
+@given(seeds, st.floats(-2.5, 0.5), st.floats(-6, 0), st.floats(0, 4), st.floats(0, 3))
+def test_the_screen_brackets_the_error_or_abstains(
+    sharp, seed, log_sigma, log_noise, log_units, log_effect
+):
+    random, sigma = np.random.default_rng(seed), 10**log_sigma / (100 if sharp else 1)
+    x = random.normal(size=(12, 2)) @ random.normal(size=(2, 16))
+    x += 10**log_noise * random.normal(size=x.shape)
+    x += np.outer(10 ** random.uniform(-1, log_effect, 12), LABELS)
+    x *= 10 ** random.uniform(-log_units, log_units, (12, 1))
+    with jax.enable_x64():
+        lower, upper = map(np.asarray, bounds(x, np.float64(sigma), sharp))
+    errors = plain_errors(x[TRIPLES], LABELS, sigma)
+    assert not (errors < lower).any()
+    assert not (errors > upper).any()
+
+
+@pytest.mark.parametrize(("sigma", "sharp"), [(0.4, False), (0, True)])
+def test_the_screen_is_tight_on_ordinary_genes(x64, sigma, sharp):
+    lower, upper = bounds(np.random.default_rng(0).normal(size=(12, 16)), np.float64(sigma), sharp)
+    assert np.mean(upper - lower) < 0.005
+
+
+def test_each_tangent_stays_below_the_curve_as_far_as_its_limit():
+    t = np.linspace(-300, 30, 100_001)[:, None]
+    line = reach.INTERCEPTS - reach.SLOPES * np.maximum(t, -reach.LIMITS)
+    assert (line <= ndtr(-t) + 1e-12).all()
+
+
+@jax.jit
+def in_reach(x, sigma, bars):
+    genes = prepare_search(x, LABELS, sigma, balanced(LABELS)).reach
+    total = jax.vmap(lambda bar, triple: genes.towards(bar)[triple].sum(0))(bars, TRIPLES)
+    return reach.within_reach(total)
+
+
+@given(seeds, st.floats(0.05, 3), st.floats(1, 30), st.floats(0, 10), st.floats(0, 3))
+def test_every_set_is_within_reach_of_its_own_error(seed, sigma, tails, effect, shared):
+    random = np.random.default_rng(seed)
+    x = random.standard_t(tails, (12, 16)) + shared * random.standard_t(tails, 16)
+    x += effect * np.outer(random.normal(size=12), LABELS)
+    errors = plain_errors(x[TRIPLES], LABELS, sigma, balanced(LABELS))
+    with jax.enable_x64():
+        assert in_reach(x, np.float64(sigma), errors).all()
+
+
+def test_noise_is_out_of_reach_of_a_small_error(x64):
+    x = np.random.default_rng(0).normal(size=(12, 16))
+    assert in_reach(x, np.float64(0.6), np.full(len(TRIPLES), 0.02)).mean() < 0.05
+
+
+@jax.jit
+def located(masks):
+    words = survivors.pack(masks)
+    return survivors.locate(words, survivors.running_count(words), jnp.arange(masks.size))
+
+
+@given(seeds, st.floats(0, 1))
+def test_survivors_are_the_true_entries(seed, density):
+    masks = np.random.default_rng(seed).random((3, 128)) < density
+    brick, entry = map(np.asarray, located(masks))
+    assert_array_equal(np.sort((128 * brick + entry)[: masks.sum()]), np.flatnonzero(masks))
