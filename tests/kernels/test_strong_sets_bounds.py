@@ -32,7 +32,8 @@ def bounds(x, sigma, sharp):
     search = prepare_search(x, LABELS, sigma, sharp=sharp)
     blocks, samples = screen.screen_inputs(search, [12] * 3)
     brick, place = jax.tree.map(lambda a: a[0], blocks), jnp.argsort(search.order)[TRIPLES]
-    return [screen.error_bound(brick, samples, side)[*place.T] for side in (-1, 1)]
+    pairs = screen.correlations(brick, samples)
+    return [screen.error_bound(brick, pairs, samples, side)[*place.T] for side in (-1, 1)]
 
 
 @pytest.mark.parametrize("sharp", [False, True])

@@ -26,12 +26,12 @@ def choose_targets(
     classes: pd.Series, options: StrongSetsOptions
 ) -> tuple[list[Target], list[str]]:
     """The targets, and a note on any class that is too small to be one."""
-    levels, counts = levels_of(classes), classes.value_counts()
+    levels, counts = levels_of(classes), classes.value_counts().to_dict()
     if options.target is not None and options.target not in levels:
         raise InputError(f"--target {options.target!r} is not one of {some(levels, 12)}.")
     # With two classes, each against the rest is one and the same search.
     wanted = [options.target] if options.target else levels[1:] if len(levels) == 2 else levels
-    sides = {name: (int(counts[name]), len(classes) - int(counts[name])) for name in wanted}
+    sides = {name: (counts[name], len(classes) - counts[name]) for name in wanted}
     small = [name for name in wanted if min(sides[name]) < _SMALLEST_CLASS]
     if small == wanted:
         inside, outside = sides[small[0]]

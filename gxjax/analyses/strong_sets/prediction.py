@@ -34,7 +34,7 @@ def apply_model(
     predictions = _predictions(sets.loc[shown, which], scores[shown], matrix, sides["rest"])
     classes = _classes(predictions.loc[predictions["best"]], len(sides))
     tables = {"predictions": predictions, "classes": classes}
-    if n_uncalled := predictions["score"].isna().sum():
+    if n_uncalled := int(np.isnan(scores[shown]).sum()):
         notes += [f"Calls not made, because the sample lacks a gene's value: {n_uncalled:,}."]
     size = classes["size"].max()
     called = classes.loc[classes["size"] == size, "predicted"].fillna("no call").value_counts()
@@ -95,7 +95,7 @@ def _predictions(
 def _classes(best: pd.DataFrame, n_targets: int) -> pd.DataFrame:
     """One call for each sample and size: the class that claims it most strongly, if any does."""
     keys = ["sample", "size"]
-    complete = best.groupby(keys)["score"].transform("count") == n_targets
+    complete = best.groupby(keys)["score"].transform("count").eq(n_targets)
     leading = best.sort_values("score", ascending=False, kind="stable").drop_duplicates(keys)
     claimed = (leading["score"] > 0.5) | (n_targets == 1)
     predicted = leading["predicted"].where(claimed & complete.loc[leading.index])

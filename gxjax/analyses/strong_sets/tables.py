@@ -25,7 +25,7 @@ def numbered(stem: str, count: int) -> list[str]:
 def set_tables(
     sets: pd.DataFrame, names: NDArray[np.object_], size: int
 ) -> dict[str, pd.DataFrame]:
-    genes = np.append(names, None)[padded(sets["members"], size)]
+    genes = np.array([*names, None], object)[padded(sets["members"], size)]
     sets = sets.assign(**dict(zip(numbered("gene", size), genes.T, strict=True)))
     sets = sets.astype({"error_rank": "Int64", "improvement_rank": "Int64"})
     which = ["target", "size", *numbered("gene", size)]
@@ -43,7 +43,7 @@ def set_tables(
 
 
 def _in_papers_table(sets: pd.DataFrame) -> pd.Series:
-    return sets["strong"] | ((sets["size"] == 1) & (sets["error_rank"] <= _TOP_SINGLES))
+    return sets.loc[:, "strong"] | ((sets["size"] == 1) & (sets["error_rank"] <= _TOP_SINGLES))
 
 
 def validation_table(

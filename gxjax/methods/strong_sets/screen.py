@@ -30,6 +30,8 @@ _SATURATED = 0.00135 - SLACK + 5e-5
 _WORST_CONDITION = 2000.0
 _MOST_UNROLLED = 64
 
+Entries = dict[tuple[int, int], Array]
+
 
 class Block(eqx.Module):
     """The screen's view of `edge` genes, each over its SD. Samples come in unrolled chunks."""
@@ -72,7 +74,7 @@ def screen_inputs(search: Search, edges: Sequence[int]) -> tuple[list[Block], Sa
         search.single_error[search.order],
     )
     places = jnp.arange(1, len(values) + 1, dtype=jnp.int32) * search.usable[search.order]
-    whole = Block(*(a.astype(jnp.float32) for a in scores), search.order, places)
+    whole = Block(*[a.astype(jnp.float32) for a in scores], gene=search.order, place=places)
     blocks = {
         edge: jax.tree.map(lambda a, edge=edge: jnp.moveaxis(to_tiles(a, edge), 1, -1), whole)
         for edge in set(edges)
@@ -95,9 +97,9 @@ def may_enter(
     laid = [_laid(block, axis, size) for axis, block in enumerate(brick)]
     rising = [a.place < b.place for a, b in itertools.pairwise(laid)]
     real = functools.reduce(operator.and_, rising, laid[0].place > 0)
-    improving = jnp.float32(-jnp.inf)
+    pairs, improving = correlations(brick, samples), jnp.float32(-jnp.inf)
     if improvement:
-        subsets = materialise(lambda: _subset_errors(brick, samples, anchored))
+        subsets = materialise(lambda: _subset_errors(brick, pairs, samples, anchored))
         improving = functools.reduce(jnp.minimum, subsets) - bar.improvement.astype(jnp.float32)
 
     most, shrink = bar.error.astype(jnp.float32), jnp.float32(1)
@@ -110,30 +112,42 @@ def may_enter(
         most, shrink = jnp.where(tiny, _SATURATED, most), jnp.where(tiny, 1.01 * CLIP / least, 1)
     early = functools.reduce(operator.or_, [block.gene <= bar.gene for block in laid])
     most = jnp.maximum(jnp.where(early, most, -jnp.inf), improving)
-    return real & ~(error_bound(brick, samples, -1, shrink) > most)
+    return real & ~(error_bound(brick, pairs, samples, -1, shrink) > most)
 
 
-def _subset_errors(brick: Sequence[Block], samples: Samples, anchored: bool) -> list[Array]:
+def correlations(brick: Sequence[Block], samples: Samples) -> Entries:
+    """Between the genes of each two axes."""
+    flat = [block.values.reshape(samples.shares.size, -1) for block in brick]
+    return {
+        (i, j): matmul((flat[i] * samples.shares.reshape(-1, 1)).T, flat[j])
+        for i, j in itertools.combinations(range(len(brick)), 2)
+    }
+
+
+def _subset_errors(
+    brick: Sequence[Block], pairs: Entries, samples: Samples, anchored: bool
+) -> list[Array]:
     """Upper bounds. The pair of the two weaker genes is seldom the best, and is left out."""
     size, singles = len(brick), [block.single_error + 1e-6 for block in brick]
     if size == 2:
         return [_on_axes(single, [axis], size) for axis, single in enumerate(singles)]
     bounds = []
     for axis in (1, 2):
-        bound = jnp.fmin(error_bound([brick[0], brick[axis]], samples, 1), singles[0][:, None])
+        bound = error_bound([brick[0], brick[axis]], {(0, 1): pairs[0, axis]}, samples, 1)
+        bound = jnp.fmin(bound, singles[0][:, None])
         bound = bound if anchored else jnp.minimum(bound, singles[axis][None])
         bounds.append(_on_axes(bound, [0, axis], size))
     return bounds
 
 
 def error_bound(
-    brick: Sequence[Block], samples: Samples, side: int, shrink: Array | float = 1.0
+    brick: Sequence[Block], pairs: Entries, samples: Samples, side: int, shrink: Array | float = 1.0
 ) -> Float32[Array, "*edges"]:
     """From below if `side` is −1, and from above if it is 1."""
     laid = [_laid(block, axis, len(brick)) for axis, block in enumerate(brick)]
     squared_spread = functools.reduce(jnp.maximum, [block.squared_spread for block in laid])
     ridges = [squared_spread * block.inverse_variance for block in laid]
-    direction, determinant = _direction(brick, laid, ridges, samples)
+    direction, determinant = _direction(laid, pairs, ridges)
     diagonal = functools.reduce(operator.mul, [1 + ridge for ridge in ridges])
     squared_width = _total(v * v * ridge for v, ridge in zip(direction, ridges, strict=True))
     length = _total(map(jnp.abs, direction))
@@ -171,14 +185,12 @@ def septic(t: Array) -> Array:
 
 
 def _direction(
-    brick: Sequence[Block], laid: Sequence[Block], ridges: Sequence[Array], samples: Samples
+    laid: Sequence[Block], pairs: Entries, ridges: Sequence[Array]
 ) -> tuple[list[Array], Array]:
     """The classifier's weights times the determinant of its system, and that determinant."""
-    size = len(brick)
+    size = len(laid)
     system = {(i, i): 1 + ridge for i, ridge in enumerate(ridges)}
-    for i, j in itertools.combinations(range(size), 2):
-        weighted = (brick[i].values * samples.shares[..., None]).reshape(samples.shares.size, -1)
-        correlation = matmul(weighted.T, brick[j].values.reshape(len(weighted), -1))
+    for (i, j), correlation in pairs.items():
         system[i, j] = system[j, i] = _on_axes(correlation, [i, j], size)
     adjugate = _adjugate(system, size)
     direction = [
@@ -187,7 +199,7 @@ def _direction(
     return direction, _total(system[0, j] * adjugate[0, j] for j in range(size))
 
 
-def _adjugate(a: dict[tuple[int, int], Array], size: int) -> dict[tuple[int, int], Array]:
+def _adjugate(a: Entries, size: int) -> Entries:
     """Of a symmetric matrix of order 2 or 3."""
     if size == 2:
         return {(0, 0): a[1, 1], (1, 1): a[0, 0], (0, 1): -a[0, 1], (1, 0): -a[0, 1]}

@@ -28,7 +28,7 @@ class _Queue(NamedTuple):
     """Survivors that await their scores, and the brick and word at which screening resumes."""
 
     genes: Int32[Array, "slots size"]
-    count: Int32[Array, ""]
+    length: Int32[Array, ""]
     brick: Int32[Array, ""]
     word: Int32[Array, ""]
 
@@ -60,12 +60,12 @@ def sweep(
             return lax.cond(ranks[0] < span[1], lambda: screen(queue, ranks, span[1]), lambda: done)
 
         def has_room(queue: _Queue) -> Array:
-            return (queue.brick < span[1]) & (queue.count <= capacity - survivors.BITS)
+            return (queue.brick < span[1]) & (queue.length <= capacity - survivors.BITS)
 
         queue = lax.while_loop(has_room, step, queue)
         sets = _scored(search, queue, improvement, batch)
         best = merge_sets(best, BestSets(sets, sets if improvement else best.by_improvement))
-        return best, bar.raised_to(bar_of(best)), queue._replace(count=jnp.int32(0))
+        return best, bar.raised_to(bar_of(best)), queue._replace(length=jnp.int32(0))
 
     empty = _Queue(jnp.zeros((capacity, grid.size), jnp.int32), jnp.int32(0), span[0], jnp.int32(0))
     start = no_sets(top, grid.size, search.sigma.dtype), bar, empty
@@ -91,7 +91,7 @@ def _screen(
     seen = (ranks == queue.brick)[:, None] & (jnp.arange(words.shape[1]) < queue.word)[None]
     words = jnp.where(seen | (ranks >= stop)[:, None], 0, words)
     counts = survivors.running_count(words)
-    room = len(queue.genes) - queue.count
+    room = len(queue.genes) - queue.length
     n_words = (counts <= room).sum(dtype=jnp.int32)
     taken = counts[n_words - 1]
 
@@ -100,11 +100,11 @@ def _screen(
         brick, entry = survivors.locate(words, counts, wanted)
         places = jnp.unravel_index(entry, grid.edges)
         members = [axis.gene[brick, place] for axis, place in zip(bricks, places, strict=True)]
-        return genes.at[queue.count + wanted].set(jnp.stack(_in_order(members), 1), mode="drop")
+        return genes.at[queue.length + wanted].set(jnp.stack(_in_order(members), 1), mode="drop")
 
     genes = lax.fori_loop(jnp.int32(0), -(-taken // batch), enqueue, queue.genes)
     brick, word = jnp.divmod(n_words, words.shape[1])
-    return _Queue(genes, queue.count + taken, jnp.append(ranks, ranks[-1] + 1)[brick], word)
+    return _Queue(genes, queue.length + taken, jnp.append(ranks, ranks[-1] + 1)[brick], word)
 
 
 def _in_order(members: list[Array]) -> list[Array]:
@@ -122,5 +122,5 @@ def _scored(search: Search, queue: _Queue, improvement: bool, batch: int) -> Set
         return jax.tree.map(place, sets, score(search, genes, improvement))
 
     empty = no_sets(*queue.genes.shape, search.sigma.dtype).by_error
-    sets = lax.fori_loop(jnp.int32(0), -(-queue.count // batch), add, empty)
-    return sets.only(jnp.arange(len(queue.genes)) < queue.count)
+    sets = lax.fori_loop(jnp.int32(0), -(-queue.length // batch), add, empty)
+    return sets.only(jnp.arange(len(queue.genes)) < queue.length)
