@@ -1,5 +1,6 @@
 """DataFrames in HDF5 groups, and the version stamp of gxjax's HDF5 files."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from gxjax.data.bulk import pc
 from gxjax.data.hdf5 import checked, damage_reported, open_hdf5, text_attribute
@@ -17,7 +19,9 @@ _TEXTS_AT_ONCE = 2**18
 
 
 def stamp(file: h5py.File, kind: str, version: int) -> None:
-    file.attrs.update(format=f"gxjax {kind}", format_version=version, written_by=__version__)
+    """Text of a fixed length lies beside its name, where HDF5's checksums can cover it."""
+    name, writer = np.bytes_(f"gxjax {kind}"), np.bytes_(__version__)
+    file.attrs.update(format=name, format_version=version, written_by=writer)
 
 
 def open_stamped(path: Path, kind: str, newest_version: int) -> h5py.File:
@@ -41,25 +45,25 @@ def write_frame(group: h5py.Group, frame: pd.DataFrame) -> None:
     _write_text(group, "names", frame.columns)
     for position, (_, column) in enumerate(frame.items()):
         if isinstance(column.dtype, np.dtype) and column.dtype != object:
-            group[str(position)] = column.to_numpy()
+            _write(group, str(position), column.to_numpy())
             continue
         if isinstance(column.dtype, pd.Int64Dtype):
-            group[str(position)] = column.to_numpy(np.int64, na_value=0)
+            _write(group, str(position), column.to_numpy(np.int64, na_value=0))
         else:
             _write_text(group, str(position), column)
-        group[f"{position}_missing"] = column.isna().to_numpy()
+        _write(group, f"{position}_missing", column.isna().to_numpy())
 
 
 def read_frame(group: Any) -> pd.DataFrame:
     columns = {}
     for position, name in enumerate(_read_text(group["names"])):
-        stored = checked(group[str(position)])
+        stored = group[str(position)]
         if (missing := group.get(f"{position}_missing")) is None:
-            columns[name] = stored[:]
+            columns[name] = _read(stored)
         elif h5py.check_string_dtype(stored.dtype):
-            columns[name] = _read_text(stored).mask(checked(missing)[:])
+            columns[name] = _read_text(stored).mask(_read(missing))
         else:
-            columns[name] = pd.Series(stored[:], dtype="Int64").mask(checked(missing)[:])
+            columns[name] = pd.Series(_read(stored), dtype="Int64").mask(_read(missing))
     return pd.DataFrame(columns)
 
 
@@ -70,15 +74,34 @@ def _write_text(group: h5py.Group, name: str, cells: Any) -> None:
     fixed = width * len(text) <= 4 * text.nbytes
     kind = h5py.string_dtype(length=width if fixed else None)
     dataset = group.create_dataset(name, (len(text),), kind)
+    checksum = 0
     for start in range(0, len(text), _TEXTS_AT_ONCE):
         part = text[start : start + _TEXTS_AT_ONCE].combine_chunks()
         if fixed:
-            padded = pc.ascii_rpad(part, width, "\0").buffers()[2]
-            dataset[start : start + len(part)] = np.frombuffer(padded, kind, len(part))
+            stored = np.frombuffer(pc.ascii_rpad(part, width, "\0").buffers()[2], kind, len(part))
         else:
-            dataset[start : start + len(part)] = part.to_numpy(zero_copy_only=False)
+            stored = part.view(pa.large_binary()).to_numpy(zero_copy_only=False)
+        dataset[start : start + len(part)] = stored
+        checksum = _checksum(stored, checksum)
+    dataset.attrs["crc32"] = checksum
 
 
 def _read_text(dataset: Any) -> pd.Series:
-    text = pa.array(checked(dataset)[:], pa.binary()).cast(pa.large_string())
+    text = pa.array(_read(dataset), pa.binary()).cast(pa.large_string())
     return pd.Series(pd.array(text, "str"))
+
+
+def _write(group: h5py.Group, name: str, cells: NDArray[Any]) -> None:
+    group.create_dataset(name, data=cells).attrs["crc32"] = _checksum(cells)
+
+
+def _read(dataset: Any) -> NDArray[Any]:
+    cells = checked(dataset)[:]
+    if "crc32" in dataset.attrs and dataset.attrs["crc32"] != _checksum(cells):
+        raise OSError(f"the checksum of {dataset.name} does not match")
+    return cells
+
+
+def _checksum(cells: NDArray[Any], so_far: int = 0) -> int:
+    varying = cells.dtype == object
+    return zlib.crc32(b"\0".join([*cells, b""]) if varying else cells.tobytes(), so_far)

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from gxjax.data.atomic import replacing
+from gxjax.data.hdf5 import new_hdf5
 from gxjax.data.labels import as_text, distinct
 from gxjax.data.matrix import Matrix
-from gxjax.data.scratch import Transposed, scratch_in
+from gxjax.data.scratch import Transposed
 from gxjax.data.sparse import SparseValues
 from gxjax.data.values import Selected, Values, row_ranges
 
@@ -25,11 +25,7 @@ def write_h5ad(matrix: Matrix, path: Path) -> None:
     values = matrix.values
     while isinstance(values, Selected):
         values = values.base
-    with (
-        replacing([path]) as (draft,),
-        h5py.File(draft, "w", locking=False) as file,
-        scratch_in(draft.parent),
-    ):
+    with new_hdf5(path) as file:
         _marked(file, "anndata")
         (_write_sparse if isinstance(values, SparseValues) else _write_dense)(file, matrix.values)
         _write_table(file.create_group("obs"), matrix.samples)

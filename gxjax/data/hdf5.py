@@ -1,15 +1,19 @@
-"""Opening an HDF5 file that anyone may have made, and reading its small datasets."""
+"""Opening an HDF5 file that anyone may have made, reading its small datasets, and making one."""
 
 import contextlib
+import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import h5py
-from h5py import h5l, h5z  # pyright: ignore[reportAttributeAccessIssue]
+from h5py import h5f, h5l, h5p, h5z  # pyright: ignore[reportAttributeAccessIssue]
 from numpy.typing import NDArray
 
 from gxjax.data import limits
+from gxjax.data.atomic import replacing
+from gxjax.data.scratch import scratch_in
 from gxjax.errors import InputError
 
 
@@ -39,6 +43,29 @@ def open_hdf5(path: Path) -> h5py.File:
                     "gxjax never follows. Save the data in one self-contained file."
                 )
         return file
+
+
+@contextlib.contextmanager
+def new_hdf5(path: Path) -> Iterator[h5py.File]:
+    """A file that takes its name only when it is whole.
+
+    Temporary files go beside it, where there must be room for its data anyway.
+    """
+    access = h5p.create(h5p.FILE_ACCESS)
+    access.set_file_locking(False, True)
+    # From this version of its format on, HDF5 keeps a checksum of each of its own structures.
+    access.set_libver_bounds(h5f.LIBVER_V110, h5f.LIBVER_V110)
+    # A write that HDF5 puts off until a dataset closes crashes it if the disk is then full.
+    access.set_cache(0, 1, 0, 1.0)
+    access.set_sieve_buf_size(0)
+    with replacing([path]) as (draft,), scratch_in(draft.parent):
+        try:
+            with h5py.File(h5f.create(os.fsencode(draft), fapl=access)) as file:
+                yield file
+        except (OSError, RuntimeError) as error:  # h5py's, when a full disk stops it closing
+            if (number := re.search(r"errno = (\d+)", str(error))) is None:
+                raise
+            raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from None
 
 
 def checked(dataset: Any) -> h5py.Dataset:

@@ -145,9 +145,11 @@ def _head(text: Text) -> list[str]:
                 "Save a matrix this wide as h5ad, or with its longer side in rows."
             )
         if len(head) > limits.LINES_ABOVE_TABLE:
+            if counted:
+                break
             raise InputError(
                 f"{text.name} has over {limits.LINES_ABOVE_TABLE:,} empty lines or comments "
-                "around its header. Remove them."
+                "above its header. Remove them."
             )
         if line.strip() and not line.startswith("#"):
             counted, size = counted + 1, size + len(line)

@@ -39,6 +39,9 @@ class Records:
                 line += len(parsed[1])
                 yield parsed
                 continue
+            if block.isspace():
+                line += block.count(b"\n")
+                continue
             # A quoted cell may run on into the next blocks.
             text = Text(itertools.chain([block], (more for more, _ in tried)), name, line)
             yield self._row_by_row(replace(self.table, text=text))

@@ -8,12 +8,10 @@ import h5py
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gxjax.data.atomic import replacing
 from gxjax.data.chunks import ChunkedValues, write_rows
 from gxjax.data.frames import check_stamp, read_frame, stamp, write_frame
-from gxjax.data.hdf5 import checked, checked_shape
+from gxjax.data.hdf5 import checked, checked_shape, new_hdf5, text_attribute
 from gxjax.data.matrix import Matrix
-from gxjax.data.scratch import scratch_in
 from gxjax.data.values import NewSink, Values, row_ranges
 from gxjax.errors import InputError
 
@@ -27,11 +25,7 @@ def write_store(matrix: Matrix, path: Path, *, compress: bool = False) -> None:
 
 def fill_store(read: Callable[[NewSink], Matrix], path: Path, *, compress: bool) -> Matrix:
     """Store the matrix that `read` gives. It may parse its values straight into the store."""
-    with (
-        replacing([path]) as (draft,),
-        h5py.File(draft, "w", locking=False) as file,
-        scratch_in(draft.parent),  # where there must be room for the matrix anyway
-    ):
+    with new_hdf5(path) as file:
         matrix = read(lambda width: _GrowingValues(file, width, np.float64, compress))
         if "values" not in file:
             sink = _GrowingValues(file, matrix.shape[1], matrix.values.dtype, compress)
@@ -39,7 +33,7 @@ def fill_store(read: Callable[[NewSink], Matrix], path: Path, *, compress: bool)
                 sink.append(matrix.values[rows])
             sink.finish()
         stamp(file, "store", FORMAT_VERSION)
-        file.attrs["scale"] = matrix.scale or ""
+        file.attrs["scale"] = np.bytes_(matrix.scale or "")
         for name, table in (("genes", matrix.genes), ("samples", matrix.samples)):
             write_frame(file.create_group(f"{name}/ids"), table.index.to_frame(index=False))
             write_frame(file.create_group(f"{name}/annotations"), table)
@@ -55,8 +49,8 @@ def read_store(file: Any) -> Matrix:
         raise InputError(
             f"{file.filename} is damaged: its ids do not match its values. Import again."
         )
-    values = ChunkedValues(file["values"], file.filename)
-    return Matrix(values, genes, samples, file.attrs["scale"] or None)
+    values = ChunkedValues(file["values"], file.filename, checked(file["checksums"])[:])
+    return Matrix(values, genes, samples, text_attribute(file, "scale") or None)
 
 
 def _axis(group: Any, axis: str) -> Any:
@@ -74,6 +68,7 @@ class _GrowingValues:
         height = min(1 << (_CHUNK_CELLS // self._chunk_width).bit_length() - 1, _CHUNK_ROWS)
         self._waiting, self._n_waiting = np.empty((height, width), dtype), 0
         self._dataset: Any = None
+        self._checksums: list[int] = []
 
     def append(self, block: NDArray[Any]) -> None:
         height = len(self._waiting)
@@ -92,7 +87,9 @@ class _GrowingValues:
     def finish(self) -> Values:
         if self._n_waiting:
             self._write(self._waiting[: self._n_waiting])
-        return ChunkedValues(self._dataset, self._file.filename)
+        n_across = -(-self._waiting.shape[1] // self._chunk_width)
+        checksums = self._file["checksums"] = np.array(self._checksums, "u4").reshape(-1, n_across)
+        return ChunkedValues(self._dataset, self._file.filename, checksums)
 
     def _write(self, block: NDArray[Any]) -> None:
         if self._dataset is None:
@@ -106,4 +103,4 @@ class _GrowingValues:
             )
         start = len(self._dataset)
         self._dataset.resize(start + len(block), axis=0)
-        write_rows(self._dataset, start, block)
+        self._checksums += write_rows(self._dataset, start, block)

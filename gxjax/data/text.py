@@ -20,7 +20,7 @@ _BLOCK_BYTES = 2**20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _NOT_TEXT = {
-    b"\x89HDF": "is a compressed HDF5 file. Decompress it, so that it can be read in place",
+    b"\x89HDF": "is HDF5, which cannot be a sheet or be packed. Decompress it, or export it",
     b"PK\x03\x04": "is a zip archive, not text. Unpack it",
     b"RDX": "holds R objects. Save the table from R with write.csv",
     b"X\n\0\0": "holds an R object. Save the table from R with write.csv",
@@ -52,7 +52,12 @@ class Text:
         return self._taken == len(self._block)
 
     def put_back(self, lines: list[str]) -> None:
-        self._block, self._taken = "".join(lines).encode() + self._block[self._taken :], 0
+        """Undo the taking of the last lines."""
+        raw = "".join(lines).encode()
+        if len(raw) <= self._taken:
+            self._taken -= len(raw)
+        else:
+            self._block, self._taken = raw + self._block[self._taken :], 0
         self.line -= len(lines)
 
     def peek(self) -> str:

@@ -1,3 +1,6 @@
+import signal
+import subprocess
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -72,6 +75,53 @@ def test_newer_foreign_and_damaged_files_are_refused(tmp_path):
     for name, message in expected.items():
         with pytest.raises(gxjax.InputError, match=message):
             gxjax.read(tmp_path / f"{name}.h5").to_numpy()
+
+
+@pytest.mark.parametrize("compress", [False, True])
+def test_a_flipped_byte_is_reported_or_changes_nothing(tmp_path, compress):
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 3)), columns=list("abc"))
+    notes = pd.DataFrame({"note": ["long " * 40, *["short"] * 38, None]})
+    matrix = gxjax.read(frame, genes=notes, scale="log2")
+    write_store(matrix, tmp_path / "m.h5", compress=compress)
+    whole = (tmp_path / "m.h5").read_bytes()
+    with h5py.File(tmp_path / "m.h5") as file:
+        value = file["values"].id.get_chunk_info(0).byte_offset + 100
+        first_id = file["genes/ids/0"].id.get_offset()
+    vital = [value, first_id, whole.index(b"short"), whole.index(b"log2")]
+    for place in [*vital, *range(8, len(whole), 131)]:
+        path = tmp_path / f"{place}.h5"
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        try:
+            found = gxjax.read(path)
+            values = found.to_numpy()
+        except gxjax.InputError as error:
+            assert "damaged" in str(error)  # noqa: PT017
+            continue
+        assert place not in vital
+        assert_array_equal(values, frame)
+        assert_frame_equal(found.genes, matrix.genes)
+        assert (list(found.samples.index), found.scale) == (list("abc"), "log2")
+
+
+@pytest.mark.parametrize(
+    ("mishap", "status"),
+    [
+        ("resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))", 2),
+        ("store.write_frame = lambda *_: os.kill(os.getpid(), 9)", -signal.SIGKILL),
+    ],
+    ids=["no more room", "killed"],
+)
+def test_an_import_that_cannot_finish_leaves_the_earlier_file_whole(saved, mishap, status):
+    source = saved("gene,a,b\n" + "".join(f"g{i},1,2\n" for i in range(5000)))
+    earlier = saved("the earlier store", "m.h5")
+    program = (
+        "import os, resource, sys; from gxjax.cli import main; from gxjax.data import store; "
+        f"{mishap}; sys.exit(main(sys.argv[1:]))"
+    )
+    arguments = ["import", source, "--out", earlier, "--overwrite"]
+    run = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True)
+    assert (run.returncode, earlier.read_text()) == (status, "the earlier store"), run.stderr
+    assert b"Traceback" not in run.stderr
 
 
 def test_values_that_spill_to_disk_transpose_and_gather(monkeypatch):

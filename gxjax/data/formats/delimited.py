@@ -125,7 +125,8 @@ def _id_column(header: Row, cells: list[list[str]], used: list[int]) -> int:
     """The first, unless it holds something else and a later one is headed as ids."""
     first, second = [*used, 0, 0][:2]
     if never_heads_ids(header[first]) or _is_sample(header[first], cells[first], header[second]):
-        later = (c for c in used if header[c] and heads_ids(header[c]) and words_of(cells[c]))
+        headed = (c for c in used if header[c] and heads_ids(header[c]))
+        later = (c for c in headed if holds_ids(header[c], not words_of(cells[c])))
         return next((c for c in later if not never_heads_ids(header[c])), first)
     return first
 
