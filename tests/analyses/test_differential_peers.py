@@ -118,9 +118,12 @@ def test_the_papers_tables(cli, public_data, tmp_path, config, tables, n_called,
         if column in genes
     }
     # These two columns of the first two tables cannot be reproduced in full.
-    partly = {"p_t_welch": 43, "p_wilcoxon": 36} if config == "leukaemias" else {}
+    partly = {"p_t_welch": 43, "p_wilcoxon": 34} if config == "leukaemias" else {}
     assert matches == dict.fromkeys(matches, len(printed)) | partly
     assert {"z", "p_fwer", "p_t_welch", "p_wilcoxon"} <= {*matches}
+    # The paper orders tied ranks arbitrarily, which moves its adjustment a little.
+    wilcoxon = printed["p_wilcoxon"].astype(float)
+    assert_allclose(genes.loc[printed.index, "p_wilcoxon"], wilcoxon, 0.002, 5e-5)
 
 
 def _prints_as(value, text):
