@@ -1,10 +1,11 @@
 """What every analysis does around its method: read, run, record and save."""
 
+import contextlib
 import dataclasses
-import hashlib
-import importlib.metadata
+import functools
 import inspect
-import platform
+import json
+import shutil
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -14,16 +15,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gxjax.analyses.provenance import Provenance
 from gxjax.analyses.pseudobulk import sum_cells
 from gxjax.data.matrix import Matrix
 from gxjax.data.reading import read_matrix
-from gxjax.data.values import row_ranges
-from gxjax.engine import Engine, start_engine
+from gxjax.engine import Checkpoints, Engine, joined_team, start_engine
+from gxjax.errors import InputError
 from gxjax.options.analyses import ANALYSES
 from gxjax.options.common import RunOptions, parse_size
 from gxjax.results import Result
-from gxjax.results.folder import check_destination
-from gxjax.version import __version__
+from gxjax.results.folder import UNFINISHED, check_destination, claimed
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,79 +84,62 @@ def run_workflow(
         name: path for name, path in settings.items() if isinstance(path, Path) and name != "out"
     } | other_inputs
     started, start = datetime.now(UTC), time.perf_counter()
-    with start_engine(options.device, parse_size(options.memory)) as engine:
+    with contextlib.ExitStack() as stack:
+        cluster = options.slurm, options.coordinator, options.processes, options.process
+        team = stack.enter_context(joined_team(*cluster))
+        engine = stack.enter_context(start_engine(options.device, parse_size(options.memory), team))
         matrix = read_matrix(source, options)
         files |= {"matrix": matrix.path} if matrix.path and not isinstance(source, Matrix) else {}
-        if options.out is not None:
-            check_destination(options.out, outputs, files.values())
-        read = time.perf_counter()
-        summed = matrix
+        given, out, checkpoints = Provenance(options, files, matrix), options.out, None
+        if team.size > 1 and len({*team.gather(given.job.encode())}) > 1:
+            raise InputError(
+                "The processes differ in input, options or versions. Give all the same."
+            )
+        if team.rank == 0:
+            given.start_checksums()
+            if out is not None:
+                check_destination(out, outputs, files.values())
+                stack.enter_context(claimed(out))
+        if out is not None:
+            checkpoints = Checkpoints(out / UNFINISHED, options.checkpoint_every, given.fingerprint)
+
+        read, engine = time.perf_counter(), dataclasses.replace(engine, checkpoints=checkpoints)
         if options.pseudobulk:
             named = [value for value in settings.values() if isinstance(value, str)]
-            summed = sum_cells(matrix, options.pseudobulk, named, engine)
-        found = workflow(summed, options, engine)
-    seconds = {"reading": read - start, "analysis": time.perf_counter() - read}
+            matrix = sum_cells(matrix, options.pseudobulk, named, engine)
+        found = engine.within_device_memory(functools.partial(workflow, matrix, options))
+        seconds = {"reading": read - start, "analysis": time.perf_counter() - read}
 
-    inputs: dict[str, Any] = {
-        name: {"path": str(path), "sha256": _file_hash(path)} for name, path in files.items()
-    }
-    if "matrix" not in inputs:
-        inputs["matrix"] = {"path": None, "sha256": _values_hash(matrix)}
-    record = {
-        "options": {name: _plain(value) for name, value in settings.items()},
-        "inputs": inputs,
-        "versions": _versions(),
-        "device": engine.description,
-        "started": started.isoformat(timespec="seconds"),
-        "timings": {stage: round(spent, 3) for stage, spent in seconds.items()},
-    }
-    manner = ", as published" if settings.get("as_published") else ""
+        record = json.loads(team.gather(json.dumps(team.rank or given.record()).encode())[0]) | {
+            "device": engine.description,
+            "started": started.isoformat(timespec="seconds"),
+            "timings": {stage: round(spent, 3) for stage, spent in seconds.items()},
+        }
+        result = _result(command, matrix, found, record, checkpoints.notes if checkpoints else [])
+        if out is not None and team.rank == 0:
+            result.save(out)
+            shutil.rmtree(out / UNFINISHED, ignore_errors=True)
+        team.gather(b"saved")  # so that all fail if saving does
+    return result
+
+
+def _result(
+    command: str, matrix: Matrix, found: Findings, record: dict[str, Any], notes: list[str]
+) -> Result:
+    manner = ", as published" if record["options"].get("as_published") else ""
     title = (
-        f"{command}{manner}: {summed.shape[0]:,} genes × {summed.shape[1]:,} samples "
-        f"in {sum(seconds.values()):.1f} s ({engine.description})."
+        f"{command}{manner}: {matrix.shape[0]:,} genes × {matrix.shape[1]:,} samples "
+        f"in {sum(record['timings'].values()):.1f} s ({record['device']})."
     )
-    summary = (title, *found.headlines, *found.notes, *summed.notes)
+    summary = (title, *found.headlines, *found.notes, *matrix.notes, *notes)
     tables, model = (
         {name: _text_typed(table) for name, table in part.items()}
         for part in (found.tables, found.model)
     )
-    result = Result(command, tables, summary, record, model, found.documents)
-    if options.out is not None:
-        result.save(options.out)
-    return result
+    return Result(command, tables, summary, record, model, found.documents)
 
 
 def _text_typed(table: pd.DataFrame) -> pd.DataFrame:
     """The same dtypes and index as the table has after saving and loading."""
     text = {name: "str" for name, kind in table.dtypes.items() if kind == np.dtype(object)}
     return table.astype(text).reset_index(drop=True)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, pd.DataFrame | pd.Series):
-        return f"<{type(value).__name__}>"
-    return (
-        str(value)
-        if isinstance(value, Path)
-        else list(value)
-        if isinstance(value, tuple)
-        else value
-    )
-
-
-def _file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _values_hash(matrix: Matrix) -> str:
-    digest = hashlib.sha256()
-    for rows in row_ranges(matrix.values):
-        digest.update(np.ascontiguousarray(matrix.values[rows]).data)
-    return digest.hexdigest()
-
-
-def _versions() -> dict[str, str]:
-    libraries = ("jax", "jaxlib", "numpy", "scipy", "pandas", "h5py")
-    versions = {name: importlib.metadata.version(name) for name in libraries}
-    return {"gxjax": __version__, "python": platform.python_version(), **versions}

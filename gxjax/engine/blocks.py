@@ -69,6 +69,7 @@ def plan_blocks(
     *,
     memory: int,
     lanes: int,
+    processes: int,
     work_per_row: int,
     most_rows: int,
     on_host: bool,
@@ -84,7 +85,7 @@ def plan_blocks(
     if affordable < 1:
         raise too_little_memory(2 * per_row)
     lanes = min(lanes, affordable)
-    balanced = max(n_rows // (_BLOCKS_PER_LANE * lanes), _FEWEST_ROWS)
+    balanced = max(n_rows // (_BLOCKS_PER_LANE * lanes * processes), _FEWEST_ROWS)
     size = 1 << min(affordable // lanes, balanced, most_rows).bit_length() - 1
     return Blocks(arrays, size, lanes, on_host, len(arrays) if resident else 0)
 

@@ -1,18 +1,15 @@
-"""Map, fold, scan and iterate over blocks.
+"""Map, fold, sweep and iterate over blocks.
 
-Blocks are dealt to lanes, and lanes to devices. Each lane is a thread that reads its own block
-and runs the kernel on it, so reading overlaps computing. Results are taken in block order whatever
-finishes first. They therefore do not depend on the number of devices, and a pass is fully
-described by the next block's index and the state so far, which is all a checkpoint needs.
+Blocks are dealt to processes, and within a process to its devices. Results are merged in block
+order. They therefore do not depend on how many of either there are, and a pass is fully described
+by the number of blocks done and the state so far, which is all a checkpoint needs.
 """
 
-import collections
 import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import jax
@@ -23,11 +20,18 @@ from gxjax.data.scratch import Scratch, gather
 from gxjax.data.values import Values
 from gxjax.engine.blocks import Blocks, plan_blocks, too_little_memory
 from gxjax.engine.cache import compilation_cached
+from gxjax.engine.checkpoints import Checkpoints, resumed
 from gxjax.engine.devices import choose_devices, count_lanes, describe_devices
+from gxjax.engine.lanes import in_order, working_on
+from gxjax.engine.packing import pack, unpack
 from gxjax.engine.progress import tracked
+from gxjax.engine.team import Team
+from gxjax.errors import InputError
 
 T = TypeVar("T")
 State = TypeVar("State")
+
+_MEMORY_RETRIES = 6
 
 
 @dataclass(frozen=True)
@@ -36,14 +40,14 @@ class Engine:
 
     devices: list[Any]
     memory: int
+    lanes: int
+    team: Team = field(default_factory=Team)
+    checkpoints: Checkpoints | None = None
 
     @property
     def description(self) -> str:
-        return describe_devices(self.devices)
-
-    @property
-    def lanes(self) -> int:
-        return count_lanes(self.devices)
+        each = describe_devices(self.devices)
+        return each if self.team.size == 1 else f"{self.team.size} processes, each {each}"
 
     @property
     def on_gpu(self) -> bool:
@@ -65,6 +69,7 @@ class Engine:
             arrays,
             memory=self.memory,
             lanes=self.lanes,
+            processes=self.team.size,
             work_per_row=work_per_row,
             most_rows=most_rows,
             on_host=on_host,
@@ -83,24 +88,46 @@ class Engine:
             raise too_little_memory(2 * n_bytes)
         return replace(self, memory=self.memory - n_bytes)
 
+    def within_device_memory(self, work: Callable[["Engine"], T]) -> T:
+        """`work(engine)`, begun again with half the budget each time that a device runs out."""
+        engine = self
+        for _ in range(_MEMORY_RETRIES):
+            try:
+                return work(engine)
+            except jax.errors.JaxRuntimeError as error:
+                if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+                    raise
+            if self.team.size > 1:  # the others are in the middle of a pass
+                break
+            engine = replace(engine, memory=engine.memory // 2)
+        raise InputError("The device ran out of memory. Free some, or lower --memory.")
+
     def gather(self, values: Values, rows: NDArray[np.intp]) -> Values:
         """Rows in a new order, in memory if they fit half the budget and otherwise on disk."""
         return gather(values, rows, self.memory // 2)
 
     def map(self, kernel: Callable[..., T], blocks: Blocks, *shared: Any, label: str) -> T:
         """For kernels whose results have a row for each row of the block. Gives NumPy arrays."""
-        results = self._results(kernel, blocks, shared, label)
-        return _joined([jax.device_get(result) for result in results], blocks.n_rows)
+
+        def listed(*arguments: Any) -> list[T]:
+            return [jax.device_get(kernel(*arguments))]
+
+        def extended(parts: list[T], more: list[T]) -> list[T]:
+            parts.extend(more)
+            return parts
+
+        return _joined(self._pass(listed, extended, blocks, shared, label), blocks.n_rows)
 
     def derive(
         self, kernel: Callable[..., Any], blocks: Blocks, *shared: Any, label: str
     ) -> Values:
-        """`map` for a result of the input's shape, which goes to disk if it is large."""
+        """`map` for a result of the input's shape. A large one goes to each process's disk."""
         source = blocks.arrays[0]
         if math.prod(source.shape) * source.dtype.itemsize <= self.memory // 8:
             return self.map(kernel, blocks, *shared, label=label)
         derived = Scratch(source.shape[1], source.dtype)
-        for rows in self._results(kernel, blocks, shared, label):
+        results = self._computed(kernel, blocks, range(len(blocks)), shared)
+        for rows in tracked(results, len(blocks), label, warm_up=blocks.lanes):
             derived.append(np.asarray(rows)[: blocks.n_rows - derived.shape[0]])
         return derived
 
@@ -116,32 +143,42 @@ class Engine:
     ) -> State:
         """Merge the summaries of all blocks. Rows of zeros must add nothing to a summary.
 
+        A summary is a tree of arrays, and merging keeps its structure, though lists may grow.
         With `hint`, a kernel's last argument comes from the state merged so far. It may use that
         to skip work, but not to change the answer.
         """
-        state: Any = start
-        latest = (lambda: (hint(state),)) if hint else tuple
-        for summary in self._results(summarise, blocks, shared, label, latest):
-            summary = summary if blocks.on_host else jax.device_put(summary, self.devices[0])
-            state = summary if state is None else merge(state, summary)
-        return state
 
-    def scan(
+        def merged(state: Any, summary: Any) -> State:
+            return merge(
+                state, summary if blocks.on_host else jax.device_put(summary, self.devices[0])
+            )
+
+        state = self._pass(summarise, merged, blocks, shared, label, start, hint)
+        return state if blocks.on_host else jax.device_put(state, self.devices[0])
+
+    def sweep(
         self,
-        step: Callable[..., tuple[State, T]],
-        state: State,
+        step: Callable[..., tuple[Any, Any]],
+        parts: Blocks,
         blocks: Blocks,
         *shared: Any,
         label: str,
-    ) -> tuple[State, T]:
-        """For kernels that need the blocks in order: `step(state, *block, *shared)`."""
-        state, shared = jax.device_put((state, shared), self.devices[0])
-        loaded = self._in_order(lambda index, _: blocks.load(index, self.devices[0]), blocks)
-        results = []
-        for block in tracked(loaded, len(blocks), label, warm_up=2):
-            state, result = step(state, *block, *shared)
-            results.append(jax.device_get(result))
-        return state, _joined(results, blocks.n_rows)
+    ) -> NDArray[Any]:
+        """For a state that must see the blocks in order, but splits into independent `parts`.
+
+        A part is (state, *rest). `step(state, *block, *rest, *shared)` gives the next state and an
+        array with a row for each row of the block. Those arrays are summed over the parts.
+        """
+
+        def whole_sweep(state: Any, *rest: Any) -> NDArray[Any]:
+            results = []
+            for index in range(len(blocks)):
+                state, result = step(state, *blocks.load(index, state.device), *rest)
+                results.append(jax.device_get(result))
+            return _joined(results, blocks.n_rows)
+
+        parts = replace(parts, lanes=min(parts.lanes, blocks.lanes))
+        return self._pass(whole_sweep, np.add, parts, shared, label)
 
     def iterate(
         self,
@@ -160,56 +197,78 @@ class Engine:
             state = update(self.fold(summarise, merge, blocks, state, *shared, label=label), state)
         return state
 
-    def _results(
+    def _pass(
         self,
-        kernel: Callable[..., T],
+        kernel: Callable[..., Any],
+        merge: Callable[[Any, Any], Any],
         blocks: Blocks,
         shared: tuple[Any, ...],
         label: str,
+        state: Any = None,
+        hint: Callable[[Any], Any] | None = None,
+    ) -> Any:
+        done, total = 0, len(blocks)
+        latest = (lambda: (hint(state),)) if hint else tuple
+
+        def computed(indices: range) -> Iterator[Any]:
+            return self._computed(kernel, blocks, indices, shared, latest)
+
+        record = None
+        if self.checkpoints is not None:
+            record = self.checkpoints.next_pass(
+                label, self.memory, blocks.n_rows, blocks.size, shared, state
+            )
+            if saved := self.team.gather(record.saved() if self.team.rank == 0 else b"")[0]:
+                done, state = resumed(saved, [*computed(range(1))][0] if state is None else state)
+        results = self._shared_out(computed, range(done, total))
+        for result in tracked(results, total - done, label, warm_up=blocks.lanes * self.team.size):
+            done, state = done + 1, result if state is None else merge(state, result)
+            if record is not None and self.team.rank == 0:
+                record.reached(done, total, state)
+        return state
+
+    def _shared_out(self, computed: Callable[[range], Iterator[T]], indices: range) -> Iterator[T]:
+        """Every block's result, of which this process computes its share."""
+        rank, size = self.team.rank, self.team.size
+        if size == 1 or len(indices) < size:
+            yield from computed(indices)
+            return
+        like = None
+        for _, result in itertools.zip_longest(indices[::size], computed(indices[rank::size])):
+            like = like if result is None else result
+            packed = self.team.gather(b"" if result is None else pack(result))
+            yield from (unpack(each, like) for each in packed if each)
+
+    def _computed(
+        self,
+        kernel: Callable[..., T],
+        blocks: Blocks,
+        indices: range,
+        shared: tuple[Any, ...],
         latest: Callable[[], tuple[Any, ...]] = tuple,
     ) -> Iterator[T]:
         def place(values: tuple[Any, ...], device: Any) -> tuple[Any, ...]:
             return values if blocks.on_host else jax.device_put(values, device)
 
-        copies = {device: place(shared, device) for device in self.devices[: len(blocks)]}
+        placed = [(i, self.devices[i // indices.step % len(self.devices)]) for i in indices]
+        copies = {device: place(shared, device) for device in {device for _, device in placed}}
 
         def run(index: int, device: Any) -> T:
             block = blocks.load(index, device)
             return jax.block_until_ready(kernel(*block, *copies[device], *place(latest(), device)))
 
-        return tracked(self._in_order(run, blocks), len(blocks), label, warm_up=blocks.lanes)
-
-    def _in_order(self, task: Callable[[int, Any], T], blocks: Blocks) -> Iterator[T]:
-        def in_lane(index: int) -> T:
-            device = self.devices[index % len(self.devices)]
-            with _working_on(device):
-                return task(index, device)
-
-        pool = ThreadPoolExecutor(blocks.lanes, thread_name_prefix="gxjax-lane")
-        try:
-            submitted = (pool.submit(in_lane, index) for index in range(len(blocks)))
-            # A short queue keeps the lanes busy while bounding what waits in memory.
-            waiting = collections.deque(itertools.islice(submitted, 2 * blocks.lanes))
-            while waiting:
-                yield waiting.popleft().result()
-                waiting.extend(itertools.islice(submitted, 1))
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return in_order(run, placed, blocks.lanes)
 
 
 @contextlib.contextmanager
-def start_engine(device: str, memory: int) -> Iterator[Engine]:
+def start_engine(device: str, memory: int, team: Team | None = None) -> Iterator[Engine]:
     """Inside, float64 is enabled and compiled kernels are cached. Outside, nothing has changed."""
-    devices = choose_devices(device)
-    with compilation_cached(), _working_on(devices[0]):
-        yield Engine(devices, memory)
-
-
-@contextlib.contextmanager
-def _working_on(device: Any) -> Iterator[None]:
-    """These settings are local to a thread, so every lane enters them for itself."""
-    with jax.enable_x64(True), jax.default_device(device):
-        yield
+    devices, team = choose_devices(device), team or Team()
+    # Processes must cut the same blocks, even on unlike machines.
+    own = pack((count_lanes(devices), memory))
+    lanes, memory = np.min([unpack(each, (0, 0)) for each in team.gather(own)], axis=0).tolist()
+    with compilation_cached(), working_on(devices[0]):
+        yield Engine(devices, memory, lanes, team)
 
 
 def _joined(results: list[T], n_rows: int) -> T:

@@ -1,13 +1,12 @@
 """One pass's worth of facts about a matrix, enough to judge its scale."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(NamedTuple):
     """Missing values count for nothing."""
 
     least: float

@@ -1,13 +1,17 @@
-"""Which files of a results folder gxjax may replace."""
+"""Which files of a results folder gxjax may replace, and when."""
 
+import contextlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+import filelock
 
 from gxjax.errors import InputError, some
 
 RECORD, ARCHIVE = "run.json", "result.h5"
+UNFINISHED, _LOCK = ".gxjax-unfinished", ".gxjax-lock"
 
 
 def file_names(outputs: Iterable[str]) -> list[str]:
@@ -41,3 +45,25 @@ def check_destination(folder: Path, outputs: Iterable[str], inputs: Iterable[Pat
     taken += [name for name in sorted(ours) if (folder / name).resolve() in read]
     if taken:
         raise InputError(f"Saving in {folder} would overwrite {some(taken)}. Choose another --out.")
+
+
+@contextlib.contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder. The system lifts the claim of a run that is killed."""
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder.resolve() / _LOCK, blocking=False, is_singleton=True)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(f"Another run is using {folder}. Wait, or choose another --out.") from None
+    try:
+        yield
+    finally:
+        if lock.lock_counter == 1:
+            with contextlib.suppress(OSError):
+                Path(lock.lock_file).unlink()
+        lock.release()
+        with contextlib.suppress(OSError):  # a run that failed leaves no empty folder behind
+            for path in created:
+                path.rmdir()

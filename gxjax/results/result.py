@@ -13,7 +13,7 @@ import pandas as pd
 from gxjax.data.atomic import replacing
 from gxjax.data.frames import damage_reported, open_stamped, read_frame, stamp, write_frame
 from gxjax.errors import InputError
-from gxjax.results.folder import archive_of, check_destination, earlier_files, file_names
+from gxjax.results.folder import archive_of, check_destination, claimed, earlier_files, file_names
 
 FORMAT_VERSION = 1
 
@@ -52,7 +52,10 @@ class Result:
         folder = Path(folder).expanduser()
         outputs = [*self.tables, *self.documents]
         check_destination(folder, outputs)
-        names = file_names(outputs)
+        with claimed(folder):
+            self._write(folder, file_names(outputs))
+
+    def _write(self, folder: Path, names: list[str]) -> None:
         stale = earlier_files(folder) - set(names)
         record = {
             "format": "gxjax result",

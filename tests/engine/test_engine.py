@@ -49,15 +49,17 @@ def test_map_keeps_order_and_float64_and_traces_once(engine):
     assert len(set(shapes)) == 1
 
 
-def test_fold_and_scan(engine):
+def test_fold_and_sweep(engine):
     blocks = engine.blocks(VALUES)
     assert_allclose(engine.fold(lambda b: b.sum(0), jnp.add, blocks, label=""), VALUES.sum(0))
 
-    def running_total(so_far, block):
-        totals = so_far + jnp.cumsum(block[:, 0])
-        return totals[-1], totals
+    def running_totals(so_far, block, weights):
+        totals = so_far + jnp.cumsum(block[:, :1] * weights, 0)
+        return totals[-1], totals.sum(1)
 
-    assert_allclose(engine.scan(running_total, 0.0, blocks, label="")[1], VALUES[:, 0].cumsum())
+    parts = engine.blocks(np.zeros(10), np.arange(10.0), most_rows=4)
+    swept = engine.sweep(running_totals, parts, blocks, label="")
+    assert_allclose(swept, 45 * VALUES[:, 0].cumsum())
 
 
 def test_iterate_reads_once_only_if_the_blocks_fit(engine):
@@ -79,10 +81,7 @@ def test_iterate_reads_once_only_if_the_blocks_fit(engine):
 def test_the_next_block_is_read_while_one_is_computed(engine):
     second_read = threading.Event()
     blocks = engine.blocks(Watched(lambda rows: rows.start and second_read.set()))
-    overlapped, _ = engine.scan(
-        lambda ok, b: (ok and second_read.wait(30), b), True, blocks, label=""
-    )
-    assert overlapped
+    assert engine.fold(lambda block: second_read.wait(30), jnp.logical_and, blocks, label="")
 
 
 def test_an_error_stops_the_pass(engine):
@@ -98,7 +97,7 @@ def test_an_error_stops_the_pass(engine):
 
 @given(st.integers(10**4, 10**10), st.integers(1, 64), st.integers(0, 5000))
 def test_blocks_are_powers_of_two_within_the_budget(memory, lanes, work):
-    options = {"most_rows": 2**16, "on_host": False, "reused": False}
+    options = {"most_rows": 2**16, "on_host": False, "reused": False, "processes": 1}
     blocks = plan_blocks((VALUES,), memory=memory, lanes=lanes, work_per_row=work, **options)
     assert blocks.size.bit_count() == 1
     assert blocks.lanes * blocks.size * (work + VALUES[0].nbytes) <= memory

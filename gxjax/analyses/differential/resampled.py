@@ -28,16 +28,16 @@ def resampled_p(
     """Each gene's p and its family-wise p. `least_p` is what other tests have found."""
     score = np.asarray(engine.map(_scores, rows, codes[:1], statistic, label="Testing"))[:, 0]
     order = np.argsort(score)
+    at_once = min(len(codes), relabellings_at_once())
     ordered = engine.blocks(
         engine.gather(rows.arrays[0], order),
-        work_per_row=40 * min(len(codes), relabellings_at_once()),
-        most_rows=max(2**27 // len(codes), 256) * (64 if engine.on_gpu else 1),
+        work_per_row=40 * at_once,
+        most_rows=2**12 * (64 if engine.on_gpu else 1),
         reused=True,
     )
-    score, start = score[order], np.zeros(len(codes))
-    _, counts = engine.scan(
-        step_down, start, ordered.beside(score), codes, statistic, label="Permuting"
-    )
+    score, largest = score[order], np.zeros(len(codes))
+    parts = engine.blocks(largest, codes, most_rows=relabellings_at_once())
+    counts = engine.sweep(step_down, parts, ordered.beside(score), statistic, label="Permuting")
     max_t = np.maximum.accumulate(counts[::-1])[::-1] / len(codes)
     pooled = _pooled_p(engine, ordered, score, codes[:_MOST_POOLED], statistic, least_p[order])
     place = np.argsort(order)

@@ -1,0 +1,48 @@
+"""Trees of arrays as bytes, for checkpoints and for other processes. Nothing is pickled."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def pack(tree: Any) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, *_flattened(tree), allow_pickle=False)
+    return buffer.getvalue()
+
+
+def unpack(packed: bytes, like: Any) -> Any:
+    """The structure and each leaf's kind come from `like`. Shapes and lengths of lists may differ."""
+    with np.load(io.BytesIO(packed)) as archive:
+        return _rebuilt(like, (archive[name] for name in archive.files))
+
+
+def _is_list(node: Any) -> bool:
+    return isinstance(node, list)
+
+
+def _flattened(tree: Any) -> Iterator[Any]:
+    for leaf in jax.tree.leaves(tree, is_leaf=_is_list):
+        if _is_list(leaf):
+            yield len(leaf)
+            for item in leaf:
+                yield from _flattened(item)
+        elif isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+            yield jax.random.key_data(leaf)
+        else:
+            yield leaf
+
+
+def _rebuilt(like: Any, arrays: Iterator[np.ndarray]) -> Any:
+    def take(example: Any) -> Any:
+        array = next(arrays)
+        if _is_list(example):
+            return [_rebuilt(example[min(i, len(example) - 1)], arrays) for i in range(array)]
+        if isinstance(example, jax.Array):
+            return jax.device_put(array)
+        return array if isinstance(example, np.ndarray) else type(example)(array[()])
+
+    return jax.tree.map(take, like, is_leaf=_is_list)
