@@ -1,9 +1,10 @@
 """The error rates and power of `differential`, beside limma on the same studies.
 
-python -m benchmarks.validation.differential [null] [fdr] [power] [real] [--runs N] [--only TEXT]
+python -m benchmarks.validation.differential [null] [fdr] [power] [real] [--runs N]
 """
 
 import argparse
+import re
 from functools import partial
 
 import numpy as np
@@ -85,12 +86,14 @@ def with_limma(studies):
     return found["adjusted"].reshape(len(studies), 2, -1)
 
 
-def rates(make, runs):
+def rates(make, runs, methods):
     """By method: the share of runs with a family-wise call; at FDR 5%, false share and finds."""
     studies = [make(np.random.default_rng(seed)) for seed in range(runs)]
-    tables = (s.analyse(permutations=PERMUTATIONS, seed=i) for i, s in enumerate(studies))
-    adjusted = {"gxjax": np.array([table[["p_fwer", "q"]].to_numpy().T for table in tables])}
-    if has_r("edgeR"):
+    adjusted = {}
+    if "gxjax" in methods:
+        tables = (s.analyse(permutations=PERMUTATIONS, seed=i) for i, s in enumerate(studies))
+        adjusted["gxjax"] = np.array([table[["p_fwer", "q"]].to_numpy().T for table in tables])
+    if "limma" in methods and has_r("edgeR"):
         adjusted["limma"] = with_limma(studies)
     changed, found = np.array([study.changed for study in studies]), {}
     for method, p in adjusted.items():
@@ -115,7 +118,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["null", "fdr", "power", "real"])
     parser.add_argument("--runs", type=int)
-    parser.add_argument("--only", default="")
+    parser.add_argument("--only", default="", help="a regular expression for the cases to run")
+    parser.add_argument("--methods", nargs="+", default=["gxjax", "limma"])
     arguments = parser.parse_args()
     parts = {
         "null": (NULL, 400, "any call {0:.1%}"),
@@ -128,8 +132,8 @@ def main():
             continue
         cases, runs, form = parts[part]
         for name, make in cases.items():
-            if arguments.only in name:
-                found = rates(make, arguments.runs or runs)
+            if re.search(arguments.only, name):
+                found = rates(make, arguments.runs or runs, arguments.methods)
                 shown = (f"{method}: {form.format(*row)}" for method, row in found.items())
                 print(f"{part:<6}{name:<42}", *shown, sep="  ", flush=True)
 

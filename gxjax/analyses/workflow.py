@@ -92,9 +92,7 @@ def run_workflow(
         files |= {"matrix": matrix.path} if matrix.path and not isinstance(source, Matrix) else {}
         given, out, checkpoints = Provenance(options, files, matrix), options.out, None
         if team.size > 1 and len({*team.gather(given.job.encode())}) > 1:
-            raise InputError(
-                "The processes differ in input, options or versions. Give all the same."
-            )
+            raise InputError("The processes differ in input, options or versions. Match them.")
         if team.rank == 0:
             given.start_checksums()
             if out is not None:

@@ -219,7 +219,7 @@ class Engine:
                 label, self.memory, blocks.n_rows, blocks.size, shared, state
             )
             if saved := self.team.gather(record.saved() if self.team.rank == 0 else b"")[0]:
-                done, state = resumed(saved, [*computed(range(1))][0] if state is None else state)
+                done, state = resumed(saved, next(computed(range(1))) if state is None else state)
         results = self._shared_out(computed, range(done, total))
         for result in tracked(results, total - done, label, warm_up=blocks.lanes * self.team.size):
             done, state = done + 1, result if state is None else merge(state, result)

@@ -15,7 +15,7 @@ def pack(tree: Any) -> bytes:
 
 
 def unpack(packed: bytes, like: Any) -> Any:
-    """The structure and each leaf's kind come from `like`. Shapes and lengths of lists may differ."""
+    """`like` gives the structure and the leaves' kinds, but not shapes or lengths of lists."""
     with np.load(io.BytesIO(packed)) as archive:
         return _rebuilt(like, (archive[name] for name in archive.files))
 

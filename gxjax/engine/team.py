@@ -72,7 +72,7 @@ def joined_team(
 def _connect(
     slurm: bool, coordinator: str | None, processes: int | None, process: int | None
 ) -> Any:
-    # `jax.distributed.initialize` would make this state global, and it gives no access to the store.
+    # `jax.distributed.initialize` would make this state global, and hides its store.
     from jax._src.distributed import State
 
     if slurm and "SLURM_STEP_NODELIST" not in os.environ:

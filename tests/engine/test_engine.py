@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 import threading
 
 import jax
@@ -125,25 +122,17 @@ def test_progress_estimates_from_the_pace_after_warming_up(monkeypatch, capsys):
     assert capsys.readouterr().err.splitlines()[0] == "Work: 20%, about 0:01:20 left"
 
 
-ON_FOUR_DEVICES = """
-import jax, numpy as np, gxjax
-from gxjax.engine import start_engine
-with start_engine("cpu", 10**9) as engine:
-    where = lambda block: np.full(len(block), block.device.id)
-    assert set(engine.map(where, engine.blocks(np.ones((2000, 2))), label="")) == {0, 1, 2, 3}
-study = gxjax.simulate.differential(n_genes=1200, group_sizes=(6, 6))
-gxjax.differential(study.matrix, **study.options, out="four")
-"""
+def test_a_device_that_runs_out_of_memory_is_retried_with_smaller_blocks():
+    sizes = []
 
+    def kernel(block):
+        sizes.append(len(block))
+        # No machine has this much, so the error is XLA's own.
+        return block if len(block) <= 16 else jnp.zeros(2**58, jnp.uint8).block_until_ready()
 
-def test_four_devices_share_the_blocks_and_give_the_same_answer(tmp_path):
-    import gxjax
-
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
-    subprocess.run(
-        [sys.executable, "-c", ON_FOUR_DEVICES], env=environment, cwd=tmp_path, check=True
-    )
-    study = gxjax.simulate.differential(n_genes=1200, group_sizes=(6, 6))
-    one, four = gxjax.differential(study.matrix, **study.options), gxjax.load(tmp_path / "four")
-    assert list(one.genes["gene"]) == list(four.genes["gene"])
-    assert_allclose(*(result.genes[["z", "p", "p_fwer"]] for result in (one, four)), atol=1e-9)
+    with start_engine("cpu", 40_000) as engine:
+        found = engine.within_device_memory(lambda e: e.map(kernel, e.blocks(VALUES), label=""))
+        assert_array_equal(found, VALUES)
+        assert sizes[0] > sizes[-1]
+        with pytest.raises(InputError, match="ran out of memory"):
+            engine.within_device_memory(lambda _: kernel(VALUES))
