@@ -27,7 +27,8 @@ Engine._computed = watched
 out, options = sys.argv[1], eval(sys.argv[2])
 for name, (simulate, memory, *_) in CASES.items():
     study = simulate()
-    getattr(gxjax, name)(study.matrix, out=f"{out}/{name}", memory=memory, **study.options, **options)
+    own = {"out": f"{out}/{name}", "memory": memory}
+    getattr(gxjax, name)(study.matrix, **study.options, **options, **own)
 print(len(devices - {"cpu"}))
 """
 ONE_PASS = """
