@@ -45,7 +45,7 @@ class Provenance:
 
     def record(self) -> dict[str, Any]:
         options = {name: _plain(value) for name, value in self._settings.items()}
-        return {"options": options, "inputs": self._inputs.result(), "versions": _versions()}
+        return {"options": options, "inputs": self._inputs.result(), "versions": {**_versions()}}
 
     @functools.cached_property
     def job(self) -> str:
