@@ -3,11 +3,13 @@
 import jax
 import numpy as np
 
+import gxjax
 from benchmarks.harness import ON_GPU, Peer, fastest, installed, time_gxjax
 from benchmarks.peers.cores import CORES, on_threads
 from gxjax.methods import correlation_pvalues
 from gxjax.methods.classification.correlation import TIE
 from gxjax.numerics.resampling import random_permutations
+from gxjax.simulate.classify import osteogenesis
 
 
 def unit(rows):
@@ -68,3 +70,20 @@ def compare(quick):
             Peer(f"{name} blocked product", seconds, worst <= 2, f"counts within {worst}")
         )
     yield comparison
+    if not ON_GPU:
+        yield whole_analysis(comparison.peers[0], n_permutations)
+
+
+def whole_analysis(shuffling, n_permutations):
+    """From intensities to error rates, beside the peer's permutation step alone.
+
+    Smooth noise is the slow case: as in the paper, a third of the genes need every permutation.
+    """
+    study = osteogenesis(background="random_walk")
+    comparison, _ = time_gxjax(
+        "Whole classify analysis, 34,130 probes × 36 arrays, decoys included",
+        2,
+        lambda: gxjax.classify(study.matrix, **study.options, permutations=n_permutations).summary,
+    )
+    comparison.peers.append(Peer(shuffling.name, shuffling.seconds, evidence="permutations only"))
+    return comparison

@@ -1,24 +1,103 @@
 """The options of `classify`."""
 
 from pathlib import Path
+from typing import Literal
 
+from gxjax.errors import InputError
 from gxjax.options.common import AnalysisOptions
-from gxjax.options.declaration import option
+from gxjax.options.declaration import flag, option
+
+_NEEDS = {
+    "treatment": "time",
+    "reference": "treatment",
+    "relative_to_first": "time",
+    "validate_samples": "validate",
+}
+_CLASHES = (("treatment", "relative_to_first"), ("noise", "background_sd"))
+_DEFAULT_NEIGHBOURS = {"plain": 2, "weighted": 40}
 
 
 class ClassifyOptions(AnalysisOptions):
     """Assign genes to the classes of the marker genes that their profiles resemble."""
 
-    markers: Path = option("Table of genes of known class, with ids in its first column.")
+    markers: Path = option("Genes of known class: a table with ids in its first column, or a GMT.")
     marker_column: str | None = option(
         "Its column of classes, if it has more than one.", default=None
     )
+    classes: tuple[str, ...] = option("Use only these classes, and the controls.", default=())
     controls: tuple[str, ...] = option("Classes that are negative controls.", default=())
+    gene_column: str | None = option(
+        "The column that names each probe's gene. The default is one called gene or symbol.",
+        default=None,
+    )
+    time: str | None = option(
+        "The sample column of time points. Samples that share one are replicates.", default=None
+    )
+    series: str | None = option("The sample column that tells time courses apart.", default=None)
+    treatment: str | None = option(
+        "The sample column that tells treated samples from their controls.", default=None
+    )
+    reference: str | None = option("Its value for the control samples.", default=None)
+    relative_to_first: bool = option(
+        "Measure changes from the first time point of each series.", default=False
+    )
+    noise: Path | None = option(
+        "Matrix of the intensities' noise SDs, in place of the noise model.", default=None
+    )
+    noise_cv: float = option(
+        "The noise model's coefficient of variation, α.", default=0.25, least=0, most=10
+    )
+    background_sd: str | None = option(
+        "The sample column of background SDs. The default is estimated from dim genes.",
+        default=None,
+    )
     most_variable: int = option(
         "Classify only this many genes, those that change most.", default=2500, least=2
     )
     p0: float = option(
         "Largest p-value that passes the correlation filter.", default=0.01, least=1e-7, most=1
     )
-    neighbours: int = option("Markers that vote.", default=2, least=1, most=100)
-    permutations: int = option("Shuffles of each profile.", default=10_000, least=1, most=10**7)
+    neighbours: int | None = option(
+        "Markers that vote: 2, or 40 in a weighted vote.", default=None, least=1, most=100
+    )
+    vote: Literal["plain", "weighted"] = option(
+        "Weighted votes are more accurate where there are hundreds of markers.", default="plain"
+    )
+    permutations: int = option(
+        "Shuffles of each profile. Up to 8 points, every order is taken instead.",
+        default=10_000,
+        least=1,
+        most=10**7,
+    )
+    every_permutation: bool = option(
+        "Keep shuffling genes that have already failed the filter, so that no p is a bound.",
+        default=False,
+    )
+    tune: str | None = option(
+        "Choose --most-variable, --p0 and --neighbours to find most of this class.", default=None
+    )
+    target_fp: float = option(
+        "The false-positive rate that tuning must meet.", default=0.1, least=0, most=1
+    )
+    validate: Path | None = option(
+        "A second matrix, in which the genes found should also change.", default=None
+    )
+    validate_samples: Path | None = option(
+        "Its sample sheet, with the same column names as the first.", default=None
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, needed in _NEEDS.items():
+            if self._given(name) and not self._given(needed):
+                raise InputError(f"{flag(name)} needs {flag(needed)}.")
+        for pair in _CLASHES:
+            if all(map(self._given, pair)):
+                raise InputError(f"Give {flag(pair[0])} or {flag(pair[1])}, not both.")
+
+    @property
+    def n_neighbours(self) -> int:
+        return self.neighbours or _DEFAULT_NEIGHBOURS[self.vote]
+
+    def _given(self, name: str) -> bool:
+        return getattr(self, name) is not None and getattr(self, name) is not False

@@ -1,30 +1,69 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 
 import gxjax
+from benchmarks.validation.classify_yeast import hide_half
+from gxjax.methods import correlation_pvalues
 from gxjax.preparation.profiles import symmetric_fold
 
 STUDY = gxjax.simulate.classify(n_genes=600)
+MARKERS = STUDY.options["markers"]
 
 
-def test_eisen_brown_finds_hidden_ribosomal_genes(cli, public_data):
-    known = pd.read_csv(public_data / "eisen_brown/genes.tsv", sep="\t").dropna(subset="mips_class")
-    known.iloc[::2].to_csv("markers.csv", index=False)
-    arguments = [
-        "--markers",
-        "markers.csv",
-        "--marker-column",
-        "mips_class",
-        "--permutations",
-        1000,
-    ]
-    cli("classify", public_data / "eisen_brown/expression.tsv.gz", *arguments)
-    genes = pd.read_csv("gxjax-classify/genes.tsv", sep="\t", index_col="gene")
-    hidden = known.iloc[1::2].query("mips_class == 'Ribo'")["gene"]
-    assert (genes.loc[hidden, "class"] == "Ribo").mean() >= 0.85
-    assert (genes["status"] == "assigned").sum() <= 300
+def test_eisen_brown_finds_the_hidden_half_and_owns_up_to_the_rest(public_data):
+    folder = public_data / "eisen_brown"
+    labels = pd.read_csv(folder / "genes.tsv", sep="\t", index_col="gene")["mips_class"]
+    table = hide_half(gxjax.read(folder / "expression.tsv.gz"), labels, seed=0)
+    assert table[["recall_met", "count_met", "rate_met"]].all(axis=None)
+
+
+@pytest.mark.parametrize("length", [7, 12])
+def test_stopping_early_changes_no_assignment(length):
+    matrix = STUDY.matrix.select(samples=np.arange(12) < length)
+    early, full = (
+        gxjax.classify(matrix, markers=MARKERS, every_permutation=every) for every in (False, True)
+    )
+    assert_frame_equal(early.classes, full.classes)
+    bound, early, full = early.genes["p_is_bound"], early.genes, full.genes
+    assert_frame_equal(*(t.drop(columns=["p", "p_is_bound"]) for t in (early, full)))
+    assert bound.mean() > 0.4
+    assert not full["p_is_bound"].any()
+    assert (early["p"] == full["p"])[~bound].all()
+    assert early["p"].between(0.01, full["p"], inclusive="right")[bound].all()
+
+    values, is_marker = matrix.to_numpy(), full["status"] == "marker"
+    pure = correlation_pvalues(values[~is_marker], values[is_marker], jax.random.key(0))
+    assert_allclose(full.loc[~is_marker, "p"], pure.p, atol=2.1e-4)
+
+
+def test_each_find_lists_its_nearest_markers():
+    result = gxjax.classify(STUDY.matrix, **STUDY.options)
+    r = STUDY.matrix.to_frame().T.corr().loc[MARKERS["gene"]]
+    listed = result.neighbours.groupby("gene")
+    assert set(listed.groups) == set(result.genes.query("status == 'assigned'")["gene"])
+    for gene, rows in listed:
+        assert rows["marker"].tolist() == r[gene].nlargest(3).index.tolist()
+        assert_allclose(rows["r"], r[gene].nlargest(3))
+        assert (rows["marker_class"] == rows["class"]).iloc[:2].all()
+
+
+def test_a_weighted_vote_finds_the_hidden_genes():
+    result = gxjax.classify(STUDY.matrix, markers=MARKERS, vote="weighted", neighbours=10)
+    assert STUDY.score(result)["sensitivity"] > 0.85
+    assert STUDY.score(result)["false_share"] < 0.1
+
+
+def test_degenerate_genes_and_markers_change_nothing_else():
+    values = STUDY.matrix.to_frame()
+    odd = pd.DataFrame([[0.5] * 12, [np.nan] * 12], ["level", "empty"], values.columns)
+    markers = pd.concat([MARKERS, pd.DataFrame({"gene": ["level"], "class": "class_1"})])
+    genes = gxjax.classify(pd.concat([values, odd]), markers=markers).genes
+    assert genes["status"][600:].tolist() == ["constant", "all_missing"]
+    assert_frame_equal(genes[:600], gxjax.classify(values, markers=MARKERS).genes)
 
 
 def test_genes_like_a_negative_control_are_not_assigned():
@@ -42,15 +81,15 @@ def test_ratios_and_their_logs_agree_as_published():
     logs = STUDY.matrix.to_frame()
     from_logs = gxjax.classify(logs, **STUDY.options, as_published=True).genes
     from_ratios = gxjax.classify(2**logs, **STUDY.options, as_published=True, scale="ratio").genes
-    pd.testing.assert_frame_equal(from_logs, from_ratios)
+    assert_frame_equal(from_logs, from_ratios)
     assert_allclose(symmetric_fold(np.log10([4, 1, 0.25]), 10), [3, 0, -3])
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"keep": ["time=0", "time=1", "time=2", "time=3"]}, "4 samples have too few orders"),
-        ({"permutations": 50}, "needs --permutations 100"),
+        ({"keep": ["time=0", "time=1", "time=2", "time=3"]}, "4 points have too few orders"),
+        ({"permutations": 50}, "needs --permutations 500"),
         ({"controls": "nope"}, "the classes are 'class_1'"),
         ({"markers": pd.Series({"TP53": "x"}, name="class")}, r"0 of its 1 ids \('TP53'\).*'g001'"),
     ],

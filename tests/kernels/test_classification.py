@@ -9,7 +9,8 @@ from scipy.spatial.distance import cdist
 
 from gxjax.methods import correlation_pvalues, knn_vote
 from gxjax.methods.classification import hopper
-from gxjax.methods.classification.correlation import TIE, plain_count, unit_profiles
+from gxjax.methods.classification.correlation import TIE, unit_profiles
+from gxjax.methods.classification.counting import plain_count
 from gxjax.numerics.platform import on_hopper
 from gxjax.numerics.resampling import random_permutations
 
@@ -102,6 +103,21 @@ def test_the_hopper_kernel_counts_like_the_plain_one(monkeypatch, length):
     if not on_hopper():
         monkeypatch.setattr(hopper, "_largest_products", products)
     *arguments, r_max = hopper_arguments(length)
-    assert_allclose(
-        hopper.count(*arguments, r_max - TIE), plain_count(*arguments, r_max - TIE), atol=1
-    )
+    plain = plain_count(*arguments, r_max[:, None] - TIE, np.int32([37]))[:, 0]
+    assert_allclose(hopper.count(*arguments, r_max - TIE), plain, atol=1)
+
+
+def test_weighted_votes_match_ordinary_kriging(x64):
+    random, k = np.random.default_rng(0), 12
+    profiles, markers = random.normal(size=(60, 7)), random.normal(size=(25, 7))
+    classes, excluded = random.integers(3, size=25), random.random((60, 25)) < 0.45
+    votes = knn_vote(profiles, markers, classes, k, excluded=excluded, weighted=True)
+    assert ((~excluded).sum(1) < k).any()
+    for profile, barred, vote in zip(profiles, excluded, votes, strict=True):
+        (distance,) = 2 * cdist(profile[None], markers, "correlation")
+        near = [i for i in distance.argsort() if not barred[i]][:k]
+        system = np.ones((len(near) + 1,) * 2)
+        system[:-1, :-1] = np.exp(-2 * cdist(markers[near], markers[near], "correlation"))
+        system += np.diag([0.03] * len(near) + [-1])
+        weights = np.linalg.solve(system, [*np.exp(-distance[near]), 1])[:-1]
+        assert vote == np.bincount(classes[near], weights).argmax()

@@ -8,12 +8,15 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32
 
 from gxjax.methods.classification.correlation import unit_profiles
-from gxjax.numerics.precision import as_float, matmul
+from gxjax.numerics.precision import as_float, einsum, matmul
+from gxjax.numerics.whitening import solve_gram
 
 NO_CLASS = -1
+# The variance of a label's noise, beside a covariance of 1 between identical profiles.
+_NUGGET = 0.03
 
 
-@functools.partial(jax.jit, static_argnames="n_neighbours")
+@functools.partial(jax.jit, static_argnames=("n_neighbours", "weighted"))
 def knn_vote(
     profiles: Float[ArrayLike, "genes m"],
     markers: Float[ArrayLike, "markers m"],
@@ -21,36 +24,86 @@ def knn_vote(
     n_neighbours: int = 2,
     *,
     excluded: Bool[ArrayLike, "genes markers"] | None = None,
+    weighted: bool = False,
 ) -> Int32[Array, " genes"]:
     """The commonest class among each profile's nearest markers, or −1 for a tied vote.
 
     Distance is Euclidean between standardised profiles; of equally near markers the first wins.
     Constant or incomplete profiles get −1, and such markers never vote, nor do `excluded` ones.
+    `weighted` votes have kriging weights, and want some 40 neighbours.
     """
     genes = unit_profiles(as_float(profiles))
     voters = unit_profiles(jnp.asarray(markers, genes.dtype))
-    allowed = (genes != 0).any(1)[:, None] & (voters != 0).any(1)[None]
+    barred = ~((genes != 0).any(1)[:, None] & (voters != 0).any(1)[None])
     if excluded is not None:
-        allowed &= ~jnp.asarray(excluded)
-    place = jnp.arange(len(voters))[None]
+        barred |= jnp.asarray(excluded)
+    classes = jnp.asarray(classes, jnp.int32)
+    return votes_by_size(genes, voters, classes, barred, (n_neighbours,), weighted)[:, 0]
 
-    # A few passes of argmax beat top_k, which sorts in float64.
-    def next_nearest(closeness: Array, _: None) -> tuple[Array, Array]:
-        nearest = closeness.argmax(1)
-        found = closeness.max(1) > -jnp.inf
-        vote = jnp.where(found, jnp.asarray(classes, jnp.int32)[nearest], NO_CLASS)
-        return jnp.where(place == nearest[:, None], -jnp.inf, closeness), vote
 
-    closeness = jnp.where(allowed, matmul(genes, voters.T), -jnp.inf)
-    return plurality(lax.scan(next_nearest, closeness, length=n_neighbours)[1])[0]
+def votes_by_size(
+    genes: Float[Array, "genes m"],
+    voters: Float[Array, "markers m"],
+    classes: Int32[Array, " markers"],
+    excluded: Bool[Array, "genes markers"],
+    sizes: tuple[int, ...],
+    weighted: bool,
+) -> Int32[Array, "genes sizes"]:
+    """`knn_vote` on unit profiles, for several numbers of neighbours from one search."""
+    nearest, r = nearest_markers(genes, voters, excluded, max(sizes))
+    votes = jnp.where(r > -jnp.inf, classes[nearest], NO_CLASS)
+
+    def winner(size: int) -> Array:
+        weights = _kriging_weights(voters[nearest[:size].T], r[:size].T).T if weighted else 1
+        return plurality(votes[:size], weights)[0]
+
+    return jnp.stack([winner(size) for size in sizes], axis=1)
+
+
+def nearest_markers(
+    genes: Float[Array, "genes m"],
+    markers: Float[Array, "markers m"],
+    excluded: Bool[Array, "genes markers"],
+    count: int,
+) -> tuple[Int32[Array, "count genes"], Float[Array, "count genes"]]:
+    """Which markers, nearest first, and their correlations (−∞ past the last)."""
+    place = jnp.arange(len(markers), dtype=jnp.int32)[None]
+
+    # A few passes beat top_k, which sorts in float64; two plain reductions beat argmax.
+    def take_nearest(closeness: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
+        r = closeness.max(1)
+        nearest = jnp.where(closeness == r[:, None], place, len(markers) - 1).min(1)
+        return jnp.where(place == nearest[:, None], -jnp.inf, closeness), (nearest, r)
+
+    closeness = jnp.where(excluded, -jnp.inf, matmul(genes, markers.T))
+    return lax.scan(take_nearest, closeness, length=count)[1]
 
 
 def plurality(
-    votes: Int32[Array, "voters genes"],
-) -> tuple[Int32[Array, " genes"], Int32[Array, " genes"]]:
-    """Each gene's commonest vote (−1 for a tie) and its count. A vote of −1 abstains."""
-    support = ((votes[:, None] == votes[None]) & (votes != NO_CLASS)[None]).sum(1, dtype=jnp.int32)
+    votes: Int32[Array, "voters genes ..."], weights: Float[Array, "voters genes ..."] | int = 1
+) -> tuple[Int32[Array, "genes ..."], Array]:
+    """Each gene's heaviest vote (−1 for a tie) and its weight. A vote of −1 abstains."""
+    weights = jnp.where(votes == NO_CLASS, 0, weights)
+    support = jnp.where(votes[:, None] == votes[None], weights[None], 0).sum(1)
     most = support.max(0)
     leader = jnp.take_along_axis(votes, support.argmax(0)[None], axis=0)[0]
     tied = ((support == most[None]) & (votes != leader[None])).any(0)
     return jnp.where(tied, NO_CLASS, leader), most
+
+
+def _kriging_weights(
+    neighbours: Float[Array, "genes k m"], r: Float[Array, "genes k"]
+) -> Float[Array, "genes k"]:
+    """Ordinary kriging with covariance exp(−d²), where d² = 2 − 2r. The weights sum to 1.
+
+    Markers that resemble each other share one vote's weight, so a crowded class cannot
+    swamp a sparse one along their border.
+    """
+    present = r > -jnp.inf
+    covariance = jnp.exp(2 * einsum("gim,gjm->gij", neighbours, neighbours) - 2)
+    covariance = jnp.where(present[:, :, None] & present[:, None], covariance, 0)
+    covariance += _NUGGET * jnp.eye(r.shape[1], dtype=r.dtype)[None]
+    targets = jnp.stack([jnp.exp(2 * r - 2), present.astype(r.dtype)], axis=2)
+    free, level = jnp.unstack(solve_gram(covariance, targets), axis=2)
+    shortfall = (1 - free.sum(1, keepdims=True)) / level.sum(1, keepdims=True)
+    return jnp.where(present, free + shortfall * level, 0)

@@ -1,0 +1,5 @@
+"""Gene classification."""
+
+from gxjax.analyses.classify.analysis import classify
+
+__all__ = ["classify"]

@@ -1,0 +1,74 @@
+"""The `classify` workflow."""
+
+from dataclasses import replace
+
+from gxjax.analyses.classify import summary
+from gxjax.analyses.classify.assessment import Assessment
+from gxjax.analyses.classify.changes import Changes, measure_changes
+from gxjax.analyses.classify.classifier import Classifier, Setting
+from gxjax.analyses.classify.concentration import second_study, validation_table
+from gxjax.analyses.classify.filtering import check_reachable, correlation_filter
+from gxjax.analyses.classify.markers import Markers, read_markers
+from gxjax.analyses.classify.pool import gather_pool
+from gxjax.analyses.classify.tables import gene_tables, projection_tables
+from gxjax.analyses.classify.tuning import grid_for
+from gxjax.analyses.workflow import Findings, analysis
+from gxjax.data.matrix import Matrix
+from gxjax.engine import Engine
+from gxjax.errors import InputError
+from gxjax.options.classify import ClassifyOptions
+
+_TABLES = ("genes", "classes", "neighbours", "projection", "tuning", "validation")
+# Log ratios, profiles and a set of decoys, with their temporary copies.
+_COPIES_OF_POOL = 6
+
+
+@analysis("classify", outputs=_TABLES)
+def classify(matrix: Matrix, options: ClassifyOptions, engine: Engine) -> Findings:
+    markers = read_markers(matrix, options)
+    changes = measure_changes(matrix, options, engine)
+    check_reachable(len(changes.layout.points), options)
+    second = None if options.validate is None else second_study(changes, options, engine)
+    classifier = _classifier(changes, markers, options, engine)
+    assessment = Assessment(classifier, markers, classifier.run())
+
+    tables, setting, optimism, extras = {}, Setting(0, 0, 0), (0.0, 0.0), []
+    if options.tune is not None:
+        setting, optimism, tables["tuning"] = assessment.tuned(options.tune)
+        extras.append(summary.tuning_line(tables["tuning"], options))
+    tables["classes"] = assessment.classes(setting, optimism)
+    tables |= gene_tables(classifier, markers, assessment.outcome, setting)
+    tables["projection"], model = projection_tables(classifier, tables["genes"])
+    if second is not None:
+        rows = classifier.pool.rows
+        in_pool, genes = tables["genes"].iloc[rows], markers.genes[rows]
+        tables["validation"] = validation_table(second, in_pool, genes, markers.classes)
+        extras += summary.validation_lines(tables["validation"], options.controls)
+
+    headlines = summary.headlines(tables["classes"], classifier.pool.blanks(setting.level).sum())
+    notes = [*summary.method_notes(classifier, setting, tables), *markers.notes]
+    notes += changes.study.notes
+    if second is not None:
+        notes.append(f"Second matrix: {second.description}. {second.study.notes[0]}")
+    tables = {name: tables[name] for name in _TABLES if name in tables}
+    return Findings(tables, headlines + extras, notes, model)
+
+
+def _classifier(
+    changes: Changes, markers: Markers, options: ClassifyOptions, engine: Engine
+) -> Classifier:
+    length = len(changes.layout.points)
+    grid = grid_for(options, len(changes.order), length)
+    engine = engine.holding(8 * _COPIES_OF_POOL * grid.levels[-1] * length)
+    pool = gather_pool(changes, markers, grid.levels, not options.as_published, engine)
+    needed = 1 if options.vote == "weighted" else grid.sizes[0]
+    if pool.ends[-1] < needed or not pool.is_blank.any():
+        raise InputError(
+            f"The {grid.levels[-1]:,} most variable genes hold {pool.ends[-1]:,} markers. The vote "
+            f"needs {needed}, and other genes too: see --markers and --most-variable."
+        )
+    # A level with no marker, or nothing else, is no candidate for tuning.
+    levels = [n for i, n in enumerate(grid.levels) if pool.ends[i] and pool.blanks(i).any()]
+    pool, grid = replace(pool, levels=tuple(levels)), grid._replace(levels=tuple(levels))
+    shuffling = correlation_filter(pool, options, engine)
+    return Classifier(changes, pool, grid, shuffling, options, engine)

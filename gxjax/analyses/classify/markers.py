@@ -1,0 +1,128 @@
+"""Which rows are markers, of which class, and which rows are probes of one gene."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gxjax.data.columns import classes_of, column_of, levels_of
+from gxjax.data.matrix import Matrix
+from gxjax.data.sheets import Sheet, read_sheet
+from gxjax.errors import InputError, some
+from gxjax.methods.classification.vote import NO_CLASS
+from gxjax.options.classify import ClassifyOptions
+
+_GENE_COLUMNS = ("gene", "gene_id", "symbol", "gene_symbol")
+_NO_GENE = ("NONE", "None", "none", "---", "--", "-", ".")
+
+
+@dataclass(frozen=True)
+class Markers:
+    """For each row of the matrix, its class as a place in `classes`, and its gene as a number."""
+
+    classes: list[str]
+    codes: NDArray[np.int32]
+    genes: NDArray[np.int32]
+    notes: list[str]
+
+
+def read_markers(matrix: Matrix, options: ClassifyOptions) -> Markers:
+    """A marker may be listed by its row's id or by its gene's name, which marks all its probes."""
+    ids = matrix.genes.index
+    column = _gene_column(matrix.genes, options)
+    names = None if column is None else _gene_names(matrix.genes.loc[:, column])
+    keys = [part.to_numpy(object) for part in (ids, names) if part is not None]
+    known = pd.Index(np.concatenate(keys), dtype=object, name="gene").dropna()
+    sheet = read_sheet(options.markers, known, "marker")
+    labels = _labels(sheet, options)
+    pairs = _rows_of(labels, keys)
+    if pairs.empty:
+        Sheet(labels.to_frame(), sheet.name).lists(known)
+
+    if column is None and (column := _gene_column(sheet.table, options)) is not None:
+        names = _gene_names(sheet.table.groupby(level=0).first().reindex(ids).loc[:, column])
+    if column is None and options.gene_column is not None:
+        column_of(matrix.genes, options.gene_column)
+    found, pairs = set(pairs["id"].tolist()), pairs.drop_duplicates(["row", "class"])
+    shared = pairs["row"].duplicated(keep=False)
+    absent = sorted(set(map(str, labels.index)) - found)
+    notes = _notes(absent, sorted(set(ids[pairs.loc[shared, "row"]])), column)
+    pairs, classes = pairs.loc[~shared], levels_of(pairs.loc[:, "class"])
+    codes = np.full(len(ids), NO_CLASS, np.int32)
+    codes[pairs["row"]] = pd.Index(classes).get_indexer(pairs["class"])
+    if options.tune is not None and options.tune not in set(pairs["class"]) - {*options.controls}:
+        wanted = some(
+            [name for name in levels_of(pairs.loc[:, "class"]) if name not in options.controls]
+        )
+        raise InputError(f"--tune {options.tune!r}: choose one of the classes {wanted}.")
+    return Markers(classes, codes, _gene_numbers(ids, names), notes)
+
+
+def _gene_column(table: pd.DataFrame, options: ClassifyOptions) -> str | None:
+    if options.gene_column is not None:
+        return options.gene_column if options.gene_column in table.columns else None
+    spelt = {name.lower().replace(" ", "_"): name for name in table.columns}
+    usual = (spelt[name] for name in _GENE_COLUMNS if name in spelt)
+    return next((name for name in usual if name != options.marker_column), None)
+
+
+def _gene_names(column: pd.Series) -> pd.Series:
+    return column.mask(column.isin(_NO_GENE))
+
+
+def _gene_numbers(ids: pd.Index, names: pd.Series | None) -> NDArray[np.int32]:
+    """Rows with no gene name are told apart by their ids."""
+    by_id = pd.factorize(ids)[0]
+    if names is None:
+        return by_id.astype(np.int32)
+    by_name = pd.factorize(names)[0]
+    return np.where(by_name < 0, by_id, len(ids) + by_name).astype(np.int32)
+
+
+def _labels(sheet: Sheet, options: ClassifyOptions) -> pd.Series:
+    """The class of each listed id, which may be listed more than once."""
+    gene_column = _gene_column(sheet.table, options)
+    columns = [name for name in sheet.table.columns if name != gene_column]
+    name = options.marker_column or (columns[0] if len(columns) == 1 else "class")
+    if name not in columns:
+        raise InputError(
+            f"{sheet.name} has no column {name!r}. Name its column of classes with "
+            f"--marker-column; beside the ids it has {some(columns, 12) or 'none'}."
+        )
+    labels = classes_of(sheet.only(name).table, name)
+    for flag, named in {"--controls": options.controls, "--classes": options.classes}.items():
+        if unknown := sorted(set(named) - set(labels)):
+            raise InputError(
+                f"{flag} {some(unknown)}: the classes are {some(levels_of(labels), 12)}."
+            )
+    if options.classes:
+        return labels.loc[labels.isin([*options.classes, *options.controls])]
+    return labels
+
+
+def _rows_of(labels: pd.Series, keys: list[NDArray[np.object_]]) -> pd.DataFrame:
+    """Each pair of a row and a class, with the id by which it was listed."""
+    listed = defaultdict(list)
+    for name, label in zip(labels.index.tolist(), labels.tolist(), strict=True):
+        listed[name].append(label)
+    pairs = [
+        (name, row, label)
+        for names in keys
+        for row, name in enumerate(names.tolist())
+        if name in listed
+        for label in listed[name]
+    ]
+    return pd.DataFrame(pairs, columns=["id", "row", "class"])
+
+
+def _notes(absent: list[str], shared: list[str], column: str | None) -> list[str]:
+    notes = []
+    if absent:
+        notes.append(f"Markers that the matrix lacks: {some(absent)}.")
+    if shared:
+        notes.append(f"Listed in several classes, so classified like other genes: {some(shared)}.")
+    if column is not None:
+        notes.append(f"Rows that agree in column {column!r} are probes of one gene.")
+    return notes

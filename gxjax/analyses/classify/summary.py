@@ -1,0 +1,73 @@
+"""What was found, and how, in plain words."""
+
+import numpy as np
+import pandas as pd
+
+from gxjax.analyses.classify.classifier import Classifier, Setting
+from gxjax.analyses.classify.voting import BACKGROUND_DRAWS, n_background
+from gxjax.methods.classification.correlation import LONGEST_ENUMERATED
+from gxjax.options.classify import ClassifyOptions
+
+_MOST_SHOWN = 12
+
+
+def headlines(classes: pd.DataFrame, n_blanks: int) -> list[str]:
+    sought = classes.loc[~classes["control"]]
+    shown = sought.sort_values("assigned", ascending=False, kind="stable").head(_MOST_SHOWN)
+    records = shown.sort_index().to_dict("records")
+    counts = ", ".join(f"{row['class']} {row['assigned']:,}" for row in records)
+    others = f" and {len(sought) - len(shown):,} more classes" * (len(sought) > len(shown))
+    lines = [f"Assigned {sought['assigned'].sum():,} of {n_blanks:,} genes: {counts}{others}."]
+    for row in records:
+        if row["assigned"]:
+            probes = f"{row['assigned']:,} probes of {row['assigned_genes']:,} genes; "
+            lines.append(
+                f"{row['class']}: {probes * (row['assigned'] != row['assigned_genes'])}"
+                f"false-positive rate {_rate(row['fp_rate'], row['fp_rate_se'])}, "
+                f"sensitivity {_rate(row['sensitivity'], row['sensitivity_se'])}."
+            )
+    return lines
+
+
+def tuning_line(table: pd.DataFrame, options: ClassifyOptions) -> str:
+    (row,) = table.loc[table["chosen"]].to_dict("records")
+    met = row["fp_rate"] <= options.target_fp
+    verdict = "the most sensitive" if met else "none meets the target, and the closest"
+    return (
+        f"Tuned for {options.tune} at a false-positive rate of {100 * options.target_fp:g}%: of "
+        f"{len(table):,} settings {verdict} is --most-variable {row['most_variable']} --neighbours "
+        f"{row['neighbours']} --p0 {row['p0']:g}. Its rates above allow for having been chosen."
+    )
+
+
+def validation_lines(table: pd.DataFrame, controls: tuple[str, ...]) -> list[str]:
+    found = table.loc[(table["group"] == "assigned") & ~table["class"].isin(controls)].dropna()
+    listed = ", ".join(
+        f"{row['class']} {row['concentration']:.1f} (P = {row['ks_p']:.2g})"
+        for row in found.head(_MOST_SHOWN).to_dict("records")
+    )
+    return [f"Concentration of the genes found, in the second matrix: {listed}."] if listed else []
+
+
+def method_notes(
+    classifier: Classifier, setting: Setting, tables: dict[str, pd.DataFrame]
+) -> list[str]:
+    pool, changes, options = classifier.pool, classifier.changes, classifier.options
+    blanks = tables["genes"].iloc[pool.rows[pool.blanks(setting.level)]]
+    p0, n_shuffles = classifier.grid.cuts[setting.cut], classifier.filter.n_shuffles
+    exact = len(changes.layout.points) <= LONGEST_ENUMERATED
+    shuffles = f"all {n_shuffles:,} orders" if exact else f"{n_shuffles:,} shuffles"
+    drawn = n_background(pool, setting.level, options)
+    background = f", with {BACKGROUND_DRAWS} draws of {drawn} other genes as background"
+    gaps = f"; missing values among them: {blanks['gaps'].sum():,}" * bool(blanks["gaps"].any())
+    return [
+        f"{(blanks['p'] <= p0).sum():,} passed the correlation filter at P ≤ {p0:g} on {shuffles}, "
+        f"where chance alone would pass {p0 * len(blanks):,.0f}.",
+        f"Voters: {pool.ends[setting.level]:,} of the {tables['classes']['markers'].sum():,} "
+        f"markers found{background * bool(drawn)}.",
+        f"Profiles: {changes.description}; {changes.layout.description}{gaps}.",
+    ]
+
+
+def _rate(value: float, se: float) -> str:
+    return f"{value:.0%}" if np.isnan(se) else f"{value:.0%} ± {se:.0%}"

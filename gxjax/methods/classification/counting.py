@@ -1,0 +1,143 @@
+"""The inner loop: under how many permutations some marker reaches a gene's threshold.
+
+A level is a set of markers, the first `ends[level]` of them. The sets are nested, so one running
+maximum serves them all, and a search over sets costs no more than its largest.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int, Int32
+
+from gxjax.methods.classification import hopper
+from gxjax.numerics.fusion import materialise
+from gxjax.numerics.platform import on_gpu, on_hopper
+from gxjax.numerics.precision import einsum
+from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
+
+_LONGEST_UNROLLED = 24
+_OUT_OF_REACH = -4.0
+
+
+def count_reaching(
+    genes: Float[Array, "genes m"],
+    markers: Float[Array, "markers m"],
+    permutations: Int32[Array, "B m"],
+    thresholds: Float[Array, "genes levels"],
+    ends: Int32[Array, " levels"],
+    excluded: Bool[Array, "genes markers"] | None = None,
+) -> Int32[Array, "genes levels"]:
+    """For unit profiles, and markers permuted. Rows of −1 among the permutations are padding."""
+
+    def plain() -> Array:
+        return plain_count(genes, markers, permutations, thresholds, ends, excluded)
+
+    def fused() -> Array:
+        place = jnp.arange(len(markers))
+        present = markers[jnp.where(place < ends[0], place, 0)]
+        return hopper.count(genes, present, permutations, thresholds[:, 0])[:, None]
+
+    def on_cuda() -> Array:
+        return fused() if excluded is None else lax.cond(excluded.any(), plain, fused)
+
+    if on_hopper() and hopper.supports(genes) and len(ends) == 1:
+        return lax.platform_dependent(cuda=on_cuda, default=plain)
+    return plain()
+
+
+def plain_count(
+    genes: Float[Array, "genes m"],
+    markers: Float[Array, "markers m"],
+    permutations: Int32[Array, "B m"],
+    thresholds: Float[Array, "genes levels"],
+    ends: Int32[Array, " levels"],
+    excluded: Bool[Array, "genes markers"] | None = None,
+) -> Int32[Array, "genes levels"]:
+    """`count_reaching` for any device."""
+    unrolled = genes.shape[1] <= _LONGEST_UNROLLED
+    width = min(len(markers), 16 if on_gpu() else 8 if unrolled else 4)
+    gene_tile = even_tile(len(genes), 16384 if on_gpu() else 2560 if unrolled else 512, multiple=32)
+    shuffle_tile = even_tile(len(permutations), 256)
+
+    # Tiles of markers count back from a level's end, so the first may hang over the start.
+    def overhanging(columns: Array) -> Array:
+        return jnp.pad(columns, [(0, 0), (width, 0)], mode="edge")
+
+    lowest = thresholds.min(1, keepdims=True)
+    offsets = -lowest
+    if excluded is not None:
+        offsets = jnp.where(overhanging(excluded), _OUT_OF_REACH, offsets)
+    columns = overhanging(markers.T)
+    # A centred marker's last value is minus the sum of the others, which saves one term.
+    terms = genes[:, :-1] - genes[:, -1:]
+    gene_tiles = jax.tree.map(
+        lambda part: to_tiles(part, gene_tile).mT, (terms, offsets, thresholds - lowest)
+    )
+
+    def add(counts: Array, shuffles: tuple[Array, Array]) -> tuple[Array, None]:
+        order, real = shuffles
+        shuffled = columns[order[:, :-1]]
+
+        def count(tile: tuple[Array, Array, Array]) -> Array:
+            return _count_tile(*tile, shuffled, real, ends, width)
+
+        return counts + lax.map(count, gene_tiles), None
+
+    shuffles = to_tiles(permutations, shuffle_tile), to_tiles(permutations[:, 0] >= 0, shuffle_tile)
+    counts = lax.scan(add, jnp.zeros(gene_tiles[2].shape, jnp.int32), shuffles)[0]
+    return from_tiles(counts.mT, len(genes))
+
+
+def _count_tile(
+    genes: Float[Array, "terms genes"],
+    offsets: Float[Array, "#markers genes"],
+    bars: Float[Array, "levels genes"],
+    shuffled: Float[Array, "B terms markers"],
+    real: Bool[Array, " B"],
+    ends: Int32[Array, " levels"],
+    width: int,
+) -> Int32[Array, "levels genes"]:
+    """How often the largest product plus offset reaches each level's bar, which is at least 0."""
+
+    def meet(start: Array, largest: Array) -> Array:
+        markers = lax.dynamic_slice_in_dim(shuffled, start, width, axis=2)
+        if len(offsets) == 1:
+            own = jnp.repeat(offsets, width, axis=0)
+        else:  # fused with the multiply-adds, this slice would stop them being vectorised
+            own = materialise(lambda: lax.dynamic_slice_in_dim(offsets, start, width))
+        for excess in _excesses(genes, markers, own):
+            largest = jnp.maximum(largest, _bits(excess))
+        return largest
+
+    def finish(largest: Array, level: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+        begin, end, bar = level
+        n_tiles = (end - begin + width - 1) // width
+        largest = lax.fori_loop(0, n_tiles, lambda i, most: meet(end - i * width, most), largest)
+        return largest, ((largest >= _bits(bar)[None]) & real[:, None]).sum(0, dtype=jnp.int32)
+
+    unreached = _bits(jnp.full((len(shuffled), genes.shape[1]), _OUT_OF_REACH, genes.dtype))
+    return lax.scan(finish, unreached, (jnp.pad(ends[:-1], (1, 0)), ends, bars))[1]
+
+
+def _bits(values: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
+    """As integers, floats keep their sign and, if positive, their order.
+
+    An integer maximum has no NaN to look for, and leaves the floating-point units to multiply.
+    """
+    return lax.bitcast_convert_type(values, jnp.dtype(f"int{8 * values.dtype.itemsize}"))
+
+
+def _excesses(
+    genes: Float[Array, "terms genes"],
+    markers: Float[Array, "B terms width"],
+    offsets: Float[Array, "width genes"],
+) -> list[Float[Array, "B genes"]]:
+    """Short profiles take multiply-adds that never leave the registers; long ones, a product."""
+    if len(genes) >= _LONGEST_UNROLLED:
+        return list(einsum("bmk,mg->kbg", markers, genes) + offsets[:, None])
+    markers = lax.optimization_barrier(markers)
+    excesses = list(offsets[:, None])
+    for k in range(len(excesses)):
+        for i in range(markers.shape[1]):
+            excesses[k] = excesses[k] + genes[i][None] * markers[:, i, k, None]
+    return excesses
