@@ -65,10 +65,11 @@ class StrongSetsOptions(AnalysisOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "include", tuple(sorted({name.strip() for name in self.include})))
         if self.folds == 1:
             raise InputError("--folds must be 2 or more, or 0 to skip cross-validation.")
-        if len(set(self.include)) > self.size:
+        if len(self.include) > self.size:
             raise InputError(
-                f"--include names {len(set(self.include))} genes, but a set has at most "
+                f"--include names {len(self.include)} genes, but a set has at most "
                 f"{self.size}. Raise --size."
             )

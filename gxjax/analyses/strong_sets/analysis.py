@@ -18,8 +18,8 @@ from gxjax.engine import Engine
 from gxjax.options.strong_sets import StrongSetsOptions
 
 _GUARD_WORK = 2e11
-# The genes are held as read, as filled and as searched, and again by each lane's own search.
-_BYTES_PER_VALUE, _BYTES_PER_VALUE_AND_LANE = 40, 40
+# The genes are held as read, as standardised and as summarised.
+_BYTES_PER_VALUE = 32
 
 
 @analysis(
@@ -33,14 +33,14 @@ def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> F
     )
     study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
     rows, donors, gene_notes = choose_rows(study, options)
-    forced = len({name.strip() for name in options.include})
-    load = Workload(len(rows), len(columns), forced, options.size)
+    load = Workload(len(rows), len(columns), len(options.include), options.size)
     check_search(load, len(targets), options.most_sets, engine)
 
-    held = _BYTES_PER_VALUE + _BYTES_PER_VALUE_AND_LANE * min(engine.lanes, 4)
-    engine = engine.holding(held * (len(rows) + len(donors)) * len(columns))
+    held = _BYTES_PER_VALUE * (len(rows) + len(donors)) * len(columns)
+    engine.holding(held + load.lane_bytes)  # refuse now, not after the search
+    engine = engine.holding(held)
     pool = engine.gather(study.values, np.concatenate([rows, donors]))[:][:, columns]
-    candidates = Candidates(study.names[rows], forced, np.asarray(pool, np.float64, order="C"))
+    candidates = Candidates(study.names[rows], np.asarray(pool, np.float64, order="C"))
     everyone = np.ones(len(columns), bool)
     values = candidates.filled(everyone, engine)
     x = values if options.as_published else standardised(values, everyone)

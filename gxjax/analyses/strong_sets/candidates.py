@@ -19,13 +19,12 @@ NEIGHBOURS = 10
 
 @dataclass(frozen=True)
 class Candidates:
-    """The `forced` genes, then the others by id. Samples are in the order of their ids.
+    """The forced genes, then the others by id. Samples are in the order of their ids.
 
     `pool` has their values with gaps, and below them those of other genes that may fill the gaps.
     """
 
     names: NDArray[np.object_]
-    forced: int
     pool: NDArray[np.float64]
 
     @property
@@ -34,10 +33,10 @@ class Candidates:
 
     def filled(self, fitted: NDArray[np.bool_], engine: Engine) -> NDArray[np.float64]:
         """Values that owe nothing to the samples that are not `fitted`, which become 0."""
-        values, known = np.zeros_like(self.measured), self.pool[:, fitted]
-        if np.isnan(known[: len(values)]).any():
-            known = _imputed(known, engine)
-        values[:, fitted] = known[: len(values)]
+        if not np.isnan(self.measured).any():
+            return self.measured if fitted.all() else self.measured * fitted
+        values = np.zeros_like(self.measured)
+        values[:, fitted] = _imputed(self.pool[:, fitted], engine)[: len(values)]
         return values
 
 
@@ -86,9 +85,8 @@ def choose_rows(study: Study, options: StrongSetsOptions) -> tuple[Rows, Rows, l
 
 
 def _forced_rows(study: Study, usable: NDArray[np.bool_], options: StrongSetsOptions) -> Rows:
-    wanted = sorted({name.strip() for name in options.include})
-    rows = pd.Index(study.names).get_indexer(pd.Index(wanted, dtype=object))
-    for name, row in zip(wanted, rows, strict=True):
+    rows = pd.Index(study.names).get_indexer(pd.Index(options.include, dtype=object))
+    for name, row in zip(options.include, rows, strict=True):
         if row < 0:
             twins = study.names[study.matrix.genes.index == name]
             choices = f"is on several rows; name one of {some(twins)}"

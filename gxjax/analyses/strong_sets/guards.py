@@ -14,7 +14,7 @@ from gxjax.analyses.strong_sets.candidates import Candidates, standardised
 from gxjax.analyses.strong_sets.classes import Target, sample_weights
 from gxjax.analyses.strong_sets.searching import affordable_step
 from gxjax.analyses.strong_sets.workload import Workload
-from gxjax.engine import Engine
+from gxjax.engine import Blocks, Engine
 from gxjax.methods.strong_sets.bricks import sets_per_step
 from gxjax.methods.strong_sets.forecast import share_screened
 from gxjax.methods.strong_sets.problem import SHARP_SIGMA
@@ -25,7 +25,7 @@ from gxjax.methods.strong_sets.spread import counted_errors
 from gxjax.options.strong_sets import StrongSetsOptions
 
 _PERMUTATIONS, _FOLDS, _PILOTS = 99, 10, 4
-_CAP_QUANTILES = (0, 0.25, 0.5, 0.75, 0.9, 1)
+_CAP_QUANTILES = (0, 0.45, 0.6, 0.8, 1)
 _TIED = 1 + 1e-9
 
 
@@ -57,11 +57,8 @@ class Guards:
 
     def jobs(self, target: Target, sets: pd.DataFrame) -> list[Job]:
         """Shuffles need only tell whether they beat the errors of these sets."""
-        caps = {
-            size: _TIED * np.quantile(sets["error"][sets["size"] == size], _CAP_QUANTILES)
-            for size in self.load.sizes
-        }
-        uncapped = {size: np.full(len(_CAP_QUANTILES), np.inf) for size in caps}
+        caps = {size: _caps_for(sets.loc[sets["size"] == size]) for size in self.load.sizes}
+        uncapped = {size: np.full_like(levels, np.inf) for size, levels in caps.items()}
 
         def jobs(guard: str, repeats: int, pilots: Any, caps: dict[int, Vector]) -> list[Job]:
             def forecast(size: int) -> Vector:
@@ -87,7 +84,7 @@ class Guards:
             return self._search(self.x, shuffles[0], self._weights(shuffles[0]), caps)
 
         shuffles = self._shuffles(target, self.n_permutations)
-        blocks = self.engine.blocks(shuffles, most_rows=1, on_host=True)
+        blocks = self._one_by_one(shuffles)
         found = self.engine.map(kernel, blocks, label=f"{target.name!r}, shuffled")
         sizes, errors = sets["size"].to_numpy(), sets["error"].to_numpy()
         least = {
@@ -112,7 +109,7 @@ class Guards:
             return {size: self._tested(values, labels, fitted, found[size]) for size in caps}
 
         folds = self._folds(target)
-        blocks = self.engine.blocks(folds, most_rows=1, on_host=True)
+        blocks = self._one_by_one(folds)
         tested = self.engine.map(kernel, blocks, label=f"{target.name!r}, in folds")
         for size, (errors, genes) in tested.items():
             results[size].errors[:] = errors.T[folds.T]
@@ -148,6 +145,10 @@ class Guards:
         problem = x, labels, weights, np.float64(sigma), limits
         return jax.device_get(least_errors(*problem, *static))
 
+    def _one_by_one(self, rows: NDArray[Any]) -> Blocks:
+        working_space = self.load.lane_bytes
+        return self.engine.blocks(rows, work_per_row=working_space, most_rows=1, on_host=True)
+
     def _caps(self, jobs: list[Job], guard: str, target: Target) -> dict[int, float]:
         ours = (job for job in jobs if (job.guard, job.target) == (guard, target.name))
         return {size: job.cap for job in ours if job.level >= 0 for size in job.sizes}
@@ -164,6 +165,13 @@ class Guards:
         draws = np.random.default_rng([self.options.seed, 1]).random(len(target.labels))
         turn = np.lexsort((draws, target.labels)).argsort()
         return turn % self.n_folds == np.arange(self.n_folds)[:, None]
+
+
+def _caps_for(sets: pd.DataFrame) -> Vector:
+    """Errors that cover ever more of the sets. One of them covers all the strong sets."""
+    errors = sets["error"].to_numpy()
+    strong = errors.max(initial=errors.min(), where=sets["strong"].to_numpy())
+    return _TIED * np.sort([*np.quantile(errors, _CAP_QUANTILES, method="lower"), strong])
 
 
 def adjusted_p(least: dict[int, Vector], errors: dict[int, Vector]) -> dict[int, Vector]:

@@ -38,7 +38,7 @@ def apply_model(
         notes += [f"Calls not made, because the sample lacks a gene's value: {n_uncalled:,}."]
     size = classes["size"].max()
     called = classes.loc[classes["size"] == size, "predicted"].fillna("no call").value_counts()
-    counts = ", ".join(f"{count:,} {name}" for name, count in sorted(called.items()))
+    counts = ", ".join(f"{name} ({count:,})" for name, count in sorted(called.items()))
     headlines = [f"By the best sets of size {size}: {counts}."]
 
     if (label := sides["label"].iloc[0]) in matrix.samples.columns:

@@ -45,7 +45,7 @@ def list_sets(
 
     def swept(size: int, top: int, improvement: bool) -> BestSets:
         label = f"{target.name!r}, {load.n_sets(size):,} sets of {size}"
-        return _swept(search, size, top, improvement, engine, label)
+        return _swept(search, size, top, improvement, load, engine, label)
 
     found = best_by_size(search, {size: length(size) for size in load.sizes}, True, swept)
     tables = [
@@ -58,9 +58,15 @@ def list_sets(
 
 
 def _swept(
-    search: Search, size: int, top: int, improvement: bool, engine: Engine, label: str
+    search: Search,
+    size: int,
+    top: int,
+    improvement: bool,
+    load: Workload,
+    engine: Engine,
+    label: str,
 ) -> BestSets:
-    n_genes, n_samples = search.genes.centred.shape
+    n_genes, n_samples = load.n_genes, load.n_samples
     # A lane has one core, and so one cache, to itself.
     step_sets = affordable_step(sets_per_step() // (1 if engine.on_gpu else 2), n_samples, engine)
     grid = grid_for(n_genes, size, search.forced > 0, step_sets)
@@ -72,7 +78,7 @@ def _swept(
     def kernel(span: Int32[Array, "1 2"], search: Search, bar: Bar) -> BestSets:
         return sweep(search, np.asarray(span)[0], bar, grid, top, improvement)
 
-    working_space = bytes_per_set(n_samples) * grid.per_step * grid.brick_sets
+    working_space = load.lane_bytes + bytes_per_set(n_samples) * grid.per_step * grid.brick_sets
     blocks = engine.blocks(spans, work_per_row=working_space, most_rows=1)
     start = jax.device_put(no_sets(top, size, search.sigma.dtype), engine.devices[0])
     return engine.fold(kernel, merge_sets, blocks, search, start=start, hint=bar_of, label=label)

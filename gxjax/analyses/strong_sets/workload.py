@@ -44,6 +44,11 @@ class Workload:
         return 3.0 * _EXACT_SCORE * self.n_genes * self.n_samples
 
     @property
+    def lane_bytes(self) -> int:
+        """For the copies of the genes that each running search makes."""
+        return 32 * self.n_genes * self.n_samples
+
+    @property
     def total_sets(self) -> int:
         return sum(map(self.n_sets, self.sizes))
 
