@@ -4,13 +4,16 @@ import jax
 import numpy as np
 from scipy import sparse
 
+import gxjax
 from benchmarks.harness import ON_GPU, Peer, fastest, installed, time_gxjax
 from benchmarks.peers.cores import CORES, on_processes
 from benchmarks.peers.r import has_r, run_r
 from gxjax import simulate
+from gxjax.analyses.network.model import Problem
+from gxjax.analyses.network.solving import solve
 from gxjax.engine import start_engine
 from gxjax.methods import lasso_path
-from gxjax.methods.network.lasso import group_size
+from gxjax.preparation.regression import Scaled
 
 GLMNET = """
 glmnet.control(fdev = 0, devmax = 1)
@@ -41,15 +44,10 @@ def cost_and_gap(x, y, weights, penalty):
 
 
 def through_engine(x, y, penalties):
-    """As `network` runs it, with blocks of targets on every core."""
-
-    @jax.jit
-    def kernel(rows, x, penalties):
-        return jax.tree.map(lambda a: a.swapaxes(0, 1), lasso_path(x, rows.T, penalties))
-
+    """As `network` runs it: on every core, to a gap of 1e-5, and back as sparse matrices."""
+    posed = Problem(Scaled(x.T, None), Scaled(y.T, None), np.zeros_like(y.T))
     with start_engine("auto", 2 * 10**9) as engine:
-        blocks = engine.blocks(y.T, most_rows=2 * group_size())
-        return fastest(lambda: engine.map(kernel, blocks, x, penalties, label=""))[0]
+        return fastest(lambda: solve(posed, penalties, np.ones(x.shape[1]), engine).gap)[0]
 
 
 def compare(quick):
@@ -58,6 +56,29 @@ def compare(quick):
     yield compare_path(x, y, 0.15, 50 if ON_GPU else 2)
     if not quick:
         yield compare_path(x, y[:, : n_genes // 4], 0.02, None)
+        yield compare_forests()
+
+
+def compare_forests():
+    """The whole default analysis, with its shuffles and resamples, beside tree ensembles."""
+    study = simulate.network(model="kinetic", hubs=True)
+    comparison, _ = time_gxjax(
+        "A network of 100 genes from 200 transitions",
+        100,
+        lambda: len(gxjax.network(study.matrix, **study.options).edges),
+    )
+    if not installed("sklearn"):
+        comparison.peers.append(Peer("random forests"))
+        return comparison
+    from benchmarks.peers.scikit_learn import forest_importances
+
+    courses = study.matrix.to_numpy().reshape(100, 10, 21)
+    x, y = (part.reshape(100, -1).T for part in (courses[..., :-1], courses[..., 1:]))
+    jobs = [(x, y[:, [i, i + CORES]]) for i in range(min(CORES, 50))]
+    seconds, _ = fastest(lambda: on_processes(forest_importances, jobs), budget=0)
+    evidence = f"{2 * len(jobs)} targets; a different estimator"
+    comparison.peers.append(Peer("random forests", seconds * 50 / len(jobs), True, evidence))
+    return comparison
 
 
 def compare_path(x, y, lowest, target):
@@ -71,7 +92,7 @@ def compare_path(x, y, lowest, target):
         lambda: lasso_path(*on_device),
     )
     assert path.converged.all()
-    comparison.through_engine = through_engine(*single)
+    comparison.through_engine = through_engine(x, y, penalties)
     our_cost = cost_and_gap(x, y, np.asarray(path.weights_at(-1)), lowest)[0]
 
     def judged(name, seconds, weights):
@@ -100,15 +121,18 @@ def compare_path(x, y, lowest, target):
         comparison.peers.append(Peer("glmnet"))
         return comparison
     # glmnet does not stop on the gap. It counts at its loosest threshold that gives the same
-    # objectives, although its gap is then larger than the others'.
-    for naive in (1, 0):
-        for threshold in (1e-5, 1e-6, 1e-7, 1e-8, 1e-9):
+    # objectives, although its gap is then larger than the others'. It is also shown at our gap.
+    for naive, equal_gap in ((1, False), (0, False), (1, True)):
+        for threshold in 10.0 ** -np.arange(9 if equal_gap else 5, 13):
             found = run_r(
                 "glmnet", GLMNET, x=x, y=y, penalties=penalties, threshold=threshold, naive=naive
             )
             name = f"glmnet, {'naive' if naive else 'covariance'} {threshold:g}"
-            peer = judged(name, found["seconds"][0], found["last"].reshape(y.shape[1], -1))
-            if peer.agrees:
+            weights = found["last"].reshape(y.shape[1], -1)
+            peer = judged(name, found["seconds"][0], weights)
+            if peer.agrees and not (
+                equal_gap and cost_and_gap(x, y, weights, lowest)[1].max() > 1e-4
+            ):
                 break
         comparison.peers.append(peer)
     return comparison

@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 from scipy import sparse
 from sklearn.cluster import kmeans_plusplus
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import lasso_path
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.mixture import BayesianGaussianMixture
@@ -36,6 +37,13 @@ def lasso_paths(job):
             )[1]
         last.append(path[:, -1])
     return sparse.csr_array(np.array(last))
+
+
+def forest_importances(job):
+    """Targets × inputs, from forests like dynGENIE3's: 100 trees, every input a candidate."""
+    x, y = job
+    forest = RandomForestRegressor(100, max_features=None, random_state=0)
+    return np.array([forest.fit(x, target).feature_importances_ for target in y.T])
 
 
 class _SeededMixture(BayesianGaussianMixture):

@@ -45,8 +45,8 @@ class NetworkOptions(AnalysisOptions):
     method: Method = option("The lasso, or one of the paper's rivals.", default="lasso")
 
     false_share: float = option(
-        "Choose the densest lasso network of which time-shuffled data yield at most this share.",
-        default=0.1,
+        "Choose the densest lasso network of which chance explains at most this share.",
+        default=0.2,
         least=0.001,
         most=1,
     )

@@ -44,9 +44,15 @@ class Courses:
             points[cells] = _filled(points[cells], self.times[within])
         return points
 
-    def shuffle(self, random: np.random.Generator) -> NDArray[np.intp]:
-        """An order of the points that scrambles time within each series."""
-        return np.lexsort((random.random(len(self.series)), self.series))
+    def rotation(self, random: np.random.Generator) -> NDArray[np.intp]:
+        """An order of the points that shifts each series round in time, by its own random amount.
+
+        Unless a series is too short, no point stays in place or takes that of the one before.
+        """
+        _, first, inverse, length = np.unique_all(self.series)
+        shift = random.integers(np.where(length > 3, 2, 0), length)[inverse]
+        first, length = first[inverse], length[inverse]
+        return first + (np.arange(len(first)) - first + shift) % length
 
 
 def find_courses(series: NDArray[np.intp], times: Block, start: NDArray[np.intp]) -> Courses:
@@ -60,7 +66,7 @@ def find_courses(series: NDArray[np.intp], times: Block, start: NDArray[np.intp]
     keys, point = np.unique(np.column_stack([owner, times[sample]]), axis=0, return_inverse=True)
     members = sparse.csr_array((np.ones(len(sample)), (point, sample)), (len(keys), len(series)))
     borrowed = np.bincount(point, series[sample] == owner) == 0
-    return Courses(keys[:, 0].astype(np.intp), keys[:, 1], members, borrowed)
+    return Courses(keys[:, 0].astype(np.intp), keys[:, 1].astype(float), members, borrowed)
 
 
 def _filled(course: Block, times: Block) -> Block:

@@ -3,7 +3,6 @@
 import itertools
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gxjax.preparation.courses import Courses
 from gxjax.preparation.scale import Block
@@ -30,7 +29,7 @@ def departures(values: Block, courses: Courses) -> Block:
     ):
         adjacent = [points[point + side] for side in (-1, 1) if follows[point + (side > 0)]]
         for sample in members:
-            references = adjacent + _other_replicates(points[point], samples[sample], members)
+            references = adjacent + _other_replicates(points[point], samples[sample], len(members))
             if len(references) >= 2:
                 nearest[sample] = min(_distance(samples[sample], other) for other in references)
                 pairs = itertools.combinations(references, 2)
@@ -40,8 +39,8 @@ def departures(values: Block, courses: Courses) -> Block:
     return nearest / np.maximum(apart, typical) if typical > 0 else np.full_like(nearest, np.nan)
 
 
-def _other_replicates(mean: Block, own: Block, members: NDArray[np.intp]) -> list[Block]:
-    return [mean + (mean - own) / (len(members) - 1)] if len(members) > 1 else []
+def _other_replicates(mean: Block, own: Block, count: int) -> list[Block]:
+    return [mean + (mean - own) / (count - 1)] if count > 1 else []
 
 
 def _distance(first: Block, second: Block) -> float:

@@ -32,24 +32,30 @@ class Adjustment(NamedTuple):
 
     def removed_from(self, rows: Block) -> Block:
         # The basis spans constants, so this shift changes nothing but keeps large levels accurate.
-        rows = (rows - rows[:, self.root_counts.argmax(), None]) * self.root_counts
-        return _cleaned(rows - rows @ self.basis @ self.basis.T, rows)
+        rows = rows - rows[:, self.root_counts.argmax(), None]
+        rows *= self.root_counts
+        whole = _squares(rows)
+        rows -= np.dot(rows @ self.basis, self.basis.T)  # `@` is slow for a single column
+        return _cleaned(rows, whole)
 
 
 def standardised(rows: Block) -> Scaled:
     """To a mean square of 1. Rows of zeros stay."""
-    scale = np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1])
+    scale = np.sqrt(_squares(rows) / rows.shape[1])
     scale[scale == 0] = 1
     return Scaled(rows / scale[:, None], scale)
 
 
 def unexplained(rows: Block, own: Block) -> Block:
     """Each row's residual on its own standardised input."""
-    return _cleaned(rows - own * (own * rows).mean(1, keepdims=True), rows)
+    return _cleaned(rows - own * (own * rows).mean(1, keepdims=True), _squares(rows))
 
 
-def _cleaned(residuals: Block, rows: Block) -> Block:
+def _squares(rows: Block) -> Block:
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def _cleaned(residuals: Block, whole: Block) -> Block:
     """Zero the residuals that are only rounding error, which scaling would blow up."""
-    left, whole = (np.einsum("ij,ij->i", part, part) for part in (residuals, rows))
-    residuals[left <= 1e-20 * whole] = 0
+    residuals[_squares(residuals) <= 1e-20 * whole] = 0
     return residuals

@@ -56,7 +56,9 @@ def find_transitions(courses: Courses, step: float | None) -> Transitions:
         )
     if step is None and intervals.max() <= _JITTER * intervals.min():
         place, step = np.arange(len(courses.times)), float(intervals.mean())
-        return Transitions(step, courses.series, courses.times, place, 0.0 * place, len(intervals))
+        return Transitions(
+            step, courses.series, courses.times, place, np.zeros(len(place)), len(intervals)
+        )
     step = step or float(max(intervals.min(), intervals.mean() / _USUAL_FINENESS))
     if step < (finest := intervals.mean() / _MOST_FINENESS):
         raise InputError(f"--step {step:g} is too fine for these times. Use {finest:.3g} or more.")

@@ -28,7 +28,7 @@ def discrete(random: np.random.Generator, wiring: sparse.csr_array, noise: Cours
 
     def step(past: Courses, new: Courses) -> Courses:
         afresh = random.random(past.shape) < 1 / 3
-        levels = np.sign(wiring.sign() @ past.round().clip(-1, 1))
+        levels = np.sign(_signs(wiring) @ past.round().clip(-1, 1))
         return np.where(afresh, random.integers(-1, 2, past.shape), levels) + 0.1 * new
 
     return _stepped(noise, step), wiring
@@ -72,7 +72,11 @@ def kinetic(random: np.random.Generator, wiring: sparse.csr_array, noise: Course
         made, pace = np.stack([special.expit(drive), state[0]]), rates / _SUBSTEPS
         jitter = 0.03 * np.sqrt(pace * (made + state)) * random.normal(size=state.shape)
         state = (state + pace * (made - state) + jitter).clip(1e-3)
-    return courses * np.exp(0.07 * noise) + 0.02 * random.normal(size=noise.shape), wiring.sign()
+    return courses * np.exp(0.07 * noise) + 0.02 * random.normal(size=noise.shape), _signs(wiring)
+
+
+def _signs(wiring: sparse.csr_array) -> sparse.csr_array:
+    return sparse.csr_array((np.sign(wiring.data), wiring.indices, wiring.indptr), wiring.shape)
 
 
 def _stepped(noise: Courses, step: Callable[[Courses, Courses], Courses]) -> Courses:

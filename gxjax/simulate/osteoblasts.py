@@ -40,7 +40,7 @@ def osteoblasts(seed: int = 0, *, n_genes: int = 101, n_quiet: int = 400) -> Sim
         "treatment": "treatment",
         "control_channel": pd.DataFrame(cy3, names, matrix.samples.index),
         "housekeeping": pd.DataFrame({"gene": names[-_HOUSEKEEPERS:]}),
-        "publications": _publications(random, wiring, names),
+        "publications": _publications(random, wiring, names[:n_genes]),
     }
     truth = edge_list(wiring, names)
     return Simulation(replace(matrix, scale="linear"), options, truth, edge_scorer(truth))
@@ -76,7 +76,7 @@ def _publications(
     random: np.random.Generator, wiring: sparse.csr_array, names: pd.Index
 ) -> pd.DataFrame:
     """About 6% of all pairs are co-cited, as in the paper."""
-    n_genes, linked = wiring.shape[0], np.column_stack(wiring.nonzero())
+    n_genes, linked = len(names), np.column_stack(wiring.nonzero())
     unrelated = random.integers(0, n_genes, (n_genes**2 // 50, 2))
     pairs = np.vstack([linked[random.random(len(linked)) < 0.7], unrelated])
     return pd.DataFrame({"gene": names[pairs.ravel()], "pmid": 1 + np.arange(pairs.size) // 2})

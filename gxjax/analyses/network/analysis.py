@@ -2,17 +2,16 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from gxjax.analyses.network.choice import by_shuffles, choose
+from gxjax.analyses.network.choice import choose, chooses_by_chance
 from gxjax.analyses.network.dynamics import fitted_terms, replay
 from gxjax.analyses.network.graphml import to_graphml
 from gxjax.analyses.network.larna import LassoFit, fit_lasso
-from gxjax.analyses.network.model import linear_model, listed_regulators
+from gxjax.analyses.network.model import Sparse, linear_model, listed_regulators
 from gxjax.analyses.network.paths import NetworkPath
 from gxjax.analyses.network.profiles import Profiles, prepare_profiles
 from gxjax.analyses.network.reference import read_reference
-from gxjax.analyses.network.resampling import shuffled_edges, stability
+from gxjax.analyses.network.resampling import chance_edges, stability
 from gxjax.analyses.network.rivals import fit_rival
 from gxjax.analyses.network.scoring import along_path, of_ranking
 from gxjax.analyses.network.structure import find_modules, gene_roles, module_links
@@ -38,13 +37,12 @@ def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Findings
     path = fit.path if fit else fit_rival(profiles, regulators, options, engine)
 
     levels = pd.DataFrame({path.setting: path.settings, "edges": path.n_edges})
-    if fit and by_shuffles(options):
-        levels["shuffled_edges"], levels["beats_shuffles"] = shuffled_edges(
-            fit, options.seed, engine
-        )
+    chance = chance_edges(fit, options.seed, engine) if fit and chooses_by_chance(options) else None
+    if chance:
+        levels["chance_edges"] = chance.n_edges
     if reference:
         levels = levels.join(along_path(path, reference))
-    level, rule = choose(levels, profiles.n_genes, options)
+    level, rule = choose(levels, chance, profiles.n_genes, options)
     levels["chosen"] = levels.index == level
 
     stable = None
@@ -62,19 +60,19 @@ def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Findings
 
 
 def _edge_table(
-    path: NetworkPath, level: int, stable: sparse.csr_array | None, profiles: Profiles
+    path: NetworkPath, level: int, stable: Sparse | None, profiles: Profiles
 ) -> pd.DataFrame:
     cells, names = path.score.tocoo(), profiles.source_names
     order = np.lexsort((cells.row, cells.col, -cells.data))
     target, source = cells.row[order], cells.col[order]
 
-    def values_of(matrix: sparse.csr_array) -> np.ndarray:
+    def values_of(matrix: Sparse) -> np.ndarray:
         return matrix.sorted_indices()[target, source] if len(order) else np.zeros(0)
 
     same_as = np.full(len(names) + 1, None)
     if path.model is not None:
         twins = path.model.twins.loc[path.model.twins["has_twin"], "first"]
-        same_as[twins.index] = np.append(names, None)[twins]
+        same_as[twins.index] = np.array([*names, None])[twins]
     table = {
         "regulator": names[source],
         "target": names[target],
@@ -103,8 +101,10 @@ def _reading(
     }
     fitted = fit.solutions.converged if fit else np.ones(profiles.n_genes, bool)
     if fit:
-        factor = pd.Series(fit.factors).groupby(fit.model.source).first()
-        genes["penalty_factor"] = fit.model.twins["first"].map(factor)
+        factor = dict(zip(fit.model.source, fit.factors, strict=True))
+        genes["penalty_factor"] = [
+            factor.get(i, np.nan) for i in fit.model.first_twin[: len(genes)]
+        ]
         genes["gap"] = fit.solutions.gap
     if path.model is not None and path.weights:
         tables["terms"] = fitted_terms(path.model, path.weights[level], fitted)
@@ -163,7 +163,7 @@ def _fit_notes(fit: LassoFit | None, path: NetworkPath) -> list[str]:
         notes.append(f"Inputs: {inputs}. Largest relative duality gap: {largest:.1e}.")
         if n_failed := (~converged).sum():
             notes.append(f"{n_failed:,} targets did not converge and have no edges.")
-    if path.model is not None and (n_twins := path.model.twins["has_twin"].sum()):
+    if path.model is not None and (n_twins := np.count_nonzero(path.model.twins["has_twin"])):
         notes.append(
             f"{n_twins:,} regulators have a twin that the data cannot tell apart: see same_as."
         )

@@ -37,7 +37,7 @@ def read_design(samples: pd.DataFrame, options: NetworkOptions) -> TimeDesign:
     earliest = times == times.min()
     condition = _labels(samples, options.treatment)
     labels = _series_labels(samples, times, condition, options)
-    if condition[labels.notna()].isna().any():
+    if condition.loc[labels.notna()].hasnans:
         column_of(samples.loc[labels.notna()], str(options.treatment))
     shared = _shared_samples(labels, earliest, options)
     names = levels_of(labels.loc[~shared])
@@ -46,7 +46,7 @@ def read_design(samples: pd.DataFrame, options: NetworkOptions) -> TimeDesign:
     untreated = _untreated(condition, earliest)
     start = shared if shared.any() else earliest & (condition == untreated).to_numpy()
     late = ~np.isin(series, series[earliest])
-    branches_off = late.any() and not condition[late].isin(condition[earliest]).any()
+    branches_off = late.any() and not condition.loc[late].isin(condition.loc[earliest]).any()
     is_shared = shared.any() or branches_off or options.shared_start or options.as_published
     treatment = _treatment(samples.loc[~shared], options.treatment, untreated)
     return TimeDesign(
@@ -65,7 +65,7 @@ def _series_labels(
 ) -> pd.Series:
     """Samples under different treatments at one time cannot be one course."""
     labels = _labels(samples, options.series)
-    if (condition.groupby([labels, times]).nunique() > 1).any():
+    if np.any(condition.groupby([labels, times]).nunique() > 1):
         labels = (labels + " " + condition).str.strip()
     if options.series is None and not options.replicates:
         _check_replicates(samples, labels, times)
@@ -79,7 +79,7 @@ def _check_replicates(samples: pd.DataFrame, labels: pd.Series, times: Block) ->
         split = pd.DataFrame({"series": labels, "by": samples[name], "time": times}).dropna()
         lengths = split.groupby(["series", "by"])["time"].nunique()
         splits = split.groupby(["series", "time"])["by"].nunique() > 1
-        if len(split) and splits.mean() > 0.5 and (lengths > 1).mean() > 0.5:
+        if len(split) and np.mean(splits) > 0.5 and np.mean(lengths > 1) > 0.5:
             raise InputError(
                 f"Samples such as {some(samples.index[repeated], 1)} share a time in one series, "
                 f"and column {name!r} tells them apart. If it names separate time courses, give "
@@ -97,8 +97,8 @@ def _shared_samples(
             f"Sample {some(labels.index[stray])} has no {options.series or options.treatment!r}. "
             "Only a start that all series share, at the earliest time, may leave it empty."
         )
-    apart = not earliest.all() and not labels[earliest].isin(labels[~earliest]).any()
-    return earliest if apart and labels[earliest].nunique() <= 1 else unlabelled
+    apart = not earliest.all() and not labels.loc[earliest].isin(labels.loc[~earliest]).any()
+    return earliest if apart and labels.loc[earliest].nunique() <= 1 else unlabelled
 
 
 def _untreated(condition: pd.Series, earliest: NDArray[np.bool_]) -> str | None:

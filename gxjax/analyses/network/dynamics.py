@@ -1,6 +1,6 @@
 """The fitted model as a sum of terms, and running it forward in time."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,19 +8,15 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gxjax.analyses.network.model import Model
+from gxjax.analyses.network.model import Model, Sparse
 from gxjax.analyses.network.profiles import Profiles
 from gxjax.errors import InputError, some
-from gxjax.preparation.regression import Adjustment, standardised
+from gxjax.preparation.regression import standardised
 from gxjax.preparation.scale import Block
 from gxjax.results import Result
 
-_NUMBERS = ["weight", "low", "high"]
 
-
-def fitted_terms(
-    model: Model, weights: sparse.csr_array, fitted: NDArray[np.bool_]
-) -> pd.DataFrame:
+def fitted_terms(model: Model, weights: Sparse, fitted: NDArray[np.bool_]) -> pd.DataFrame:
     """A gene's next value is the sum of weight × clip(source, low, high) over its terms.
 
     The bias is the term without a source. Targets that are not `fitted` keep their last value.
@@ -36,17 +32,17 @@ def fitted_terms(
     still = pd.DataFrame({"target": failed, "source": failed, "weight": 1.0})
     terms = pd.concat([terms.loc[fitted[terms["target"]] & (terms["weight"] != 0)], still])
     terms = terms.fillna({"low": -np.inf, "high": np.inf}).sort_values(["target", "source"])
-    names = np.append(model.profiles.source_names, None)
+    names = np.array([*model.profiles.source_names, None])
     return terms.assign(target=names[terms["target"]], source=names[terms["source"]])
 
 
-def _free_terms(model: Model, weights: sparse.csr_array) -> list[pd.DataFrame]:
+def _free_terms(model: Model, weights: Sparse) -> list[pd.DataFrame]:
     """The own past, treatments and bias: least squares on what the other terms leave."""
     n_genes, before = model.profiles.n_genes, model.profiles.transitions.before
     sources, genes = model.profiles.sources(), np.arange(model.profiles.n_genes)
     past, shared = sources[:n_genes, before], sources[n_genes:, before]
     left = sources[:n_genes, before + 1] - weights @ model.inputs(sources)
-    adjustment = Adjustment.of(shared, np.ones(len(before)))
+    adjustment = model.adjustment()
     own = standardised(adjustment.removed_from(past))
     carried = (adjustment.removed_from(left) * own.rows).mean(1) / own.scale * model.own_is_free
     shared = standardised(shared)
@@ -55,15 +51,20 @@ def _free_terms(model: Model, weights: sparse.csr_array) -> list[pd.DataFrame]:
     return [pd.DataFrame({"target": genes, "source": s, "weight": w}) for s, w in parts]
 
 
-def _run(terms: pd.DataFrame, names: pd.Index, course: Block, moves: NDArray[np.bool_]) -> Block:
-    """Fill in `course`, which is names × times, wherever a name `moves`, from its first column."""
-    source = names.get_indexer(terms["source"])  # the bias gets −1, where a 1 is appended
-    target, (weight, low, high) = names.get_indexer(terms["target"]), terms[_NUMBERS].to_numpy().T
-    with np.errstate(over="ignore", invalid="ignore"):  # an unstable model may diverge
-        for time in range(1, course.shape[1]):
-            inputs = np.append(course[:, time - 1], 1)[source].clip(low, high)
-            course[moves, time] = np.bincount(target, weight * inputs, len(names))[moves]
-    return course
+def _stepper(terms: pd.DataFrame, names: pd.Index) -> Callable[[Block, NDArray[np.bool_]], Block]:
+    """A function that fills in a course, names × times, from its first column, where names move."""
+    # The bias is no name, so it gets the place −1, where a 1 is appended.
+    source, target = (names.get_indexer(terms.loc[:, end]) for end in ("source", "target"))
+    weight, low, high = terms[["weight", "low", "high"]].to_numpy().T
+
+    def run(course: Block, moves: NDArray[np.bool_]) -> Block:
+        with np.errstate(over="ignore", invalid="ignore"):  # an unstable model may diverge
+            for time in range(1, course.shape[1]):
+                inputs = np.append(course[:, time - 1], 1)[source].clip(low, high)
+                course[moves, time] = np.bincount(target, weight * inputs, len(names))[moves]
+        return course
+
+    return run
 
 
 def replay(terms: pd.DataFrame, profiles: Profiles) -> tuple[pd.DataFrame, Block]:
@@ -71,7 +72,8 @@ def replay(terms: pd.DataFrame, profiles: Profiles) -> tuple[pd.DataFrame, Block
     grid, names = profiles.transitions, pd.Index(profiles.source_names)
     is_gene, measured = np.arange(len(names)) < profiles.n_genes, profiles.sources()[:-1]
     courses = np.split(measured.copy(), np.flatnonzero(np.diff(grid.series)) + 1, axis=1)
-    simulated = np.hstack([_run(terms, names, course, is_gene) for course in courses])[is_gene]
+    run = _stepper(terms, names)
+    simulated = np.hstack([run(course, is_gene) for course in courses])[is_gene]
     later = measured[np.ix_(is_gene, grid.before + 1)]
     with np.errstate(all="ignore"):
         r2 = 1 - np.square(simulated[:, grid.before + 1] - later).mean(1) / later.var(1)
@@ -102,5 +104,5 @@ def forecast(
     if n_steps < 0:
         raise InputError(f"`n_steps` must be 0 or more, not {n_steps}.")
     course = np.repeat(start[names].to_numpy()[:, None], n_steps + 1, axis=1)
-    moves = names.isin(result.trajectories["gene"]) & ~names.isin(held)
-    return pd.DataFrame(_run(terms, names, course, moves), index=names)
+    moves = names.isin(result.trajectories.loc[:, "gene"]) & ~names.isin(held)
+    return pd.DataFrame(_stepper(terms, names)(course, moves), index=names)

@@ -15,8 +15,8 @@ def to_graphml(nodes: pd.DataFrame, edges: pd.DataFrame) -> str:
     root = ElementTree.Element("graphml", xmlns=_NAMESPACE)
     attributes = {"node": nodes, "edge": edges.drop(columns=["regulator", "target"])}
     ends = {
-        "node": nodes[["name"]].set_axis(["id"], axis=1),
-        "edge": edges[["regulator", "target"]].set_axis(["source", "target"], axis=1),
+        "node": nodes.loc[:, ["name"]].set_axis(["id"], axis=1),
+        "edge": edges.loc[:, ["regulator", "target"]].set_axis(["source", "target"], axis=1),
     }
     graph = ElementTree.Element("graph", id="network", edgedefault="directed")
     for kind, table in attributes.items():

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gxjax.analyses.network.model import Model, linear_model
+from gxjax.analyses.network.model import Model, Sparse, linear_model
 from gxjax.analyses.network.paths import (
     NetworkPath,
     between_genes,
@@ -52,10 +52,10 @@ class Job:
 
     def run(
         self, kernel: Callable[..., Any], *arrays: Any, shared: Any, work: int, rows: int
-    ) -> list[sparse.csr_array]:
+    ) -> list[Sparse]:
         """`kernel(*block, shared)` gives dense arrays with a row for each target."""
 
-        def compressed(*arguments: Any) -> tuple[sparse.csr_array, ...]:
+        def compressed(*arguments: Any) -> tuple[Sparse, ...]:
             parts = map(np.asarray, kernel(*arguments))
             return tuple(sparse.csr_array(part.reshape(len(part), -1)) for part in parts)
 
@@ -63,7 +63,7 @@ class Job:
         blocks = self.engine.blocks(*arrays, work_per_row=work, most_rows=most_rows)
         return map_sparse(self.engine, compressed, blocks, shared, label="Fitting targets")
 
-    def by_size(self, side_by_side: sparse.csr_array, *, linear: bool) -> NetworkPath:
+    def by_size(self, side_by_side: Sparse, *, linear: bool) -> NetworkPath:
         """From the weights with 1, 2, … inputs for each target."""
         weights = split_levels(side_by_side, self.most)
         slopes = [self.model.slopes(level) for level in weights]
@@ -71,7 +71,7 @@ class Job:
         sizes, kept = np.arange(1, self.most + 1), weights if linear else ()
         return NetworkPath("inputs", sizes, networks, mean_size(slopes), self.model, kept)
 
-    def by_score(self, weight: sparse.csr_array, score: sparse.csr_array) -> NetworkPath:
+    def by_score(self, weight: Sparse, score: Sparse) -> NetworkPath:
         """Networks of the edges whose score reaches a falling threshold."""
         ranked = np.sort(between_genes(score).data)[::-1]
         counts = np.geomspace(1, max(len(ranked), 1), _LEVELS - 2)
@@ -81,7 +81,7 @@ class Job:
         networks = [weight * (score >= threshold) for threshold in thresholds]
         return NetworkPath("threshold", thresholds, networks, score)
 
-    def placed(self, by_regulator: sparse.csr_array) -> sparse.csr_array:
+    def placed(self, by_regulator: Sparse) -> Sparse:
         """Targets × sources, without self-loops."""
         cells = by_regulator.tocoo()
         source = self.regulators[cells.col]

@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
-from gxjax.analyses.network.model import Model
+from gxjax.analyses.network.model import Model, Problem, Sparse
 from gxjax.analyses.network.paths import NetworkPath, mean_size
-from gxjax.analyses.network.solving import Solutions, entry_penalties, solve
+from gxjax.analyses.network.solving import Solutions, solve
 from gxjax.engine import Engine
 from gxjax.options.network import NetworkOptions
 from gxjax.preparation.scale import Block
@@ -34,7 +33,7 @@ def fit_lasso(model: Model, options: NetworkOptions, engine: Engine) -> LassoFit
         if options.saturation == "on" or (options.saturation == "auto" and _responses_bend(model)):
             model = model.saturating()
         factors = _hub_factors(model, engine)
-    top = 1.001 * entry_penalties(model.problem, factors[None], engine).max() or 1.0
+    top = _emptying_penalty(model.problem, factors)
     bottom = top / 1000 if options.as_published else min(_noise_level(model) / 4, top / 5)
     usual = np.geomspace(top, bottom, _PENALTIES)
     penalties = np.unique([*usual, options.penalty or top])[::-1]
@@ -47,6 +46,12 @@ def fit_lasso(model: Model, options: NetworkOptions, engine: Engine) -> LassoFit
     networks = [model.in_own_units(level) for level in slopes]
     path = NetworkPath("penalty", penalties, networks, score, model, solutions.weights)
     return LassoFit(model, factors, solutions, path)
+
+
+def _emptying_penalty(problem: Problem, factors: Block) -> float:
+    """No input can pull harder than the longest one on the longest target."""
+    x, y = (np.sqrt(np.square(part.rows).mean(1)) for part in (problem.x, problem.y))
+    return 1.001 * float((x / factors).max() * y.max()) or 1.0
 
 
 def _noise_level(model: Model) -> float:
@@ -84,7 +89,7 @@ def _hub_factors(model: Model, engine: Engine) -> Block:
     equal = np.ones(len(model.source))
     penalties = np.geomspace(1, min(_noise_level(model) / 3, 0.2), _PILOT_PENALTIES)
     pilot = solve(model.problem, penalties, equal, engine)
-    score: sparse.csr_array = mean_size([model.slopes(weights) for weights in pilot.weights])
+    score: Sparse = mean_size([model.slopes(weights) for weights in pilot.weights])
     # An edge counts in full once its score is two standard errors of a correlation.
     evidence = (score * (model.profiles.transitions.n_observations**0.5 / 2)).minimum(1) ** 2
     distinct = np.unique(model.source)

@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,8 @@ from gxjax.errors import InputError
 from gxjax.options.network import NetworkOptions
 from gxjax.preparation.regression import Adjustment, Scaled, standardised, unexplained
 from gxjax.preparation.scale import Block
+
+Sparse = Any  # a scipy.sparse.csr_array, whose operators have no annotations
 
 _KNOTS = (0.3, 0.7)
 
@@ -52,24 +54,33 @@ class Model:
         """For each input, the place of the unclipped input with its source."""
         return np.unique(self.source, return_inverse=True)[1]
 
+    @functools.cached_property
+    def first_twin(self) -> NDArray[np.intp]:
+        """For each source, the one whose inputs stand for it, or −1."""
+        n_sources = self.profiles.n_genes + len(self.profiles.shared)
+        return self.twins["first"].reindex(range(n_sources), fill_value=-1).to_numpy()
+
     def inputs(self, sources: Block) -> Block:
         before = sources[np.ix_(self.source, self.profiles.transitions.before)]
         return before.clip(self.low[:, None], self.high[:, None], out=before)
 
     def posed(self, sources: Block, counts: Block | None = None) -> Problem:
         """`counts` says how often each transition counts."""
-        n_genes, before = self.profiles.n_genes, self.profiles.transitions.before
-        counts = np.ones(len(before)) if counts is None else counts
-        adjustment = Adjustment.of(sources[n_genes:, before], counts)
-        x, y = self.inputs(sources), sources[:n_genes, before + 1]
+        genes, before = sources[: self.profiles.n_genes], self.profiles.transitions.before
+        adjustment = self.adjustment(counts)
+        x, y = self.inputs(sources), genes[:, before + 1]
         if self.as_published:
             x, y = (Scaled(part * adjustment.root_counts, np.ones(len(part))) for part in (x, y))
             return Problem(x, y, np.zeros_like(y.rows))
         own = np.zeros_like(y)
         if self.own_is_free:
-            own = standardised(adjustment.removed_from(sources[:n_genes, before])).rows
+            own = standardised(adjustment.removed_from(genes[:, before])).rows
         y = unexplained(adjustment.removed_from(y), own)
         return Problem(standardised(adjustment.removed_from(x)), standardised(y), own)
+
+    def adjustment(self, counts: Block | None = None) -> Adjustment:
+        shared = self.profiles.shared[:, self.profiles.transitions.before]
+        return Adjustment.of(shared, np.ones(shared.shape[1]) if counts is None else counts)
 
     def saturating(self) -> "Model":
         """Each regulator also enters with its low values raised, and with its high ones lowered."""
@@ -77,25 +88,24 @@ class Model:
         low, high = np.r_[self.low, floor, self.low], np.r_[self.high, self.high, ceiling]
         return replace(self, source=np.tile(self.source, 3), low=low, high=high)
 
-    def slopes(self, weights: sparse.csr_array) -> sparse.csr_array:
+    def slopes(self, weights: Sparse) -> Sparse:
         """Targets × sources: the least-squares slope of each regulator's whole effect, as scaled.
 
         Every twin gets all of it. Only the published model counts a gene's own past as an edge.
         """
         links = (weights @ self._to_sources).tocoo()
-        first = self.twins["first"].reindex(range(links.shape[1]), fill_value=-1).to_numpy()
-        kept = self.as_published | (first[links.row] != first[links.col])
+        kept = self.as_published | (self.first_twin[links.row] != self.first_twin[links.col])
         return sparse.csr_array((links.data[kept], (links.row[kept], links.col[kept])), links.shape)
 
-    def in_own_units(self, slopes: sparse.csr_array) -> sparse.csr_array:
+    def in_own_units(self, slopes: Sparse) -> Sparse:
         """Twins share their weight equally."""
         share = self.twins["share"].reindex(range(slopes.shape[1]), fill_value=0).to_numpy()
         return sparse.diags_array(self.problem.y.scale) @ slopes @ sparse.diags_array(share)
 
     @functools.cached_property
-    def _to_sources(self) -> sparse.csr_array:
+    def _to_sources(self) -> Sparse:
         x, n_inputs = self.problem.x.rows, len(self.source)
-        n_sources = self.profiles.n_genes + self.profiles.treatment.shape[1] + 1
+        n_sources = len(self.first_twin)
         plain = x[self.regulator]
         along = np.einsum("ij,ij->i", x, plain) / np.einsum("ij,ij->i", plain, plain)
         to_first = sparse.csr_array((along, (range(n_inputs), self.source)), (n_inputs, n_sources))
@@ -119,7 +129,7 @@ def linear_model(
     profiles: Profiles, regulators: NDArray[np.intp], options: NetworkOptions
 ) -> Model:
     """As published, the treatments and the bias are inputs like any gene."""
-    others = profiles.n_genes + np.arange(profiles.treatment.shape[1] + 1)
+    others = profiles.n_genes + np.arange(len(profiles.shared))
     source = np.r_[regulators, others] if options.as_published else regulators
     own_is_free, wide = options.method == "lasso", np.full(len(source), np.inf)
     model = Model(profiles, options.as_published, own_is_free, source, -wide, wide, pd.DataFrame())

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gxjax.analyses.network.model import Model
+from gxjax.analyses.network.model import Model, Sparse
 from gxjax.engine import Blocks, Engine
 
 
@@ -23,50 +23,48 @@ class NetworkPath:
 
     setting: str
     settings: NDArray[Any]
-    networks: list[sparse.csr_array]
-    score: sparse.csr_array
+    networks: list[Sparse]
+    score: Sparse
     model: Model | None = None
-    weights: Sequence[sparse.csr_array] = ()
+    weights: Sequence[Sparse] = ()
 
     @property
     def n_edges(self) -> NDArray[np.intp]:
         return np.array([between_genes(network).nnz for network in self.networks])
 
 
-def between_genes(network: sparse.csr_array) -> sparse.csr_array:
+def between_genes(network: Sparse) -> Sparse:
     """Without treatments and self-loops."""
     genes = network[:, : network.shape[0]]
     return genes - sparse.diags_array(genes.diagonal())
 
 
-def mean_size(networks: Sequence[sparse.csr_array]) -> sparse.csr_array:
+def mean_size(networks: Sequence[Sparse]) -> Sparse:
     return sum(map(abs, networks[1:]), abs(networks[0])) / len(networks)
 
 
 def map_sparse(
     engine: Engine,
-    kernel: Callable[..., tuple[sparse.csr_array, ...]],
+    kernel: Callable[..., tuple[Sparse, ...]],
     blocks: Blocks,
     *shared: Any,
     label: str,
-) -> list[sparse.csr_array]:
+) -> list[Sparse]:
     """`Engine.map` for a kernel whose results are sparse, so that no dense whole ever exists."""
 
     def parts(*arguments: Any) -> list[Any]:
         return [[(part.data, part.indices, part.indptr, part.shape) for part in kernel(*arguments)]]
 
     found = jax.device_get(engine.fold(parts, operator.add, blocks, *shared, label=label))
-    return [
-        sparse.vstack(
-            [sparse.csr_array(tuple(arrays), tuple(map(int, shape))) for *arrays, shape in pieces],
-            format="csr",
-            dtype=np.float64,
-        )[: blocks.n_rows]
-        for pieces in zip(*found, strict=True)
-    ]
+    return [_stacked(pieces)[: blocks.n_rows] for pieces in zip(*found, strict=True)]
 
 
-def split_levels(side_by_side: sparse.csr_array, count: int) -> list[sparse.csr_array]:
+def _stacked(pieces: Sequence[Any]) -> Sparse:
+    parts = [sparse.csr_array(tuple(arrays), tuple(map(int, shape))) for *arrays, shape in pieces]
+    return sparse.vstack(parts, format="csr", dtype=np.float64)
+
+
+def split_levels(side_by_side: Sparse, count: int) -> list[Sparse]:
     """Cut the columns into equal parts."""
     width, columns = side_by_side.shape[1] // count, side_by_side.tocsc()
     return [columns[:, i * width : (i + 1) * width].tocsr() for i in range(count)]

@@ -1,5 +1,6 @@
 """From a matrix to the profiles that every method sees, by the paper's steps."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,18 +54,22 @@ class Profiles:
     def ids(self) -> pd.Index:
         return self.study.matrix.genes.index[self.rows]
 
-    @property
+    @functools.cached_property
     def source_names(self) -> NDArray[np.object_]:
         """Of all but the bias."""
         genes = self.study.names[self.rows]
         treatments = [f"{name} (treatment)" if name in genes else name for name in self.treatment]
         return np.array([*genes, *treatments], object)
 
+    @functools.cached_property
+    def shared(self) -> Block:
+        """The treatments and the bias at the grid points."""
+        left = self.transitions.left
+        return np.vstack([self.treatment.to_numpy().T[:, left], np.ones(len(left))])
+
     def sources(self, order: NDArray[np.intp] | slice = slice(None)) -> Block:
         """Sources × grid points, with the genes' measured points taken in this order."""
-        grid = self.transitions
-        held = self.treatment.to_numpy().T[:, grid.left]
-        return np.vstack([grid.on_grid(self.points[:, order]), held, np.ones(len(grid.left))])
+        return np.vstack([self.transitions.on_grid(self.points[:, order]), self.shared])
 
 
 def prepare_profiles(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Profiles:
@@ -131,7 +136,7 @@ def _control(study: Study, rows: NDArray[np.intp], options: NetworkOptions) -> B
 def _judge_samples(
     values: Block, matrix: Matrix, design: TimeDesign, options: NetworkOptions
 ) -> pd.DataFrame:
-    measured = ~np.isnan(values).all(0)
+    measured = (~np.isnan(values)).sum(0) > 0
     departure = np.full(len(measured), np.nan)
     departure[measured] = departures(values[:, measured], design.courses(measured))
     outlier = (departure > OUTLYING) & (not options.keep_outliers)

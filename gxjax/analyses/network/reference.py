@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
+from gxjax.analyses.network.model import Sparse
 from gxjax.analyses.network.paths import between_genes
 from gxjax.analyses.network.profiles import Profiles
 from gxjax.data.sheets import Sheet, read_sheet
@@ -26,12 +27,12 @@ class Reference:
     Without direction, each pair is held once.
     """
 
-    true: sparse.csr_array
+    true: Sparse
     directed: bool
     n_pairs: int
 
 
-def pairs_of(network: sparse.csr_array, *, directed: bool) -> sparse.csr_array:
+def pairs_of(network: Sparse, *, directed: bool) -> Sparse:
     """The size of each link between two genes; without direction, the larger of the two."""
     sizes = abs(between_genes(network))
     return sizes if directed else sparse.triu(sizes.maximum(sizes.T), format="csr")
@@ -49,7 +50,7 @@ def read_reference(
         links = _cocitations(sheet, all_ids, profiles.ids)
     n_genes, n_regulators = profiles.n_genes, len(regulators)
     possible = sparse.diags_array(np.isin(np.arange(n_genes), regulators) * 1.0)
-    true = pairs_of(links @ possible, directed=directed).sign()
+    true = pairs_of(links @ possible, directed=directed) > 0
     if true.nnz == 0:
         raise InputError(
             f"{sheet.name} links no regulator to another of the {n_genes:,} analysed genes, so "
@@ -59,11 +60,11 @@ def read_reference(
     return Reference(true, directed, n_regulators * (n_genes - 1) - both_ways)
 
 
-def _listed_edges(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> sparse.csr_array:
+def _listed_edges(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> Sparse:
     """Regulators are in the first column, and targets in the one with the most gene ids."""
     sheet.lists(all_ids)
     table = sheet.table
-    matches = table.isin(set(all_ids)).sum()
+    matches = table.isin(list(all_ids)).sum()
     if not matches.any():
         raise InputError(
             f"{sheet.name} has no second column of the matrix's genes ({some(all_ids, 3)}). Give a "
@@ -77,7 +78,7 @@ def _listed_edges(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> sparse.csr_
     return sparse.csr_array(links.T if column.lower() in _REGULATOR_NAMES else links)
 
 
-def _cocitations(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> sparse.csr_array:
+def _cocitations(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> Sparse:
     """A gene has a row for each publication, or several numbers in one cell."""
     sheet.lists(all_ids)
     if (columns := sheet.table.columns).empty:
@@ -87,10 +88,10 @@ def _cocitations(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> sparse.csr_a
     cells = pd.concat([column.dropna() for _, column in cited.items()])
     numbers = cells.str.fullmatch(r"[\d\s,;|]+")
     cells = pd.concat([cells[~numbers], cells[numbers].str.findall(r"\d+").explode().dropna()])
-    cells = cells[cells != "-"]
+    cells = cells.loc[cells != "-"]
     paper, papers = pd.factorize(cells)
     mentions = _incidence(ids, cells.index) @ _incidence(range(len(papers)), paper).T
-    sizes = mentions.sign().sum(0)
+    sizes = (mentions > 0).sum(0)
     if (sizes**2).sum() > _MOST_COCITATIONS:
         raise InputError(
             f"{sheet.name} implies over {_MOST_COCITATIONS:,} co-citations: "
@@ -100,7 +101,7 @@ def _cocitations(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> sparse.csr_a
     return sparse.csr_array(mentions @ mentions.T)
 
 
-def _incidence(ids: Any, cells: Any) -> sparse.csr_array:
+def _incidence(ids: Any, cells: Any) -> Sparse:
     """Ids × cells, with 1 where they agree. An id may be on several rows."""
     rows, columns = (pd.DataFrame({"id": np.asarray(part)}).reset_index() for part in (ids, cells))
     both = rows.merge(columns, on="id")

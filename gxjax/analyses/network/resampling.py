@@ -1,53 +1,73 @@
-"""What shuffling time and resampling series say about the lasso's edges."""
+"""What shifting time and resampling series say about the lasso's edges."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from gxjax.analyses.network.larna import LassoFit
-from gxjax.analyses.network.model import Problem
-from gxjax.analyses.network.solving import entry_penalties, solve
+from gxjax.analyses.network.model import Sparse
+from gxjax.analyses.network.solving import solve
 from gxjax.engine import Engine
+from gxjax.methods.network.entry import entry_penalties
+from gxjax.methods.network.lasso import group_size
+from gxjax.preparation.regression import standardised
 from gxjax.preparation.scale import Block
 
-_SHUFFLES = 39
+_SHIFTS = 19
 _FEWEST_SERIES = 4
 
 
 class Chance(NamedTuple):
-    """For each penalty: the edges expected of shuffled data, and whether the data beat them all."""
+    """The edges that chance would give at each penalty.
+
+    `z` says how far the data stand out as a whole, in standard deviations of the shifts.
+    """
 
     n_edges: Block
-    beaten: NDArray[np.bool_]
+    z: float
 
 
-def shuffled_edges(fit: LassoFit, seed: int, engine: Engine) -> Chance:
-    """Shuffle the measured points of each series, all genes together, and prepare them afresh.
+def chance_edges(fit: LassoFit, seed: int, engine: Engine) -> Chance:
+    """Shift the regulators' measured points against the targets, and interpolate them afresh.
 
+    That keeps their smoothness, their levels in each series and their correlation with each other.
     Only each target's first edge is found, which takes one product. Chance edges are taken as
     Poisson, so the share of targets without one gives their number.
     """
-    model, penalties = fit.model, fit.path.settings
-    profiles, random = model.profiles, np.random.default_rng([seed, 0])
-    # The hub factors were fitted to the real data, so the contest with the shuffles omits them.
-    factors = np.stack([fit.factors, np.ones_like(fit.factors)])
+    model, profiles, y = fit.model, fit.model.profiles, fit.model.problem.y.rows
+    adjustment, random = model.adjustment(), np.random.default_rng([seed, 0])
+    # The hub factors were fitted to the real data, so `z` omits them.
+    factors = np.stack([fit.factors, np.ones_like(fit.factors)]).astype(np.float32)
+    blocks = engine.blocks(
+        y.astype(np.float32),
+        model.first_twin[: len(y)],
+        work_per_row=12 * len(model.source),
+        most_rows=4 * group_size(),
+        reused=True,
+    )
 
-    def targets_with_edges(problem: Problem) -> NDArray[np.intp]:
-        return (entry_penalties(problem, factors, engine)[:, :, None] > penalties).sum(0)
+    def entries(x: Block) -> Block:
+        shared = (x.astype(np.float32), model.source, factors)
+        return engine.map(entry_penalties, blocks, *shared, label="Shifting time").T.astype(float)
 
-    orders = (profiles.courses.shuffle(random) for _ in range(_SHUFFLES))
-    counts = np.array([targets_with_edges(model.posed(profiles.sources(o))) for o in orders])
-    n_targets = max(model.problem.y.rows.any(1).sum(), counts.max(), 1)
-    with np.errstate(divide="ignore"):
-        n_edges = n_targets * np.log(n_targets / (n_targets - counts[:, 0].mean(0)))
-    return Chance(n_edges, targets_with_edges(model.problem)[1] > counts[:, 1].max(0))
+    def shifted() -> Block:
+        sources = profiles.sources(profiles.courses.rotation(random))
+        return standardised(adjustment.removed_from(model.inputs(sources))).rows
+
+    favoured, plain = np.stack([entries(shifted()) for _ in range(_SHIFTS)], axis=1)
+    n_targets = max(y.any(1).sum(), 1)
+    with_edges = (favoured[:, :, None] > fit.path.settings).sum(1).mean(0)
+    # The 4-norm responds to a few strong edges as well as to many weak ones.
+    real, by_luck = (
+        np.linalg.norm(e, 4, axis=-1) for e in (entries(model.problem.x.rows)[1], plain)
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        n_edges = n_targets * np.log(n_targets / (n_targets - with_edges))
+        return Chance(n_edges, float((real - by_luck.mean()) / by_luck.std(ddof=1)))
 
 
-def stability(
-    fit: LassoFit, level: int, n_resamples: int, seed: int, engine: Engine
-) -> sparse.csr_array:
+def stability(fit: LassoFit, level: int, n_resamples: int, seed: int, engine: Engine) -> Sparse:
     """The share of bootstrap samples whose network at this level's penalty has each edge.
 
     Whole series are drawn, or measured intervals where the series are too few.
@@ -59,8 +79,8 @@ def stability(
     n_units, random = unit.max() + 1, np.random.default_rng([seed, 1])
     sources, found = model.profiles.sources(), sparse.csr_array(fit.path.score.shape)
     for _ in range(n_resamples):
-        counts = random.multinomial(n_units, np.full(n_units, 1 / n_units))[unit]
+        counts = random.multinomial(n_units, np.full(n_units, 1 / n_units))[unit].astype(float)
         problem = model.posed(sources, counts)
         (weights,) = solve(problem, fit.path.settings[[level]], fit.factors, engine).weights
-        found += abs(model.slopes(weights).sign())
+        found += model.slopes(weights) != 0
     return found / n_resamples

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -151,7 +151,7 @@ def _coexpression(job: Job) -> NetworkPath:
     if options.linkage in ("centroid", "median", "ward") and options.distance != "euclidean":
         raise InputError(f"--linkage {options.linkage} needs --distance euclidean.")
     try:
-        close = closeness(pdist(genes, options.distance), options.linkage)
+        close = closeness(pdist(genes, cast(Any, options.distance)), options.linkage)
     except ValueError as error:
         raise InputError(f"--distance {options.distance!r} cannot be used here: {error}") from None
     # Keep the finest cuts, whole, up to the number of pairs that the other rivals list.

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from gxjax.analyses.network.model import Sparse
 from gxjax.analyses.network.paths import NetworkPath
 from gxjax.analyses.network.reference import Reference, pairs_of
 from gxjax.simulate.scores import ranking_scores
@@ -33,7 +33,7 @@ def along_path(path: NetworkPath, reference: Reference) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def of_ranking(score: sparse.csr_array, reference: Reference) -> pd.DataFrame:
+def of_ranking(score: Sparse, reference: Reference) -> pd.DataFrame:
     """One row. Pairs without a score tie for last place."""
     ranked = pairs_of(score, directed=reference.directed)
     total, n_true = reference.n_pairs, reference.true.nnz

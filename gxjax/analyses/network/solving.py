@@ -3,19 +3,17 @@
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array
 from numpy.typing import NDArray
 from scipy import sparse
 
-from gxjax.analyses.network.model import Problem
+from gxjax.analyses.network.model import Problem, Sparse
 from gxjax.analyses.network.paths import map_sparse, split_levels
 from gxjax.engine import Engine
 from gxjax.methods.network.lasso import group_size
 from gxjax.methods.network.problem import Inputs
 from gxjax.methods.network.working_sets import LassoPath, advance, begin, ladder
-from gxjax.numerics.precision import matmul
 from gxjax.preparation.scale import Block
 
 # Tighter than the lasso's default, so that weights barely depend on the blocks.
@@ -29,7 +27,7 @@ _inputs_of = jax.jit(Inputs.of, static_argnames="with_gram")
 class Solutions(NamedTuple):
     """Targets × inputs at each penalty, and each target's largest relative duality gap."""
 
-    weights: list[sparse.csr_array]
+    weights: list[Sparse]
     gap: Block
 
     @property
@@ -50,7 +48,7 @@ def solve(problem: Problem, penalties: Block, factors: Block, engine: Engine) ->
         again, gap[hard] = _paths(x / x_unit, y[hard], own[hard], padded, np.float64, engine)
         place = np.arange(len(y))
         place[hard] = len(y) + np.arange(len(hard))
-        weights = sparse.vstack([weights, again], format="csr")[place]
+        weights = sparse.csr_array(sparse.vstack([weights, again]))[place]
     certified = sparse.diags_array((gap <= TOLERANCE) * (y_unit / x_unit)) @ weights
     levels = split_levels(certified, _LONGEST_PATH)[len(padding) :]
     return Solutions([level @ sparse.diags_array(1 / factors) for level in levels], gap)
@@ -58,16 +56,14 @@ def solve(problem: Problem, penalties: Block, factors: Block, engine: Engine) ->
 
 def _paths(
     x: Block, y: Block, own: Block, penalties: Block, dtype: type, engine: Engine
-) -> tuple[sparse.csr_array, Block]:
+) -> tuple[Sparse, Block]:
     """The weights at all penalties side by side, and the gaps."""
     (n_steps, n_inputs), item = x.shape, np.dtype(dtype).itemsize
     sizes = ladder(n_inputs, n_steps)
     inputs = _inputs_of(x.astype(dtype), with_gram=item * n_inputs**2 <= engine.memory // 2)
     engine = engine.holding(sum(leaf.nbytes for leaf in jax.tree.leaves(inputs)))
 
-    def kernel(
-        y: Array, own: Array, inputs: Inputs, penalties: Array
-    ) -> tuple[sparse.csr_array, ...]:
+    def kernel(y: Array, own: Array, inputs: Inputs, penalties: Array) -> tuple[Sparse, ...]:
         progress = begin(inputs, y, own, penalties)
         for size in sizes:
             # Stopping here spares compiling the sizes that no support needs.
@@ -90,30 +86,10 @@ def _paths(
     return weights, gap.toarray()[:, 0]
 
 
-def _side_by_side(path: LassoPath) -> sparse.csr_array:
+def _side_by_side(path: LassoPath) -> Sparse:
     values, indices = np.asarray(path.values), np.asarray(path.indices)
     cells = level, target, _ = np.unravel_index(np.flatnonzero(values != 0), values.shape)
     shape = (values.shape[1], len(values) * path.n_inputs)
     return sparse.csr_array(
         (values[cells], (target, level * path.n_inputs + indices[cells])), shape
     )
-
-
-def entry_penalties(problem: Problem, factors: Block, engine: Engine) -> Block:
-    """Targets × rows of `factors`: the penalty under which a target gains its first input."""
-    x, y = problem.x.rows, problem.y.rows
-    x_unit, y_unit = (np.abs(part).max() or 1.0 for part in (x, y))
-    blocks = engine.blocks(
-        (y / y_unit).astype(np.float32), work_per_row=12 * len(x), most_rows=4 * group_size()
-    )
-    shared = ((x / x_unit).astype(np.float32), factors.astype(np.float32))
-    entries = engine.map(_largest_pulls, blocks, *shared, label="Finding first edges")
-    return entries.astype(np.float64) * x_unit * y_unit
-
-
-@jax.jit
-def _largest_pulls(
-    y: Float[Array, "targets Q"], x: Float[Array, "inputs Q"], factors: Float[Array, "k inputs"]
-) -> Float[Array, "targets k"]:
-    pull = jnp.abs(matmul(y, x.T)) / y.shape[1]
-    return jnp.stack([(pull / row[None]).max(1) for row in factors], axis=1)

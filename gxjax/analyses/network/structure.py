@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from scipy import sparse, special
 from scipy.cluster import hierarchy
 
+from gxjax.analyses.network.model import Sparse
 from gxjax.analyses.network.paths import between_genes
 from gxjax.preparation.regression import standardised
 from gxjax.preparation.scale import Block
@@ -14,7 +15,7 @@ _MOST_CLUSTERED = 2000
 _HUB_LEVEL = 0.05
 
 
-def gene_roles(network: sparse.csr_array, n_regulators: int) -> pd.DataFrame:
+def gene_roles(network: Sparse, n_regulators: int) -> pd.DataFrame:
     """A hub has more targets than any regulator is likely to get by chance."""
     links = between_genes(network)
     incoming, outgoing = np.diff(links.indptr), np.bincount(links.indices, minlength=links.shape[0])
@@ -24,12 +25,12 @@ def gene_roles(network: sparse.csr_array, n_regulators: int) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def _nodes(network: sparse.csr_array) -> NDArray[np.intp]:
+def _nodes(network: Sparse) -> NDArray[np.intp]:
     """Genes with the same signs in their row and column share a number. Unlinked ones have 0."""
     links = between_genes(network)
-    signs = sparse.hstack([links, network[:, links.shape[0] :], links.T], format="csr").sign()
-    signs.sort_indices()
-    signed = np.split((signs.indices + 1) * signs.data, signs.indptr[1:-1])
+    both: Sparse = sparse.hstack([links, network[:, links.shape[0] :], links.T], format="csr")
+    both.sort_indices()
+    signed = np.split((both.indices + 1) * np.sign(both.data), both.indptr[1:-1])
     return pd.factorize(np.array([row.tobytes() or None for row in signed], object))[0] + 1
 
 
@@ -49,7 +50,7 @@ def find_modules(points: Block, n_modules: int) -> NDArray[np.intp]:
 
 
 def module_links(
-    network: sparse.csr_array, module: NDArray[np.intp], names: NDArray[np.object_]
+    network: Sparse, module: NDArray[np.intp], names: NDArray[np.object_]
 ) -> pd.DataFrame:
     """The edges from each module to each, their sign, and the regulator with most of them."""
     links = between_genes(network).tocoo()
@@ -63,9 +64,11 @@ def module_links(
         }
     )
     pair = ["from_module", "to_module"]
-    table = edges.groupby(pair)[["activating", "inhibiting"]].sum()
+    table = pd.DataFrame(edges.groupby(pair)[["activating", "inhibiting"]].sum())
     one_way = [table["inhibiting"] == 0, table["activating"] == 0]
     table["sign"] = np.select(one_way, ["positive", "negative"], "mixed").astype(object)
-    counts = edges.groupby([*pair, "regulator"]).size().sort_values(ascending=False, kind="stable")
+    counts = pd.Series(edges.groupby([*pair, "regulator"]).size()).sort_values(
+        ascending=False, kind="stable"
+    )
     main = counts.reset_index().drop_duplicates(pair).set_index(pair)
     return table.assign(main_regulator=main["regulator"]).reset_index()

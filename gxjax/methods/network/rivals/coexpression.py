@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy.cluster import hierarchy
 
 
-def closeness(distances: NDArray[np.float64], linkage: str) -> NDArray[np.float64]:
+def closeness(distances: NDArray[np.floating], linkage: str) -> NDArray[np.float64]:
     """For each pair, the most clusters that the tree can be cut into with the two together.
 
     Both are condensed, as `scipy.spatial.distance.pdist` gives them.

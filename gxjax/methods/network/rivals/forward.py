@@ -6,10 +6,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int32
 
 from gxjax.numerics.precision import einsum, epsilon, matmul, ratio_or_zero
+from gxjax.numerics.whitening import solve_gram
 
 
 class _Beam(NamedTuple):
@@ -84,7 +84,9 @@ def _repeats(beam: _Beam, size: Array) -> Bool[Array, "width inputs"]:
 
 
 def _best_weights(x: Array, y: Array, beam: _Beam, size: Array) -> Float[Array, " inputs"]:
-    chosen, basis = beam.chosen[0], beam.basis[0]
-    unused = jnp.diag((jnp.arange(len(chosen)) >= size).astype(x.dtype))
-    weights = solve_triangular(matmul(basis, x[:, chosen]) + unused, matmul(basis, y))
-    return jnp.zeros_like(x[0]).at[chosen].add(weights)
+    chosen = beam.chosen[0]
+    rows = x.T[chosen]
+    per_unit = ratio_or_zero(jnp.arange(len(chosen)) < size, jnp.linalg.norm(rows, axis=1))
+    rows = rows * per_unit[:, None]
+    weights = solve_gram(matmul(rows, rows.T), matmul(rows, y[:, None]))[:, 0]
+    return jnp.zeros_like(x[0]).at[chosen].add(weights * per_unit)
