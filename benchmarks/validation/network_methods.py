@@ -62,8 +62,8 @@ def compare(studies):
 def draw(axes, paths, title):
     """The paper's Figure 4, for the first study."""
     for name, path in paths.query("study == 0").groupby("method", sort=False):
-        style = {"color": "black"} if name == "lasso" else {}
-        axes.plot(path["sensitivity"], path["precision"], ".-", label=name, **style)
+        colour = {"lasso": "black", "random": "silver"}.get(name)
+        axes.plot(path["sensitivity"], path["precision"], ".-", label=name, color=colour)
     axes.axhline(paths["random_precision"].iloc[0], color="grey", linestyle=":")
     axes.set(xlim=(0, 0.5), xlabel="sensitivity", ylabel="precision", title=title)
 

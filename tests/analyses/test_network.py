@@ -58,6 +58,13 @@ def test_shuffled_time_gives_no_network_even_when_series_differ_in_level():
     assert sum(counts) <= 2
 
 
+def test_series_that_differ_in_level_do_not_hide_a_real_network():
+    study = gxjax.simulate.network(model="kinetic", hubs=True)
+    scores = study.score(gxjax.network(study.matrix, **study.options, resamples=0))
+    assert scores["sensitivity"] > 0.05
+    assert scores["false_share"] < 0.5
+
+
 def test_as_published_is_the_plain_lasso_within_series_whatever_the_column_order():
     result = run(FRAME.sample(frac=1, axis=1, random_state=0), as_published=True, penalty=0.03)
     peer = Lasso(0.03, fit_intercept=False, tol=1e-10).fit(np.c_[BEFORE, np.ones(100)], AFTER)
@@ -167,6 +174,7 @@ def test_the_terms_fit_the_data_and_run_forward(options):
     [
         ({"series": None}, "column 'series' tells them apart"),
         ({"keep": ["time=0", "time=1", "series=1"]}, "1 steps in all"),
+        ({"series": "time"}, "No series of column 'time' has two times"),
         ({"step": 1e-5}, "too fine"),
         ({"step": 50}, "leaves under 3 steps"),
         (

@@ -43,6 +43,12 @@ def read_design(samples: pd.DataFrame, options: NetworkOptions) -> TimeDesign:
     names = levels_of(labels.loc[~shared])
     series = np.where(shared, SHARED, pd.Index(names).get_indexer(labels))
 
+    if options.series and np.all(pd.Series(times).groupby(series).nunique() < 2):
+        raise InputError(
+            f"No series of column {options.series!r} has two times. Give as --series the column "
+            "whose samples are followed through time, such as a culture or a subject."
+        )
+
     untreated = _untreated(condition, earliest)
     start = shared if shared.any() else earliest & (condition == untreated).to_numpy()
     late = ~np.isin(series, series[earliest])

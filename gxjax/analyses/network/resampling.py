@@ -83,4 +83,5 @@ def stability(fit: LassoFit, level: int, n_resamples: int, seed: int, engine: En
         problem = model.posed(sources, counts)
         (weights,) = solve(problem, fit.path.settings[[level]], fit.factors, engine).weights
         found += model.slopes(weights) != 0
-    return found / n_resamples
+    found.data /= n_resamples
+    return found
