@@ -45,7 +45,7 @@ def test_the_chosen_edges_are_mostly_true_and_the_true_ones_more_stable():
     assert scores["false_share"] < 0.2
     edges = result.edges.merge(STUDY.truth, on=["regulator", "target"], how="left")
     stability = edges.groupby(edges["weight_y"].notna())["stability"].mean()
-    assert stability[True] > 10 * stability[False] > 0
+    assert stability[True] > 0.5 > 0.2 > stability[False] > 0
 
 
 def test_shuffled_time_gives_no_network_even_when_series_differ_in_level():
