@@ -5,6 +5,7 @@ Each run is a new process. gxjax also writes and syncs its store; pandas only fi
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -48,6 +49,8 @@ def write_matrix(path, n_bytes, width, kind):
     with path.open("w") as file:
         file.write("\t".join(["gene", *(f"s{i}" for i in range(width))]) + "\n")
         file.writelines(f"g{i}\t{rows[i % len(rows)]}\n" for i in range(n_genes))
+        file.flush()
+        os.fsync(file.fileno())  # or the first reader would wait for this
     return n_genes
 
 
@@ -70,8 +73,9 @@ def main():
             folder, (width, kind) = Path(name), SHAPES[shape]
             n_genes = write_matrix(folder / "m.tsv", arguments.megabytes * 1e6, width, kind)
             print(f"{shape}: {n_genes:,} × {width:,}, {kind}")
-            for reader in READERS:
-                seconds, peak = min(measured(folder, reader) for _ in range(arguments.repeats))
+            rounds = [[measured(folder, r) for r in READERS] for _ in range(arguments.repeats)]
+            for reader, runs in zip(READERS, zip(*rounds, strict=True), strict=True):
+                seconds, peak = min(runs)
                 print(f"  {reader:<24}{seconds:6.2f} s {peak:6.0f} MB", flush=True)
 
 

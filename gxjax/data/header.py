@@ -86,12 +86,9 @@ def find_table(text: Text, is_data: Callable[[Row], bool]) -> Table:
     """Skip titles, comments and empty rows. `is_data` tells a row of data from a row of names."""
     head = _head(text)
     delimiter = _delimiter(head, text.name)
-    cells = {
-        n: row for n, line in enumerate(head) if (row := trimmed(split_cells(line, delimiter)))
-    }
-    if not cells:
+    if not any(trimmed(split_cells(line, delimiter)) for line in head):
         raise InputError(f"{text.name} has only empty cells.")
-    for _ in range(_header_line(cells, is_data)):
+    for _ in range(_header_line(head, delimiter, is_data)):
         next(text)
     table = _under_header(text, delimiter)
     preview, width = table.preview(), len(table.header)
@@ -179,8 +176,11 @@ def _delimiter(head: list[str], name: str) -> str:
     return " " if scores[" "] > 2 * scores[best] + (len(lines) - 1) // 2 else best
 
 
-def _header_line(cells: dict[int, Row], is_data: Callable[[Row], bool]) -> int:
+def _header_line(head: list[str], delimiter: str, is_data: Callable[[Row], bool]) -> int:
     """The first row as wide as the table, or one field short of it with data right below."""
+    cells = {
+        n: row for n, line in enumerate(head) if (row := trimmed(split_cells(line, delimiter)))
+    }
     numbers, rows = list(cells), list(cells.values())
     body = [row for row in rows if is_data(row)] or rows[len(rows) // 2 :]
     width = statistics.median_high(len(row) for row in body)

@@ -142,12 +142,12 @@ def _is_sample(heading: str, cells: list[str], neighbour: str) -> bool:
 
 def _sort_columns(header: Row, cells: dict[int, list[str]]) -> tuple[list[int], list[int]]:
     """The positions of the annotation columns, and of the samples."""
-    words = {c: words_of(cells[c]) for c in cells if not heads_annotations(header[c])}
+    words = {c: len(words_of(cells[c])) for c in cells if not heads_annotations(header[c])}
     # A heading that is repeated over an empty column is a stray, not a sample.
     uses = Counter(header)
     numeric = [c for c in words if not words[c] and (uses[header[c]] == 1 or any(cells[c]))]
     # One word all the way down a column amid the samples is a failed sample, not an annotation.
-    failed = [c for c in words if numeric and numeric[0] < c < numeric[-1] and len(words[c]) == 1]
+    failed = [c for c in words if numeric and numeric[0] < c < numeric[-1] and words[c] == 1]
     measured = sorted({*numeric, *failed})
     return sorted(set(cells) - set(measured)), measured
 
