@@ -120,9 +120,8 @@ def _from_frame(source: Any, known: set[str]) -> Columns:
 
 
 def _by_name(columns: list[tuple[str, Any]], source: str) -> dict[str, Any]:
-    if repeated := [
-        name for name, uses in Counter(name for name, _ in columns).items() if uses > 1
-    ]:
+    uses = Counter(name for name, _ in columns)
+    if repeated := [name for name in uses if uses[name] > 1]:
         raise InputError(f"{source} has two columns called {some(repeated)}. Rename one.")
     return dict(columns)
 

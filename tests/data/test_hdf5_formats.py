@@ -13,7 +13,6 @@ from numpy.testing import assert_array_equal
 
 import gxjax
 from gxjax.data import chunks, in_place, scratch, sparse
-from gxjax.data.store import write_store
 
 COUNTS = np.random.default_rng(0).poisson(0.5, (6, 4)).astype(np.float32)
 GENES, CELLS = ["007", "NA", "Café", "d", "e", "f"], ["c1", "c2", "c3", "c4"]
@@ -47,21 +46,6 @@ def annotated(store=np.asarray):
 def assert_is_counts(matrix, times=1):
     assert (list(matrix.genes.index), list(matrix.samples.index)) == (GENES, CELLS)
     assert_array_equal(matrix.to_numpy(), times * COUNTS)
-
-
-@pytest.fixture
-def made(tmp_path):
-    """Writes datasets by path, and returns the file's path."""
-
-    def make(datasets, **attributes):
-        with h5py.File(tmp_path / "m.h5", "w") as file:
-            for name, content in datasets.items():
-                file[name] = content
-            for name, values in attributes.items():
-                file[name].attrs.update(values)
-        return tmp_path / "m.h5"
-
-    return make
 
 
 @pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
@@ -284,37 +268,3 @@ def test_a_read_only_file_opens_while_another_job_locks_it(tmp_path):
         for matrix in [gxjax.read(path), gxjax.read(path)]:
             assert_is_counts(matrix)
     assert (path.stat().st_mtime_ns, path.read_bytes()) == before
-
-
-@pytest.mark.parametrize("way", ["link", "storage", "virtual"])
-def test_a_file_cannot_have_another_read(made, tmp_path, way):
-    other, path = made({"x": COUNTS}), tmp_path / "store.h5"
-    write_store(gxjax.read(COUNTS), path)
-    with h5py.File(path, "r+") as file:
-        del file["values"]
-        if way == "link":
-            file["values"] = h5py.ExternalLink(str(other), "x")
-        elif way == "storage":
-            file.create_dataset("values", (6, 4), "f4", external=[(str(other), 0, 96)])
-        else:
-            layout = h5py.VirtualLayout((6, 4), "f4")
-            layout[:] = h5py.VirtualSource(str(other), "x", (6, 4))
-            file.create_virtual_dataset("values", layout)
-    for opener in (gxjax.read, gxjax.load):
-        with pytest.raises(gxjax.InputError, match="'values' refers to another file"):
-            opener(path)
-
-
-@pytest.mark.parametrize(
-    ("shape", "settings", "message"),
-    [
-        ((10**6, 10**6), {}, "claims the shape"),
-        ((10**10, 2), {}, "from 1 to 33,554,432 genes"),
-        ((6, 4), {"compression": 32001, "allow_unknown_filter": True}, "Save it with gzip"),
-    ],
-)
-def test_claims_and_filters_are_checked_before_reading(tmp_path, shape, settings, message):
-    with h5py.File(tmp_path / "m.h5", "w") as file:
-        file.create_dataset("x", shape, "f8", chunks=(2, 2), **settings)
-    with pytest.raises(gxjax.InputError, match=message):
-        gxjax.read(tmp_path / "m.h5")

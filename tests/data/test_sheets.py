@@ -117,3 +117,9 @@ def test_an_edge_list_keeps_its_repeats_and_its_header(saved):
 def test_a_column_of_small_numbers_is_not_taken_for_the_ids():
     matrix = gxjax.read(np.ones((2, 4)), samples=pd.DataFrame({"donor": [0, 1, 0, 1]}))
     assert list(matrix.samples["donor"]) == ["0", "1", "0", "1"]
+
+
+@pytest.mark.parametrize(("heading", "classes"), [("order", "ABC"), ("sample", "CAB")])
+def test_numbers_after_row_numbers_are_ids_only_if_headed_so(saved, heading, classes):
+    sheet = saved(f",{heading},class\n0,1,A\n1,2,B\n2,0,C\n")
+    assert list(gxjax.read(np.ones((2, 3)), samples=sheet).samples["class"]) == list(classes)

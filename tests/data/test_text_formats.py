@@ -153,6 +153,7 @@ def test_annotations_come_along(read, content, genes, samples):
         (GCT_3.replace("|1.5|", "|low|"), r"line 6, column 4 \('GSM1'\): 'low'"),
         (RES.replace("\n2\n", "\n5\n"), "5 rows, but has 2"),
         (RES.replace("\n2\n", "\n"), "number of rows on its third line"),
+        (PCL + "Total|||5.5|-666|9\n", "is a summary"),
         (PCL.replace("4||6", "4"), "line 4: 4 fields"),
         (SERIES.replace("!series_matrix_table_end\n", ""), "cut off"),
         (SERIES[:200], "cut off"),

@@ -2,7 +2,7 @@
 
 import re
 
-from gxjax.data.formats.delimited import holds_values
+from gxjax.data.formats.delimited import holds_values, refuse_summary_row
 from gxjax.data.header import find_table
 from gxjax.data.headings import words_of
 from gxjax.data.labels import distinct
@@ -33,13 +33,15 @@ def read_cdt(text: Text, new_sink: NewSink) -> Matrix:
     rows = zip(range(n_rows), table.rows(), strict=False)
     above = [table.fitted(row, short_allowed=True) for _, row in rows]
     headings = distinct(row[0].strip() for row in above)
-    return read_rows(
+    matrix = read_rows(
         table,
         [ids, *(column for column in range(first) if column != ids)],
         range(first, len(names)),
         new_sink,
         about_samples={name: row[first:] for name, row in zip(headings, above, strict=True)},
     )
+    refuse_summary_row(matrix, text.name)
+    return matrix
 
 
 def _through(names: list[str], marks: tuple[str, ...]) -> int:

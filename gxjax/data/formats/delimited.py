@@ -69,13 +69,15 @@ def read_delimited(text: Text, new_sink: NewSink) -> Matrix:
         decimal_comma=found.decimal_comma,
         sift=without_tallies,
     )
-    if _SUMMARY.fullmatch(last := str(matrix.genes.index[-1])):
-        raise InputError(
-            f"{text.name}: the last row, {last!r}, is a summary, not a gene. Remove it."
-        )
+    refuse_summary_row(matrix, text.name)
     if tallies:
         matrix = matrix.with_note(f"Left out, as tallies of unassigned reads: {some(tallies)}.")
     return with_annotations_noted(matrix)
+
+
+def refuse_summary_row(matrix: Matrix, name: str) -> None:
+    if _SUMMARY.fullmatch(last := str(matrix.genes.index[-1])):
+        raise InputError(f"{name}: the last row, {last!r}, is a summary, not a gene. Remove it.")
 
 
 def is_literal(text: Text) -> bool:

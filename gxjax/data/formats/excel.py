@@ -13,7 +13,7 @@ from typing import Any
 from gxjax.data import limits
 from gxjax.data.cells import looks_numeric
 from gxjax.data.header import Row
-from gxjax.data.text import Text
+from gxjax.data.text import Text, first_bytes
 from gxjax.errors import InputError, some
 
 _OLD_EXCEL, _ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
@@ -68,7 +68,7 @@ def _open(path: Path) -> tuple[Any, list[str]]:
             f'{path} is a workbook. To read it, run: pip install "gxjax[excel]"'
         ) from None
     with _faults_reported(path):
-        if zipfile.is_zipfile(path):
+        if first_bytes(path).startswith(_ZIP):
             with zipfile.ZipFile(path) as archive:
                 size = sum(part.file_size for part in archive.infolist())
             if size > max(limits.ANY_EXPANSION_BYTES, limits.TEXT_EXPANSION * path.stat().st_size):

@@ -43,14 +43,16 @@ def _id_column(header: Row, columns: list[Any], used: list[int], known: set[str]
     def found(column: int) -> set[str]:
         return known.intersection([header[column], *columns[column].unique().to_pylist()])
 
+    def may_hold_ids(column: int) -> bool:
+        """Numbers may match by chance, so they count only under a heading for ids."""
+        return heads_ids(header[column]) or not all(map(looks_numeric, found(column)))
+
     first, *others = used
-    if others and is_row_numbers(header[first], columns[first][:_CELLS_TO_JUDGE].to_pylist()):
-        return max(others[0], first, key=lambda column: len(found(column)))
-    if found(first):
-        return first
-    # Numbers may match by chance, so they count only under a heading for ids.
-    fitting = [c for c in others if heads_ids(header[c]) or not all(map(looks_numeric, found(c)))]
-    return max([first, *fitting], key=lambda column: len(found(column)))
+    if is_row_numbers(header[first], columns[first][:_CELLS_TO_JUDGE].to_pylist()):
+        candidates = [*filter(may_hold_ids, others[:1]), first]
+    else:
+        candidates = [first] if found(first) else [first, *filter(may_hold_ids, others)]
+    return max(candidates, key=lambda column: len(found(column)))
 
 
 def _is_a_row(header: Row, ids: int, known: set[str]) -> bool:
