@@ -113,7 +113,8 @@ class Engine:
             return [jax.device_get(kernel(*arguments))]
 
         def extended(parts: list[T], more: list[T]) -> list[T]:
-            parts.extend(more)
+            # Small results left among the lanes' large freed buffers would keep those from reuse.
+            parts.extend(jax.tree.map(np.array, more))
             return parts
 
         return _joined(self._pass(listed, extended, blocks, shared, label), blocks.n_rows)

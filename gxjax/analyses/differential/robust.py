@@ -24,7 +24,7 @@ from gxjax.methods.differential.two_groups import ModeratedWelch
 
 _FEWEST_RESAMPLES = 200
 # With more samples the prior hardly counts, and is not worth a samples × samples matrix.
-_MOST_SCATTERED = 2048
+_MOST_SCATTERED = 512
 
 
 class _Scheme(NamedTuple):
