@@ -128,11 +128,11 @@ def test_a_search_on_a_sample_of_the_points_ends_at_the_same_fit(result, monkeyp
     assert found.models["free_energy"].max() == pytest.approx(result.models["free_energy"].max())
 
 
-def test_tight_clusters_of_repeated_genes():
+def test_tight_clusters_of_repeated_genes_in_tiny_units():
     random = np.random.default_rng(0)
     frame = random.normal(0, 3, (4, 60))[np.arange(600) % 4]
     frame[300:] += random.normal(0, 1e-3, (300, 60))
-    found = gxjax.cluster(frame, **QUICK)
+    found = gxjax.cluster(1e-30 * frame, **QUICK)
     assert adjusted_rand_score(found.genes["cluster"], np.arange(600) % 4) == 1
     assert np.isfinite(found.models["free_energy"]).all()
 
@@ -173,6 +173,14 @@ def test_samples_are_clustered_and_new_ones_placed():
     assert list(gxjax.predict(found, cells.iloc[30:, 600:]).samples["cluster"]) == list(TRUTH[:50])
 
 
+def test_the_fewest_samples_tell_two_groups_from_noise():
+    random, options = np.random.default_rng(0), {"axis": "samples", "max_components": 4}
+    for separation, sizes in [(0, [24]), (1, [12, 12])] * 4:
+        groups = random.normal(0, separation, (300, 2)).repeat(12, axis=1)
+        found = gxjax.cluster(groups + random.normal(size=(300, 24)), resamples=0, **options)
+        assert list(found.clusters["size"]) == sizes
+
+
 def test_ribosomal_genes_share_a_cluster_whatever_the_seed(public_data):
     folder = public_data / "eisen_brown"
     matrix = gxjax.read(folder / "expression.tsv.gz", genes=folder / "genes.tsv")
@@ -190,8 +198,9 @@ def test_ribosomal_genes_share_a_cluster_whatever_the_seed(public_data):
         (FRAME[:9], [], "Only 9 genes"),
         (FRAME.iloc[:, :2], [], "3 to 20,000 samples, not 2"),
         (FRAME.iloc[:, :9], ["--axis", "samples"], "Only 9 samples"),
-        (FRAME.iloc[[0] * 20], [], "one profile"),
+        (FRAME.iloc[[0] * 30], [], "one profile"),
         (FRAME, ["--axis", "samples", "--as-published"], "The paper clusters genes"),
+        (FRAME[:30], ["--factors", "4"], "--factors 3 at most"),
         (FRAME, ["--clinical", "stage"], "--samples"),
         (FRAME, ["--ward"], "up to 500 genes, not 600"),
         ((2**FRAME - 2).clip(lower=0), ["--as-published", "--scale", "linear"], "not positive"),

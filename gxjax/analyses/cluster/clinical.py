@@ -38,7 +38,7 @@ def relate(
     tables, ratios, sizes = [], [], np.bincount(labels)
     for variable in variables:
         codes = variable.codes.loc[samples].to_numpy(np.int8)
-        shuffles = _Shuffles(codes, np.argsort(samples, kind="stable"), seed)
+        shuffles = _Shuffles(codes, len(variable.levels), np.argsort(samples, kind="stable"), seed)
         sums, first = _sum_ratios(rows, labels, shuffles, n_shuffles, engine)
         filled = np.flatnonzero(sizes)
         table = _tested(sums[filled] / sizes[filled, None])
@@ -76,8 +76,10 @@ def sorted_ratios(
 class _Shuffles:
     """The observed codes and then shuffles of them, the same however many are taken at a time."""
 
-    def __init__(self, codes: NDArray[np.int8], by_name: NDArray[np.intp], seed: int) -> None:
-        self.n_classes = int(codes.max()) + 1
+    def __init__(
+        self, codes: NDArray[np.int8], n_classes: int, by_name: NDArray[np.intp], seed: int
+    ) -> None:
+        self.n_classes = n_classes
         self._codes, self._labelled = codes, by_name[codes[by_name] >= 0]
         self._random, self._n_taken = np.random.default_rng(seed), 0
 

@@ -15,6 +15,8 @@ from gxjax.options.cluster import ClusterOptions
 from gxjax.preparation import components
 
 _REPORTED = 10
+# With fewer points for each factor, noise splits into clusters.
+_POINTS_PER_FACTOR = 10
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,9 @@ class Factors:
 
 def find_factors(profiles: Profiles, options: ClusterOptions, engine: Engine) -> Factors:
     n_points, n_features = profiles.values.shape
+    most = n_points // _POINTS_PER_FACTOR
+    if (options.factors or 0) > most:
+        raise InputError(f"{n_points} {profiles.kind}s support --factors {most} at most.")
     # Each lane holds a scatter matrix of its own, beside the merged one.
     blocks = engine.holding(16 * n_features**2).blocks(
         profiles.values, np.ones(n_points), work_per_row=32 * n_features
@@ -54,7 +59,7 @@ def find_factors(profiles: Profiles, options: ClusterOptions, engine: Engine) ->
         why = f", up to the last of the first {len(shares)} that is not normal"
     else:
         count, why = components.count_by_variance(shares), ""
-    count = min(count, len(shares))
+    count = min(count, len(shares), most)
     number = np.arange(1, len(shares) + 1)
     table = {"factor": number, "variance_share": shares, **departure, "kept": number <= count}
     note = f"Factors: {count}{why}, holding {shares[:count].sum():.0%} of the variance."

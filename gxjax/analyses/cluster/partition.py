@@ -68,6 +68,7 @@ def partition(points: NDArray[np.float64], options: ClusterOptions, engine: Engi
     if len(points) > MOST_POINTS:
         sample = whitened[random.choice(len(points), MOST_POINTS, replace=False)]
     root = np.asarray(frame.root)
+    root = root / root.max()  # so that float32 holds its squares, whatever the units
     n_slots = min(options.max_components, len(points) // 2)
     explorer = Explorer(sample.astype(np.float32), root.astype(np.float32), n_slots, engine)
     finalists = find_finalists(explorer, options.restarts, random)

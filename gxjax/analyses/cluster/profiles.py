@@ -20,7 +20,9 @@ from gxjax.preparation.levels import MOST_CLIPPED, MOST_MISSING, about_row_means
 MOSTLY_MISSING = "mostly_missing"
 PUBLISHED_NEIGHBOURS = 15
 _GENES_FOR_SAMPLES = 2000
-_FEWEST_POINTS, _FEWEST_FEATURES, _MOST_FEATURES = 10, 3, 20_000
+_FEWEST_FEATURES, _MOST_FEATURES = 3, 20_000
+# With fewer, the prior outweighs the data, and even two groups far apart are taken for one.
+_FEWEST_POINTS = 24
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from gxjax.preparation.levels import about_row_means, about_row_medians
 from gxjax.preparation.scale import Block
 from gxjax.simulate.scores import adjusted_rand_index
 
-MOST_POINTS = 15_000
+MOST_POINTS = 12_000
 _SHUFFLED_TREES, _SDS_ABOVE = 5, 4
 
 

@@ -18,7 +18,7 @@ def squared_ratios(
     shifted = (rows - rows[:, labelled.argmax(), None]) * labelled
     centred = shifted - labelled * shifted.sum(1, keepdims=True) / labelled.sum()
     classes = jnp.arange(n_classes, dtype=labels.dtype)
-    counts = (labels[:1] == classes[:, None]).sum(1).astype(rows.dtype)
+    counts = (labels[:1] == classes[:, None]).sum(1).clip(1).astype(rows.dtype)
     members = (labels[None] == classes[:-1, None, None]).astype(rows.dtype)
     sums = einsum("gs,cls->gcl", centred, members)
     # Centred values add up to zero, which gives the last class's sum.
