@@ -97,7 +97,8 @@ def _sum_ratios(
     """Clusters × labellings, with the observed one first; and the first few for every row."""
     n_rows, n_samples = rows.shape
     held = 8 * n_samples * shuffles.n_classes
-    width = int(np.clip(engine.memory // (8 * engine.lanes * held), 1, _MOST_AT_ONCE))
+    most = min(_MOST_AT_ONCE, 1 << n_shuffles.bit_length())
+    width = int(np.clip(engine.memory // (8 * engine.lanes * held), 1, most))
     blocks = engine.holding(engine.lanes * held * width).blocks(
         rows,
         np.eye(labels.max() + 1, dtype=bool)[labels],

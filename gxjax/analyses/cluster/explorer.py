@@ -54,7 +54,7 @@ class Explorer:
         # The budget sets the number of lanes but never a batch's shape, so float32 rounds one way.
         width = 32 if self.engine.on_gpu else 2
         work = 8 * width * self.n_slots * len(self.points)
-        lanes = min(self.engine.holding(work).memory // work + 1, self.engine.lanes)
+        lanes = min(1 + self.engine.holding(work).memory // work, self.engine.lanes)
         blocks = Blocks(fits, size=width, lanes=lanes, on_host=False, n_resident=0)
         return self.engine.map(kernel, blocks, *shared, label="Fitting mixtures")
 

@@ -20,7 +20,7 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.options.common import PredictOptions
 from gxjax.preparation.components import factor_scores
-from gxjax.preparation.genes import OK, gene_facts
+from gxjax.preparation.genes import OK, GeneFacts, gene_facts
 from gxjax.preparation.levels import count_clipped
 from gxjax.preparation.scale import Block
 from gxjax.results import Result
@@ -100,14 +100,14 @@ def _score(
     levelling = Levelling(features["median"].to_numpy(), about.scale, about.as_published)
     mean, axes = features["mean"].to_numpy(), features.filter(like="axis_").to_numpy()
 
-    def of_block(block: Block) -> tuple[Block, NDArray[np.object_]]:
-        facts = gene_facts(block)
-        status = facts.status(gaps_allowed=True)
-        n_missing = facts.n_missing + n_fitted - len(features)
-        status[(status == OK) & (2 * n_missing > n_fitted)] = MOSTLY_MISSING
-        if levelling.as_published:
-            limited = beyond_assay(count_clipped(levelling.unclipped(block)), n_missing)
-            status = np.where(status == OK, limited, status)
-        return factor_scores(levelling(block), mean, axes, about.own_level), status
+    def of_block(block: Block) -> tuple[Block, GeneFacts, NDArray[np.intp]]:
+        scores = factor_scores(levelling(block), mean, axes, about.own_level)
+        return scores, gene_facts(block), count_clipped(levelling.unclipped(block))
 
-    return engine.map(of_block, engine.host_blocks(values), label="Scoring")
+    scores, facts, n_clipped = engine.map(of_block, engine.host_blocks(values), label="Scoring")
+    status = facts.status(gaps_allowed=True)
+    n_missing = facts.n_missing + n_fitted - len(features)
+    status[(status == OK) & (2 * n_missing > n_fitted)] = MOSTLY_MISSING
+    if levelling.as_published:
+        status = np.where(status == OK, beyond_assay(n_clipped, n_missing), status)
+    return scores, status

@@ -11,7 +11,7 @@ from gxjax.analyses.cluster.agreement import Labels, best_matches
 from gxjax.analyses.cluster.profiles import PUBLISHED_NEIGHBOURS, Profiles, measured
 from gxjax.analyses.imputation import impute
 from gxjax.analyses.study import Study
-from gxjax.data.values import Transformed, Values
+from gxjax.data.values import Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.options.cluster import ClusterOptions
@@ -37,20 +37,19 @@ def ward_profiles(
     if len(rows) > MOST_POINTS:
         problem = f"Ward's check takes up to {MOST_POINTS:,} {profiles.kind}s, not {len(rows):,}."
         if asked:
-            raise InputError(f"{problem} Choose fewer, as with --most-variable or --keep.")
+            raise InputError(
+                f"{problem} Choose fewer with --most-variable, --drop-genes or --keep."
+            )
         return None, [f"{problem} It was skipped."]
     engine.holding(_tree_bytes(len(rows), profiles.values.shape[1]))
     values: Values = profiles.values
     if options.as_published:
-        values = Transformed(
-            engine.gather(study.values, rows), profiles.levelling.about_gene_medians
-        )
+        values = profiles.levelling.about_gene_medians(engine.gather(study.values, rows)[:])
         if study.facts.n_missing[rows].any():
-            values = impute(values[:], options.neighbours or PUBLISHED_NEIGHBOURS, engine)
+            values = impute(values, options.neighbours or PUBLISHED_NEIGHBOURS, engine)
     elif profiles.own_level:
-        values = Transformed(
-            values, about_row_medians if profiles.kind == "gene" else about_row_means
-        )
+        centred = about_row_medians if profiles.kind == "gene" else about_row_means
+        values = centred(values[:])
     return (values[:], rows), []
 
 
@@ -72,9 +71,8 @@ def cross_check(
 
     stability = np.full(len(sizes), np.nan)
     if options.ward_resamples:
-        stability = _for_trees(returns, options.ward_resamples, points, options.seed, engine).mean(
-            0
-        )
+        indices = _for_trees(returns, options.ward_resamples, points, options.seed, engine)
+        stability = indices.mean(0)
 
     placed = clusters >= 0
     both = np.zeros((len(sizes), clusters.max() + 1), int)
@@ -99,9 +97,8 @@ def _levels_above_noise(points: Block, tree: Block, seed: int, engine: Engine) -
         return _tree(random.permuted(points, axis=1))[::-1, 2]
 
     noise = _for_trees(heights, _SHUFFLED_TREES, points, seed, engine)
-    return 1 + int(
-        np.cumprod(tree[::-1, 2] > noise.mean(0) + _SDS_ABOVE * noise.std(0, ddof=1)).sum()
-    )
+    above = tree[::-1, 2] > noise.mean(0) + _SDS_ABOVE * noise.std(0, ddof=1)
+    return 1 + int(np.cumprod(above).sum())
 
 
 def _for_trees(
@@ -138,5 +135,5 @@ def _cut(tree: Block, count: int) -> Labels:
     from scipy.cluster.hierarchy import fcluster
 
     flat = fcluster(tree, count, "maxclust")
-    _, first, labels, sizes = np.unique(flat, True, True, True)
+    _, first, labels, sizes = np.unique_all(flat)
     return np.argsort(np.lexsort((first, -sizes)))[labels]

@@ -10,7 +10,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int32, PRNGKeyArray
 
 from gxjax.methods.clustering.ascent import Fits, ascend
 from gxjax.methods.clustering.expectation import features
-from gxjax.methods.clustering.posterior import posterior_of, predictive_probabilities
+from gxjax.methods.clustering.implicit import following
+from gxjax.methods.clustering.posterior import Posterior, posterior_of, predictive_probabilities
 from gxjax.methods.clustering.starts import seeded_starts
 from gxjax.methods.clustering.whitening import Frame, frame_of, whiten
 from gxjax.numerics.platform import on_gpu
@@ -34,6 +35,13 @@ class Mixture(eqx.Module):
     residual: Float[Array, ""]
     steps: Int32[Array, ""]
     converged: Bool[Array, ""]
+    frame: Frame
+    posterior: Posterior
+
+    def __call__(self, points: Float[ArrayLike, "m d"]) -> Float[Array, "m K"]:
+        """The posterior predictive probabilities of new points."""
+        shared = features(whiten(jnp.asarray(points, self.means.dtype), self.frame).T)
+        return predictive_probabilities(self.posterior, shared, len(self.means)).T
 
 
 @functools.partial(jax.jit, static_argnames=("n_components", "n_restarts"))
@@ -50,6 +58,7 @@ def fit_mixture(
 
     The free energy has all its constants, so it compares fits of different sizes. The prior's
     mean and scale are the points' mean and covariance. Spare components end up empty.
+    Derivatives with respect to the points are implicit, and as exact as the fit is converged.
     """
     points = as_float(points)
     if points.ndim != 2 or 0 in points.shape or n_components < 1:
@@ -59,12 +68,13 @@ def fit_mixture(
         )
     frame = frame_of(points)
     whitened, sizes = whiten(points, frame), jnp.full(n_restarts, n_components, jnp.int32)
-    starts = seeded_starts(
-        whitened, frame.root, sizes, jax.random.split(key, n_restarts), n_components
-    )
-    fits = ascend(starts, sizes, jnp.ones_like(points.T[:1]), whitened, tolerance, max_steps)
+    fixed, root = lax.stop_gradient((whitened, frame.root))
+    starts = seeded_starts(fixed, root, sizes, jax.random.split(key, n_restarts), n_components)
+    fits = ascend(starts, sizes, jnp.ones_like(fixed.T[:1]), fixed, tolerance, max_steps)
     best = fits.free_energy.argmax()
-    return _spelled_out(jax.tree.map(lambda column: column[best], fits), whitened, frame)
+    fit = jax.tree.map(lambda column: column[best], fits)
+    optimum = following(whitened, (fit.statistics, fit.densities, fit.free_energy))
+    return _spelled_out(Fits(*optimum, fit.residual, fit.steps, fit.converged), whitened, frame)
 
 
 def _spelled_out(fit: Fits, whitened: Float[Array, "n d"], frame: Frame) -> Mixture:
@@ -89,4 +99,6 @@ def _spelled_out(fit: Fits, whitened: Float[Array, "n d"], frame: Frame) -> Mixt
         residual=fit.residual,
         steps=fit.steps,
         converged=fit.converged,
+        frame=frame,
+        posterior=posterior,
     )
