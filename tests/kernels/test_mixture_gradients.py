@@ -27,7 +27,7 @@ def outputs(points):
 
 
 def test_derivatives_match_finite_differences_and_unrolled_steps(x64):
-    check_grads(outputs, (POINTS,), order=1, eps=1e-3, atol=2e-3, rtol=2e-3)
+    check_grads(outputs, (POINTS,), order=1, eps=1e-3, atol=2e-4, rtol=2e-4)
     fit = fitted(POINTS)
     assert_allclose(fit(POINTS), fit.predictive, atol=1e-12)
 
