@@ -51,8 +51,9 @@ def test_each_find_lists_its_nearest_markers():
         assert (rows["marker_class"] == rows["class"]).iloc[:2].all()
 
 
-def test_a_weighted_vote_finds_the_hidden_genes():
-    result = gxjax.classify(STUDY.matrix, markers=MARKERS, vote="weighted", neighbours=10)
+@pytest.mark.parametrize("options", [{}, {"vote": "weighted", "neighbours": 10}])
+def test_a_small_study_is_not_swamped_by_its_background(options):
+    result = gxjax.classify(STUDY.matrix, markers=MARKERS, **options)
     assert STUDY.score(result)["sensitivity"] > 0.85
     assert STUDY.score(result)["false_share"] < 0.1
 
@@ -69,6 +70,14 @@ def test_degenerate_genes_and_markers_change_nothing_else():
 def test_genes_like_a_negative_control_are_not_assigned():
     genes = gxjax.classify(STUDY.matrix, **STUDY.options, controls="class_1").genes
     assert set(genes.loc[genes["class"] == "class_1", "status"]) == {"marker", "control"}
+
+
+def test_controls_that_change_too_little_to_vote_leave_the_background_in_place():
+    quietest = STUDY.matrix.to_frame().abs().sum(axis=1).nsmallest(5).index
+    markers = pd.concat([MARKERS, pd.DataFrame({"gene": quietest, "class": "quiet"})])
+    for kept, drawn in ((400, True), (600, False)):
+        result = gxjax.classify(STUDY.matrix, markers=markers, controls="quiet", most_variable=kept)
+        assert ("as background" in str(result)) == drawn
 
 
 def test_only_the_most_variable_genes_are_classified():
@@ -90,6 +99,8 @@ def test_ratios_and_their_logs_agree_as_published():
     [
         ({"keep": ["time=0", "time=1", "time=2", "time=3"]}, "4 points have too few orders"),
         ({"permutations": 50}, "needs --permutations 500"),
+        ({"controls": [f"class_{i}" for i in "1234"]}, "no class to look for"),
+        ({"markers": MARKERS[:1]}, "hold 1 markers. The vote needs 2"),
         ({"controls": "nope"}, "the classes are 'class_1'"),
         ({"markers": pd.Series({"TP53": "x"}, name="class")}, r"0 of its 1 ids \('TP53'\).*'g001'"),
     ],

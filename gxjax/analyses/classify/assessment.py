@@ -85,8 +85,8 @@ class Assessment:
         if options.as_published:
             return []
         given = Setting(-1, grid.sizes.index(options.n_neighbours), grid.cuts.index(options.p0))
-        sought = [i for i, name in enumerate(self.markers.classes) if name not in options.controls]
-        found = np.isin(self.classifier.calls(self._blanks, given).codes, sought)
+        codes = self.classifier.calls(self._blanks, given).codes
+        found = (codes >= 0) & ~np.isin(codes, self.markers.controls)
         return self.classifier.run_decoys(found, stream)
 
     @cached_property

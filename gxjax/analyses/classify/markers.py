@@ -23,6 +23,7 @@ class Markers:
     """For each row of the matrix, its class as a place in `classes`, and its gene as a number."""
 
     classes: list[str]
+    controls: list[int]
     codes: NDArray[np.int32]
     genes: NDArray[np.int32]
     notes: list[str]
@@ -52,12 +53,20 @@ def read_markers(matrix: Matrix, options: ClassifyOptions) -> Markers:
     pairs, classes = pairs.loc[~shared], levels_of(pairs.loc[:, "class"])
     codes = np.full(len(ids), NO_CLASS, np.int32)
     codes[pairs["row"]] = pd.Index(classes).get_indexer(pairs["class"])
-    if options.tune is not None and options.tune not in set(pairs["class"]) - {*options.controls}:
-        wanted = some(
-            [name for name in levels_of(pairs.loc[:, "class"]) if name not in options.controls]
+    _check_sought(levels_of(pairs.loc[:, "class"]), sheet, options)
+    controls = [code for code, name in enumerate(classes) if name in options.controls]
+    return Markers(classes, controls, codes, _gene_numbers(ids, names), notes)
+
+
+def _check_sought(classes: list[str], sheet: Sheet, options: ClassifyOptions) -> None:
+    sought = [name for name in classes if name not in options.controls]
+    if not sought:
+        raise InputError(
+            f"{sheet.name} leaves no class to look for: every marker is a control or is in several "
+            "classes. See --controls and --classes."
         )
-        raise InputError(f"--tune {options.tune!r}: choose one of the classes {wanted}.")
-    return Markers(classes, codes, _gene_numbers(ids, names), notes)
+    if options.tune is not None and options.tune not in sought:
+        raise InputError(f"--tune {options.tune!r}: choose one of the classes {some(sought)}.")
 
 
 def _gene_column(table: pd.DataFrame, options: ClassifyOptions) -> str | None:
@@ -89,7 +98,7 @@ def _labels(sheet: Sheet, options: ClassifyOptions) -> pd.Series:
     if name not in columns:
         raise InputError(
             f"{sheet.name} has no column {name!r}. Name its column of classes with "
-            f"--marker-column; beside the ids it has {some(columns, 12) or 'none'}."
+            f"--marker-column; beside the ids it has {some(sheet.table.columns, 12) or 'none'}."
         )
     labels = classes_of(sheet.only(name).table, name)
     for flag, named in {"--controls": options.controls, "--classes": options.classes}.items():

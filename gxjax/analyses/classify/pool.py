@@ -54,6 +54,7 @@ class Pool:
     log_ratios: Block
     profiles: Profiles
     levels: tuple[int, ...]
+    controls: list[int]
 
     @property
     def is_blank(self) -> NDArray[np.bool_]:
@@ -74,6 +75,9 @@ class Pool:
         """How many markers each level has."""
         return np.searchsorted(self.profiles.ranks[self.markers], self.levels).astype(np.int32)
 
+    def has_controls(self, level: int) -> bool:
+        return bool(np.isin(self.voters.codes[: self.ends[level]], self.controls).any())
+
     def blanks(self, level: int) -> NDArray[np.bool_]:
         return self.is_blank & (self.profiles.ranks < self.levels[level])
 
@@ -89,4 +93,4 @@ def gather_pool(
     owners = markers.genes[rows] if by_gene else rows.astype(np.int32)
     unit = unit_rows(changes.profiles(ratios))
     profiles = Profiles(unit, owners, markers.codes[rows], changes.rank[rows])
-    return Pool(rows, flat, ratios, profiles, levels)
+    return Pool(rows, flat, ratios, profiles, levels, markers.controls)

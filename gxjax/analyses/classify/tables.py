@@ -48,7 +48,7 @@ def gene_tables(
         "p_is_bound": spread(is_bound, False),
         "nearest_marker": spread(nearest_names, None),
         "cv_class": labels[np.where(is_marker, called, NO_CLASS)],
-        "rank": np.where(study.usable, classifier.changes.rank + 1, np.nan),
+        "rank": classifier.changes.rank + 1,
         "change": np.where(study.usable, classifier.changes.statistic, np.nan),
         "gaps": study.facts.n_missing,
     }

@@ -20,10 +20,11 @@ _BLOCK_ROWS = 256
 
 
 def n_background(pool: Pool, level: int, options: ClassifyOptions) -> int:
-    """With no negative control the vote would have to pick one of the classes sought."""
-    if options.controls or options.as_published:
+    """With no negative control among the voters, they would have to pick a class sought."""
+    if pool.has_controls(level) or options.as_published:
         return 0
-    return min(_BACKGROUND_MARKERS, int(pool.blanks(level).sum()) // 2)
+    # A larger share would draw so many true members that they outvote the markers.
+    return min(_BACKGROUND_MARKERS, int(pool.blanks(level).sum()) // 10)
 
 
 def draw_voters(pool: Pool, level: int, options: ClassifyOptions) -> Profiles:

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, Int32, PRNGKeyArray
 from numpy.typing import NDArray
 
 from gxjax.methods.classification.counting import count_reaching
-from gxjax.numerics.precision import as_float, centre, matmul, ratio_or_zero
+from gxjax.numerics.precision import as_float, centre, matmul, ratio_or_zero, sqrt_or_zero
 from gxjax.numerics.resampling import random_permutations
 
 # Correlations this close are tied. It is well above float32's error on unit vectors.
@@ -29,9 +29,12 @@ class CorrelationTest(eqx.Module):
 
 
 def unit_profiles(profiles: Float[Array, "genes m"]) -> Float[Array, "genes m"]:
-    """Centre and scale to length 1, so that products are correlations. Constants become zero."""
-    centred = centre(profiles)
-    return ratio_or_zero(centred, jnp.linalg.norm(centred, axis=1, keepdims=True))
+    """Centre and scale to length 1, so that products are correlations.
+
+    Constant and incomplete profiles become zero, with a gradient of zero.
+    """
+    centred = centre(jnp.where(jnp.isnan(profiles).any(1, keepdims=True), 0, profiles))
+    return ratio_or_zero(centred, sqrt_or_zero(jnp.square(centred).sum(1, keepdims=True)))
 
 
 @functools.partial(jax.jit, static_argnames=("n_permutations", "count_ties"))

@@ -34,11 +34,19 @@ def knn_vote(
     """
     genes = unit_profiles(as_float(profiles))
     voters = unit_profiles(jnp.asarray(markers, genes.dtype))
-    barred = ~((genes != 0).any(1)[:, None] & (voters != 0).any(1)[None])
-    if excluded is not None:
-        barred |= jnp.asarray(excluded)
+    barred = barred_pairs(genes, voters, excluded)
     classes = jnp.asarray(classes, jnp.int32)
     return votes_by_size(genes, voters, classes, barred, (n_neighbours,), weighted)[:, 0]
+
+
+def barred_pairs(
+    genes: Float[Array, "genes m"],
+    voters: Float[Array, "markers m"],
+    excluded: Bool[ArrayLike, "genes markers"] | None,
+) -> Bool[Array, "genes markers"]:
+    """Those `excluded`, and those in which either unit profile is zero."""
+    barred = ~((genes != 0).any(1)[:, None] & (voters != 0).any(1)[None])
+    return barred if excluded is None else barred | jnp.asarray(excluded)
 
 
 def votes_by_size(
