@@ -35,12 +35,12 @@ def read_markers(matrix: Matrix, options: ClassifyOptions) -> Markers:
     column = _gene_column(matrix.genes, options)
     names = None if column is None else _gene_names(matrix.genes.loc[:, column])
     keys = [part.to_numpy(object) for part in (ids, names) if part is not None]
-    known = pd.Index(np.concatenate(keys), dtype=object, name="gene").dropna()
+    known = pd.Index(np.concatenate(keys), dtype=object, name="marker").dropna()
     sheet = read_sheet(options.markers, known, "marker")
     labels = _labels(sheet, options)
     pairs = _rows_of(labels, keys)
     if pairs.empty:
-        Sheet(labels.to_frame(), sheet.name).lists(known)
+        Sheet(labels.to_frame(), sheet.name).lists(known.rename("gene"))
 
     if column is None and (column := _gene_column(sheet.table, options)) is not None:
         names = _gene_names(sheet.table.groupby(level=0).first().reindex(ids).loc[:, column])
