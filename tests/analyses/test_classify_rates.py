@@ -14,6 +14,7 @@ from sklearn.decomposition import PCA
 
 import gxjax
 from benchmarks.validation.classify_rates import realised
+from gxjax.analyses.classify import assessment
 from gxjax.analyses.classify.classifier import Grid
 from gxjax.analyses.classify.rates import Checks, class_rates
 from gxjax.analyses.classify.spurious import Spurious, fringe_share
@@ -113,7 +114,16 @@ def test_each_row_of_the_tuning_table_is_a_run_of_its_own():
         assert_allclose(alone.classes.loc[1, columns].astype(float), [row[c] for c in columns])
     columns = ["class", "r_max", "status", "nearest_marker"]
     assert_frame_equal(tuned.genes[columns], alone.genes[columns])
-    assert tuned.classes.loc[1, "sensitivity"] < chosen["sensitivity"]
+
+
+def test_only_the_tuned_class_is_charged_for_luck(monkeypatch):
+    def with_luck(*optimism):
+        monkeypatch.setattr(assessment, "choose", lambda *x: choose(*x)._replace(optimism=optimism))
+        classes = gxjax.classify(NOISY.matrix, **OPTIONS, tune="class_2", target_fp=0.3).classes
+        return classes[["sensitivity", "fp_cv", "fp_rate"]]
+
+    charged = np.outer([0, 1, 0, 0], [-0.1, 0.05, 0.05])
+    assert_allclose(with_luck(0.1, 0.05) - with_luck(0, 0), charged, atol=1e-12)
 
 
 def test_tuning_allows_for_the_luck_of_the_best_setting():
