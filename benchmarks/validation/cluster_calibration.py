@@ -53,7 +53,7 @@ def main():
         values, labels = matrix.to_numpy(), found.genes["cluster"].to_numpy(int) - 1
         values -= np.median(values, axis=0)
         sheet = matrix.samples[list(clinical)]
-        report(f"{name}, any cluster", least_adjusted_p(values, labels, sheet, 400, 511))
+        report(f"{name}, any cluster", least_adjusted_p(values, labels, sheet, 500, 599))
 
         columns = {"signature": found.signatures, "time": time, "event": "event"}
         outcomes = read_outcomes(matrix.samples, SurvivalOptions(**columns))[0]
