@@ -4,7 +4,9 @@ import math
 
 import jax
 import numpy as np
+import pandas as pd
 
+import gxjax
 from benchmarks.harness import ON_GPU, Peer, fastest, installed, once, time_gxjax
 from gxjax.methods import search_sets
 
@@ -55,6 +57,14 @@ def torch_peer(x, labels, ours):
     )
 
 
+def through_engine(x, labels):
+    """The analysis without its guards, which adds singles, pairs, leave-one-out and the tree."""
+    frame = pd.DataFrame(x).rename(index="g{}".format, columns="s{}".format)
+    matrix = gxjax.read(frame, samples=pd.DataFrame({"class": labels}, frame.columns), scale="log2")
+    options = {"sigma": SIGMA, "top": TOP, "as_published": True, "permutations": 0, "folds": 0}
+    return fastest(lambda: gxjax.strong_sets(matrix, label="class", **options).summary)[0]
+
+
 def compare(quick):
     n_genes, n_samples = (80, 25) if quick else (7070, 38) if ON_GPU else (597, 25)
     random = np.random.default_rng(0)
@@ -71,6 +81,7 @@ def compare(quick):
             70 if ON_GPU else 50,
             lambda: search_sets(x, labels, SIGMA, 3, TOP),
         )
+    comparison.through_engine = None if quick else through_engine(x, labels)
     module, peer = ("torch", torch_peer) if ON_GPU else ("numba", numba_peer)
     comparison.peers.append(peer(x, labels, ours) if installed(module, "numba") else Peer(module))
     yield comparison
