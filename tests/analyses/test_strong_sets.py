@@ -92,7 +92,7 @@ def test_a_panel_grows_from_forced_genes_among_candidates(cli):
     arguments = "m.tsv --samples s.tsv --label tissue --size 4 --candidates list.txt --top 5"
     panel = "--include g80 --include g70 --permutations 9 --folds 2"
     printed = cli("strong-sets", *arguments.split(), *panel.split())
-    assert "Candidates not in the matrix: 'unknown'" in printed
+    assert "Candidates: 12; not in the matrix: 'unknown'" in printed
     assert "by beam search" in printed
     result = gxjax.load("gxjax-strong-sets")
     sets = result.sets
@@ -137,6 +137,7 @@ def test_a_long_search_is_announced_first(monkeypatch, capsys):
         ({"include": "g03"}, r"several rows; name one of 'g03 \(1\)'"),
         ({"candidates": pd.Series(["a", "b"])}, "0 of its 2 ids"),
         ({"candidates": pd.Series(["g02"])}, "No gene is left"),
+        ({"candidates": pd.DataFrame([["g01", "g05", "g06"]])}, "several genes on one line"),
         ({"folds": 1}, "2 or more"),
     ],
 )

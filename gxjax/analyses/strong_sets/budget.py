@@ -73,20 +73,20 @@ def jobs_for(
 
 
 def grant(jobs: list[Job], budget: float) -> None:
-    """First as many jobs as fit, small sets before large; then higher caps with what is left."""
+    """First as many jobs as fit, then higher caps with what is left; small sets before large."""
     if sum(job.costs[-1] for job in jobs) > budget:
         for job in jobs:
             if job.forecast is not None:
                 job.costs = job.fixed + job.dense * np.minimum(job.forecast() + _FORECAST_ERROR, 1)
+    steps = [(job, level) for job in jobs for level in range(len(job.caps))]
+    steps.sort(key=lambda step: (step[1] > 0, step[0].sizes[0], step[1], step[0].costs[step[1]]))
     unprepared = set()
-    for level in range(max((len(job.caps) for job in jobs), default=0)):
-        ready = [job for job in jobs if job.level == level - 1 and level < len(job.caps)]
-        for job in sorted(ready, key=lambda job: (job.sizes[0], job.costs[level])):
-            extra, search = job.costs[level] - job.spent, (job.guard, job.target)
-            if extra <= budget and search not in unprepared:
-                job.level, budget = level, budget - extra
-            elif job.fixed and job.level < 0:
-                unprepared.add(search)
+    for job, level in steps:
+        extra, search = job.costs[level] - job.spent, (job.guard, job.target)
+        if extra <= budget and job.level == level - 1 and search not in unprepared:
+            job.level, budget = level, budget - extra
+        elif job.fixed and job.level < 0:
+            unprepared.add(search)
 
 
 def shortfall(jobs: list[Job], engine: Engine) -> list[str]:

@@ -1,6 +1,7 @@
 """The genes to search, and their values as fitted on all of the samples or on some."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -64,10 +65,7 @@ def choose_rows(study: Study, options: StrongSetsOptions) -> tuple[Rows, Rows, l
     forced = _forced_rows(study, usable, options)
     wanted, notes = np.ones(len(ids), bool), []
     if options.candidates is not None:
-        sheet = read_sheet(options.candidates, ids, "candidates")
-        wanted = sheet.lists(ids)
-        absent = sheet.table.index.difference(ids)
-        notes += [f"Candidates not in the matrix: {some(absent)}."] if len(absent) else []
+        wanted, notes = _candidates(options.candidates, ids)
     if n_sparse := (wanted & study.usable & ~usable).sum():
         notes += [f"Genes left out for gaps, past --most-missing: {n_sparse:,}."]
     free, others = wanted & usable, ~wanted & usable
@@ -82,6 +80,15 @@ def choose_rows(study: Study, options: StrongSetsOptions) -> tuple[Rows, Rows, l
     if n_gaps:
         notes += [f"Gaps imputed from the {NEIGHBOURS} nearest genes: {n_gaps:,}."]
     return rows, study.in_name_order(others & (n_gaps > 0)), notes
+
+
+def _candidates(source: Path, ids: pd.Index) -> tuple[NDArray[np.bool_], list[str]]:
+    sheet = read_sheet(source, ids, "candidates")
+    if len(sheet.table) == 1 and sheet.table.iloc[0].isin(ids).any():
+        raise InputError(f"{sheet.name} has several genes on one line. Give each its own line.")
+    listed, absent = sheet.lists(ids), sheet.table.index.difference(ids)
+    unknown = f"; not in the matrix: {some(absent)}" if len(absent) else ""
+    return listed, [f"Candidates: {listed.sum():,}{unknown}."]
 
 
 def _forced_rows(study: Study, usable: NDArray[np.bool_], options: StrongSetsOptions) -> Rows:

@@ -9,7 +9,7 @@ from gxjax.errors import InputError
 from gxjax.methods.strong_sets.beam import BEAM_WIDTH
 from gxjax.methods.strong_sets.search import is_exhaustive, is_swept
 
-_WORK_PER_SECOND = {"cpu": 1.1e10, "gpu": 6e11}  # for one lane
+_WORK_PER_SECOND = {"cpu": 7e9, "gpu": 6e11}  # for one lane
 # Solving for a classifier costs as much as screening this many samples.
 _SOLVING = 10
 # How many times dearer than a screened triple each of these is.
