@@ -25,12 +25,14 @@ def run_demo(folder: Path) -> Iterator[tuple[Result, dict[str, float]]]:
     for command in _METHODS:
         name, inputs = command.replace("-", "_"), folder / command / "input"
         study: simulate.Simulation = getattr(simulate, name)()
-        files = write_text(study.matrix, inputs / "expression.tsv")
+        matrix, sheet = inputs / "expression.tsv", inputs / "expression.samples.tsv"
+        write_text(study.matrix, matrix)
         study.truth.to_csv(inputs / "truth.tsv", sep="\t", index=False)
-        options = study.options | {"samples": files.get("samples"), "scale": study.matrix.scale}
+        samples = sheet if len(study.matrix.samples.columns) else None
+        options = study.options | {"samples": samples, "scale": study.matrix.scale}
         for option, table in study.options.items():
             if isinstance(table, pd.DataFrame):
                 options[option] = inputs / f"{option}.tsv"
                 table.to_csv(options[option], sep="\t", index=False)
-        result = getattr(gxjax, name)(files["values"], out=folder / command, **options)
+        result = getattr(gxjax, name)(matrix, out=folder / command, **options)
         yield result, study.score(result)
