@@ -13,7 +13,9 @@ from gxjax.options.network import NetworkOptions
 from gxjax.preparation.scale import Block
 
 _PENALTIES, _PILOT_PENALTIES = 30, 8
-_FEWEST_FOR_SATURATION, _MOST_TESTED = 30, 512
+# With fewer observations, chance makes as many hubs and bends as the network does.
+_FEWEST_TO_ADAPT = 50
+_MOST_TESTED = 512
 _HUB_POWER, _HUB_FACTORS = 0.3, (0.5, 2.0)
 
 
@@ -28,11 +30,13 @@ class LassoFit:
 
 
 def fit_lasso(model: Model, options: NetworkOptions, engine: Engine) -> LassoFit:
-    factors = np.ones(len(model.source))
-    if not options.as_published:
-        if options.saturation == "on" or (options.saturation == "auto" and _responses_bend(model)):
-            model = model.saturating()
-        factors = _hub_factors(model, engine)
+    adapts = not options.as_published
+    adapts &= model.profiles.transitions.n_observations >= _FEWEST_TO_ADAPT
+    if options.saturation == "on" or (
+        options.saturation == "auto" and adapts and _responses_bend(model)
+    ):
+        model = model.saturating()
+    factors = _hub_factors(model, engine) if adapts else np.ones(len(model.source))
     top = _emptying_penalty(model.problem, factors)
     bottom = top / 1000 if options.as_published else min(_noise_level(model) / 4, top / 5)
     usual = np.geomspace(top, bottom, _PENALTIES)
@@ -66,8 +70,6 @@ def _responses_bend(model: Model) -> bool:
     For linear responses each target adds χ² on two degrees of freedom.
     """
     n_observations = model.profiles.transitions.n_observations
-    if n_observations < _FEWEST_FOR_SATURATION:
-        return False
     x, y, own = model.saturating().problem
     x = x.rows.reshape(3, len(model.source), -1)
     tested = np.flatnonzero(y.rows.any(1))
