@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.libraries import Libraries, fit_libraries
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed, Values
-from gxjax.engine import Blocks, Engine
+from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.preparation.counts import log_cpm
 from gxjax.preparation.genes import LOW_COUNT, OK, GeneFacts, gene_facts
@@ -45,7 +45,7 @@ class Study:
     facts: GeneFacts
     status: NDArray[np.object_]
 
-    @property
+    @functools.cached_property
     def usable(self) -> NDArray[np.bool_]:
         return self.status == OK
 
@@ -89,10 +89,6 @@ class Study:
         """The marked rows sorted by id, so that draws and ties ignore the file's order."""
         rows = np.flatnonzero(genes)
         return rows[np.argsort(self.names[rows], kind="stable")]
-
-
-def host_blocks(engine: Engine, values: Values) -> Blocks:
-    return engine.host_blocks(values)
 
 
 def prepare_study(

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import h5py
 import pandas as pd
 
 from gxjax.data.atomic import replacing
 from gxjax.data.frames import damage_reported, open_stamped, read_frame, stamp, write_frame
+from gxjax.data.hdf5 import new_hdf5
 from gxjax.errors import InputError
 from gxjax.results.folder import archive_of, check_destination, claimed, earlier_files, file_names
 
@@ -76,7 +76,7 @@ class Result:
             (folder / name).unlink()
 
     def _write_archive(self, path: Path) -> None:
-        with h5py.File(path, "w", locking=False) as file:
+        with new_hdf5(path) as file:
             stamp(file, "result", FORMAT_VERSION)
             about = {"command": self.command, "summary": self.summary, "run": self.run}
             file["about"] = json.dumps(about | {"documents": self.documents})
