@@ -107,7 +107,7 @@ def test_a_short_budget_says_what_it_left_out_and_what_would_do():
     assert run(guard_work=0).validation[["p_search", "cv_error"]].isna().all(axis=None)
 
 
-def test_gaps_are_imputed_from_neighbours_and_afresh_in_each_fold(monkeypatch):
+def test_gaps_are_imputed_from_neighbours_and_afresh_in_each_fold(monkeypatch, tmp_path):
     random = np.random.default_rng(0)
     values = 8 + 2 * LABELS * (np.arange(91) < 30)[:, None] + 0.3 * random.normal(size=(91, 20))
     whole = pd.DataFrame(values, [*FRAME.index, "sparse"], FRAME.columns)
@@ -115,13 +115,13 @@ def test_gaps_are_imputed_from_neighbours_and_afresh_in_each_fold(monkeypatch):
     gapped.loc["sparse", :"s08"] = np.nan
     widths, impute = [], candidates.impute
 
-    def watched(values, *arguments):
-        widths.append(values.shape[1])
-        return impute(values, *arguments)
+    def watched(values, count, engine):
+        widths.append((values.shape[1], engine.checkpoints is not None))
+        return impute(values, count, engine)
 
     monkeypatch.setattr(candidates, "impute", watched)
-    result = run(gapped, size=1, folds=2, permutations=0)
-    assert widths == [20, 10, 10]
+    result = run(gapped, size=1, folds=2, permutations=0, out=tmp_path)
+    assert widths == [(20, True), (10, False), (10, False)]
     assert "Gaps imputed from the 10 nearest genes: 20." in result.summary
     assert "Genes left out for gaps, past --most-missing: 1." in result.summary
     errors = [

@@ -101,9 +101,12 @@ class Guards:
         if not caps:
             return results
 
+        # A fold imputes on its own: other processes and the checkpoints know only the outer pass.
+        lane = Engine(self.engine.devices[:1], self.engine.memory // self.engine.lanes, lanes=1)
+
         def kernel(folds: NDArray[np.bool_]) -> dict[int, tuple[NDArray[Any], ...]]:
             fitted = ~folds[0]
-            values = self.candidates.filled(fitted, self.engine)
+            values = self.candidates.filled(fitted, lane)
             x = values if options.as_published else standardised(values, fitted)
             found = self._search(x, labels, self._weights(labels, fitted), caps)
             return {size: self._tested(values, labels, fitted, found[size]) for size in caps}
