@@ -148,7 +148,7 @@ def average(
     present = ~jnp.isnan(found.values) & jnp.isfinite(distances)
     running = np.triu(np.ones((length, length), np.float32))
     rank = einsum("gsl,lm->gsm", present.astype(jnp.float32), running)
-    # Rounding errors add like a random walk over the product's terms (Higham and Mary 2019).
+    # Rounding errors add like a random walk over the product's terms.
     rounding = math.sqrt(3 * genes.shape[1]) * epsilon(distances)
     floor = 6 * _mean_squares(genes).astype(distances.dtype)
 

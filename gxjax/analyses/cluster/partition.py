@@ -15,11 +15,11 @@ from gxjax.engine import Engine
 from gxjax.methods.clustering.whitening import frame_of, whiten
 from gxjax.options.cluster import ClusterOptions
 
-# A larger mixture must win by a Bayes factor of e⁵, or 150: "very strong" (Kass and Raftery 1995).
+# A larger mixture must win by a Bayes factor of e⁵, or 150, conventionally "very strong".
 _VERY_STRONG = 5.0
 # Two equal Gaussians share this much when they are 3.3 SD apart.
 _OVERLAPPING = 0.1
-# Clusters that return with a lower Jaccard index are not to be trusted (Hennig 2007).
+# Clusters that return with a lower Jaccard index are not to be trusted.
 _STABLE = 0.6
 
 
