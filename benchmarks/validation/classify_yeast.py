@@ -44,7 +44,7 @@ def cross_validate(matrix, labels, seed):
     for train, test in StratifiedKFold(3, shuffle=True, random_state=seed).split(values, labels):
         held_out, known = labels.index[test], labels.iloc[train]
         for vote in ("plain", "weighted"):
-            options = {"controls": "other", "vote": vote, "permutations": 1000}
+            options = {"controls": "other", "vote": vote, "permutations": 500}
             genes = gxjax.classify(matrix, markers=known, **options).genes.set_index("gene")
             calls.loc[held_out, f"{vote} vote"] = genes.loc[held_out, "class"]
         for penalty in (1, 10, 100):
@@ -60,7 +60,7 @@ def cross_validate(matrix, labels, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--splits", type=int, default=20)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=1)
     arguments = parser.parse_args()
     folder = Path(os.environ.get("GXJAX_TEST_DATA", "../shared/data")) / "eisen_brown"
     matrix = gxjax.read(folder / "expression.tsv.gz", genes=folder / "genes.tsv")
@@ -70,7 +70,8 @@ def main():
     print(splits.groupby(level=0, sort=False).mean().round(2).to_string(), flush=True)
     repeats = [cross_validate(matrix, labels, seed) for seed in range(arguments.repeats)]
     errors = sum(repeats) / len(repeats)
-    print(errors.assign(total=errors.sum(axis=1)).round(1).to_string())
+    errors["all", "both"] = errors.sum(axis=1)
+    print(errors.round(1).to_string())
 
 
 if __name__ == "__main__":

@@ -107,7 +107,8 @@ class CorrelationFilter:
         markers, engine = self.pool.voters, self.engine
         inside = profiles.ranks[:, None] < np.array(self.pool.levels)
         work = 16 * (len(markers.unit) + profiles.unit.shape[1]) + 8 * _BATCH
-        tile = _SETTLING_TILE if settling else _GPU_TILE if engine.on_gpu else _CPU_TILE
+        few = settling and len(profiles.unit) <= _CPU_TILE
+        tile = _SETTLING_TILE if few else _GPU_TILE if engine.on_gpu else _CPU_TILE
         affordable = max(engine.memory // (2 * engine.lanes * work), 1)
         size = 1 << min(_TILES_IN_GROUP * tile, affordable).bit_length() - 1
         # Profiles that must avoid a marker go first, since a GPU's fused kernel takes only others.
