@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gxjax.analyses.classify import classify
     from gxjax.analyses.cluster import cluster
     from gxjax.analyses.differential import differential
-    from gxjax.analyses.network import network
+    from gxjax.analyses.network import forecast, network
     from gxjax.analyses.predict import predict
     from gxjax.analyses.strong_sets import strong_sets
     from gxjax.analyses.survival import survival
@@ -31,6 +31,7 @@ __all__ = [
     "cluster",
     "datasets",
     "differential",
+    "forecast",
     "load",
     "methods",
     "network",
@@ -41,7 +42,13 @@ __all__ = [
     "survival",
 ]
 
-_HOMES = {"Matrix": "data.matrix", "read": "data.reading", "Result": "results", "load": "results"}
+_HOMES = {
+    "forecast": "analyses.network",
+    "Matrix": "data.matrix",
+    "read": "data.reading",
+    "Result": "results",
+    "load": "results",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """The five methods as pure functions: arrays in, Equinox modules out, under `jit` and `vmap`."""
 
 from gxjax.methods.classification.correlation import CorrelationTest, correlation_pvalues
+from gxjax.methods.classification.smooth import soft_correlation_pvalues, soft_vote
 from gxjax.methods.classification.vote import knn_vote
 from gxjax.methods.clustering.mixture import Mixture, fit_mixture
 from gxjax.methods.differential.factors import Factors, heterogeneity_factors
@@ -31,6 +32,8 @@ __all__ = [
     "max_t",
     "robust_z",
     "search_sets",
+    "soft_correlation_pvalues",
+    "soft_vote",
     "spread_classifier",
     "spread_error",
 ]

@@ -1,10 +1,20 @@
-"""Seeded studies with known truth, one for each analysis."""
+"""Seeded studies with known truth, one for each analysis and two of the papers' designs."""
 
-from gxjax.simulate.classify import classify
+from gxjax.simulate.classify import classify, osteogenesis
 from gxjax.simulate.cluster import cluster
 from gxjax.simulate.differential import differential
 from gxjax.simulate.network import network
+from gxjax.simulate.osteoblasts import osteoblasts
 from gxjax.simulate.simulation import Simulation
 from gxjax.simulate.strong_sets import strong_sets
 
-__all__ = ["Simulation", "classify", "cluster", "differential", "network", "strong_sets"]
+__all__ = [
+    "Simulation",
+    "classify",
+    "cluster",
+    "differential",
+    "network",
+    "osteoblasts",
+    "osteogenesis",
+    "strong_sets",
+]

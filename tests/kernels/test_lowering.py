@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gxjax import methods
+from gxjax.methods.network.entry import entry_penalties
 from gxjax.numerics import platform
 
 KEY = jax.random.key(0)
@@ -21,6 +22,8 @@ CALLS = {
     "vote": lambda x: methods.knn_vote(x, x[:12], LABELS),
     "spread_error": lambda x: methods.spread_error(x[:3], LABELS, 0.6),
     "search_sets": lambda x: methods.search_sets(x, LABELS, 0.6, 3, 5),
+    "beam search": lambda x: methods.search_sets(x[:40], LABELS, 0.0, 4, 5),
+    "entry": lambda x: entry_penalties(x, np.arange(600), x, np.arange(600), x.T[:2]),
     "lasso": lambda x: methods.lasso(x, x, 0.1),
     "mixture": lambda x: methods.fit_mixture(x, 3, KEY),
 }
