@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.cells import is_missing, looks_numeric
-from gxjax.data.formats.delimited import with_annotations_noted
 from gxjax.data.formats.h5ad import stored_values
-from gxjax.data.headings import heads_annotations, holds_ids, words_of
+from gxjax.data.headings import UNNAMED, annotation_marks, holds_ids, words_of
 from gxjax.data.labels import as_text, described, distinct
 from gxjax.data.layers import choose_layer, refuse_layer
 from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.plain_tables import tidied
 from gxjax.data.sparse import compressed_rows
 from gxjax.data.values import Values, float_type
 from gxjax.errors import InputError, some
@@ -55,9 +55,10 @@ def from_array(source: Any, layer: str | None) -> Matrix:
 def gene_table(ids: Any, columns: Mapping[str, Any], name: str) -> pd.DataFrame:
     """Annotations from a typed table. Numbers that were saved as text are a fault, not a label."""
     genes = described(ids, "gene", columns)
-    for heading, column in genes.items():
+    marks = annotation_marks(genes.columns.tolist())
+    for (heading, column), marked in zip(genes.items(), marks, strict=True):
         cells = column.dropna().head(_CELLS_TO_JUDGE).tolist()
-        if heads_annotations(str(heading)) or holds_ids(str(heading), True) or words_of(cells):
+        if marked or holds_ids(str(heading), True) or words_of(cells):
             continue
         odd = (cell for cell in column.dropna() if not (looks_numeric(cell) or is_missing(cell)))
         if any(map(looks_numeric, cells)):
@@ -81,9 +82,12 @@ def _from_frame(frame: pd.DataFrame) -> Matrix:
     names = [str(name) for name in frame.columns]
     numeric = [pd.api.types.is_any_real_numeric_dtype(kind) for kind in frame.dtypes]
     counted = frame.index.name is None and pd.api.types.is_integer_dtype(frame.index)
-    ids_first = counted and bool(names) and holds_ids(names[0], numeric[0])
-    others = range(ids_first, len(names))
-    measured = [c for c in others if numeric[c] and not heads_annotations(names[c])]
+    unnamed = counted and bool(names) and names[0] in UNNAMED  # a saved index, read back
+    if unnamed and numeric[:2] == [True, False] and holds_ids(names[1], numeric=True):
+        return _from_frame(frame.iloc[:, 1:])
+    ids_first = unnamed or (counted and bool(names) and holds_ids(names[0], numeric[0]))
+    others, marks = range(ids_first, len(names)), annotation_marks(names)
+    measured = [c for c in others if numeric[c] and not marks[c]]
     labelled = sorted(set(others) - set(measured))
     ids = frame.iloc[:, 0] if ids_first else frame.index.get_level_values(0)
     levels = range(1, frame.index.nlevels)
@@ -95,7 +99,7 @@ def _from_frame(frame: pd.DataFrame) -> Matrix:
     single = all(kind == np.float32 for kind in numbers.dtypes)
     values = _values(numbers.to_numpy(np.float32 if single else np.float64, na_value=np.nan), ids)
     samples = described([names[column] for column in measured], "sample", {})
-    return with_annotations_noted(Matrix(values, genes, samples))
+    return tidied(Matrix(values, genes, samples), "The DataFrame")
 
 
 def _ids(ids: Any) -> Any:

@@ -13,7 +13,7 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from gxjax.data.hdf5 import damage_reported
+from gxjax.data.damage import damage_reported
 from gxjax.data.threads import in_order
 
 # Under this size, handing a chunk to a thread costs more than inflating it.

@@ -1,6 +1,5 @@
 """What `gxjax info` says about a matrix."""
 
-import math
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from gxjax.data.text import open_lines, suffix_of
 from gxjax.data.values import row_ranges
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def describe(matrix: Matrix) -> dict[str, Any]:
     n_missing, row_sums = 0, np.empty(matrix.shape[0])
     for rows in row_ranges(matrix.values):
@@ -28,7 +28,7 @@ def describe(matrix: Matrix) -> dict[str, Any]:
         "first_gene": matrix.genes.index[0],
         "first_sample": matrix.samples.index[0],
         "n_missing": n_missing,
-        "sum": math.fsum(row_sums),
+        "sum": float(row_sums.sum()),
         "scale": matrix.scale,
         "gene_annotations": list(matrix.genes.columns),
         "sample_annotations": list(matrix.samples.columns),

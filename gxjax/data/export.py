@@ -16,16 +16,12 @@ from numpy.typing import NDArray
 
 from gxjax.data.atomic import replacing
 from gxjax.data.bulk import pc
-from gxjax.data.formats.delimited import (
-    LITERAL_CORNER,
-    find_layout,
-    lists_other_rows,
-    read_delimited,
-)
+from gxjax.data.formats.delimited import LITERAL_CORNER, find_layout, read_delimited
 from gxjax.data.h5ad_export import write_h5ad
 from gxjax.data.header import Row
 from gxjax.data.matrix import Matrix
 from gxjax.data.opening import text_reader
+from gxjax.data.plain_tables import lists_other_rows
 from gxjax.data.text import Text, suffix_of
 from gxjax.data.threads import in_order
 from gxjax.data.values import row_ranges

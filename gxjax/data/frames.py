@@ -11,7 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gxjax.data.bulk import pc
-from gxjax.data.hdf5 import checked, damage_reported, open_hdf5, text_attribute
+from gxjax.data.damage import damage_reported
+from gxjax.data.hdf5 import checked, open_hdf5, text_attribute
 from gxjax.errors import InputError
 from gxjax.version import __version__
 

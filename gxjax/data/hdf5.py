@@ -13,21 +13,9 @@ from numpy.typing import NDArray
 
 from gxjax.data import limits
 from gxjax.data.atomic import replacing
+from gxjax.data.damage import damage_reported
 from gxjax.data.scratch import scratch_in
 from gxjax.errors import InputError
-
-
-@contextlib.contextmanager
-def damage_reported(path: Path | str) -> Iterator[None]:
-    """h5py raises any of these for a file whose bytes or layout are not what they should be."""
-    try:
-        yield
-    except (InputError, PermissionError):
-        raise
-    except (OSError, LookupError, RuntimeError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(
-            f"{path} is cut off or damaged ({error}). Make or copy it again."
-        ) from None
 
 
 def open_hdf5(path: Path) -> h5py.File:
@@ -73,8 +61,7 @@ def checked(dataset: Any) -> h5py.Dataset:
     if not isinstance(dataset, h5py.Dataset):
         raise TypeError(f"{dataset.name} is not a dataset")
     file = dataset.file
-    most = max(limits.ANY_EXPANSION_BYTES, limits.BINARY_EXPANSION * file.id.get_filesize())
-    if dataset.nbytes > most:
+    if limits.unpacks_too_far(dataset.nbytes, file.id.get_filesize(), limits.BINARY_EXPANSION):
         raise InputError(
             f"{file.filename}: {dataset.name} claims the shape {dataset.shape}, over "
             f"{limits.BINARY_EXPANSION:,} times what the file holds. Make the file again."

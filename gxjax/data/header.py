@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from gxjax.data import limits
+from gxjax.data.headings import heads_ids, heads_sample_ids
 from gxjax.data.text import Text
 from gxjax.errors import InputError
 
@@ -186,6 +187,8 @@ def _header_line(head: list[str], delimiter: str, is_data: Callable[[Row], bool]
     width = statistics.median_high(len(row) for row in body)
     for number, row, below in zip(numbers, rows, [*rows[1:], None], strict=True):
         above_data = below is None or is_data(below)
+        if len(row) >= width and heads_sample_ids(row[0]) and _starts_plainly(below):
+            return number  # a sheet's first rows may be of samples that the matrix lacks
         if row[0].startswith("#") and not (above_data and len(row) >= width):
             continue
         if below and not above_data and "" in row[1:] and below.count("") < row.count(""):
@@ -193,3 +196,7 @@ def _header_line(head: list[str], delimiter: str, is_data: Callable[[Row], bool]
         if len(row) >= width or (len(row) == width - 1 and above_data):
             return number
     return numbers[0]
+
+
+def _starts_plainly(row: Row | None) -> bool:
+    return row is not None and not row[0].startswith("#") and not heads_ids(row[0].strip())

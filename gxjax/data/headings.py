@@ -1,5 +1,6 @@
 """What a column's heading and first cells say about its part in a matrix."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
@@ -7,15 +8,19 @@ from gxjax.data.cells import is_missing, looks_numeric
 
 # Columns that describe genes even when they hold numbers or nothing.
 _ANNOTATION = re.compile(
-    r"(gene|transcript|feature|probe|effective|eff|exonic)?[ ._]?"
+    r"#?(gene|transcript|feature|probe|effective|eff|exonic)?[ ._]?"
     r"(chr|chrom|chromosome|seqnames?|start|end|stop|strand|length|width|description|name"
-    r"|symbol|id|biotype)"
+    r"|symbol|id|biotype)([ ._]?(pos|position|name|[(.]bp[).]))?|chromosome.scaffold.name"
+    r"|.*(gene|hgnc|tax)[ ._]?id|.*gc[ ._]content|aveexpr|logcpm"
     r"|(.*[ ._])?(call|detection([ ._]?p)?|p[ ._-]?val(ue)?)([ ._]\d+)?|entrez.*|notes?|comments?"
     r"|basemean|log2?[ ._]?(fc|fold[ ._]?change)|lfcse|padj|fdr|gweight|gorder|uniqid",
     re.IGNORECASE,
 )
+# DESeq2's, limma's and edgeR's statistics could be samples, but for the column before them.
+_STATISTIC = re.compile(r"lfcSE\tstat|AveExpr\t[tF]|adj\.P\.Val\tB|logCPM\t(F|LR)")
+UNNAMED = ("", "Unnamed: 0")
 _ID = re.compile(
-    r"|x|.*(gene|probe|feature|transcript|protein|symbol|name|entrez|accession).*|samples?|time\D*"
+    r"|x|.*(gene|probe|feature|transcript|protein|symbol|name|entrez|accession).*|samples?|#?sampleid|time\D*"
     r"|(.*[ ._#])?(id|id_ref|y?orf|mz)",
     re.IGNORECASE,
 )
@@ -23,12 +28,20 @@ _NUMBERED_ID = re.compile(r"gene|probe|entrez.*|id_ref|(gene|probe|feature)?[ ._
 _NO_ID = re.compile(r"(.*[ ._])?description|#?chr(om(osome)?)?|seqnames?|start|end|stop", re.I)
 
 
-def heads_annotations(heading: str) -> bool:
-    return _ANNOTATION.fullmatch(heading) is not None
+def annotation_marks(headings: Sequence[str]) -> list[bool]:
+    """Which of a table's columns describe the genes, whatever they hold."""
+    return [
+        bool(_ANNOTATION.fullmatch(heading) or _STATISTIC.fullmatch(f"{before}\t{heading}"))
+        for before, heading in itertools.pairwise(["", *headings])
+    ]
 
 
 def heads_ids(heading: str) -> bool:
     return _ID.fullmatch(heading) is not None
+
+
+def heads_sample_ids(heading: str) -> bool:
+    return re.fullmatch(r"#?(sample|(sample[ ._-]?)?id)", heading.strip(), re.I) is not None
 
 
 def holds_ids(heading: str, numeric: bool) -> bool:
@@ -44,7 +57,7 @@ def is_row_numbers(heading: str, cells: Sequence[str]) -> bool:
     """What pandas and R put first when they save a table that has no row names."""
     first = int(cells[0]) if cells and cells[0] in ("0", "1") else -1
     counting = all(cell == str(n) for n, cell in enumerate(cells, start=first))
-    return heading in ("", "Unnamed: 0") and first >= 0 and counting
+    return heading in UNNAMED and first >= 0 and counting
 
 
 def words_of(cells: Sequence[str]) -> set[str]:

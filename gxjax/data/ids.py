@@ -12,6 +12,8 @@ from gxjax.data.threads import in_order
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _DATE = rf"\d{{1,2}}-{_MONTH}(-\d+)?|{_MONTH}-\d\d|\d{{4}}-\d\d-\d\d.*|\d\d?[/.]\d\d?[/.]\d{{4}}"
+# A date that lost its format is a count of days since 1900. These span 1998 to 2036.
+_DAY_NUMBER = r"^(3[6-9]|4\d)\d{3}$"
 _IDS_AT_ONCE, _KEY_BYTES = 2**14, 32
 _MIXERS = np.random.default_rng(0).integers(2**63, size=_KEY_BYTES // 8, dtype=np.uint64) * 2 + 1
 
@@ -27,8 +29,14 @@ def repeated(ids: pd.Index) -> pd.Index:
 
 def date_like(ids: pd.Index) -> list[str]:
     def dates(part: Any) -> list[str]:
-        part = part.filter(pc.invert(pc.ascii_is_alnum(part)))
-        return part.filter(pc.match_substring_regex(part, f"(?i)^({_DATE})$")).to_pylist()
+        marked = part.filter(pc.invert(pc.ascii_is_alnum(part)))
+        found = marked.filter(pc.match_substring_regex(marked, f"(?i)^({_DATE})$")).to_pylist()
+        numbers = part.filter(pc.ascii_is_decimal(part))
+        days = (
+            2 * len(numbers) < len(part)
+            and pc.all(pc.match_substring_regex(numbers, _DAY_NUMBER)).as_py()
+        )
+        return found + numbers.to_pylist() if days else found
 
     return [name for found in in_order(dates, _parts(ids)) for name in found]
 

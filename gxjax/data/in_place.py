@@ -7,13 +7,15 @@ from numpy.typing import NDArray
 
 from gxjax.data.bands import Banded, Bands, even_edges
 from gxjax.data.chunks import ChunkedValues
-from gxjax.data.hdf5 import checked, checked_shape, damage_reported, vector
+from gxjax.data.damage import damage_reported
+from gxjax.data.hdf5 import checked, checked_shape, vector
 from gxjax.data.scratch import in_panels
 from gxjax.data.sparse import BAND_ENTRIES, SparseValues, compressed_rows, infinite_value
 from gxjax.data.values import Values, float_type
 from gxjax.errors import InputError
 
 _USUAL_BAND_BYTES, _MOST_BAND_BYTES = 2**23, 2**26
+_MISSING_IN_R = -(2**31)
 
 
 def dense_values(dataset: Any, *, genes_first: bool) -> Values:
@@ -28,6 +30,8 @@ def dense_values(dataset: Any, *, genes_first: bool) -> Values:
     def tiles(genes: slice, samples: slice) -> NDArray[Any]:
         rows, columns = (genes, samples)[::step]
         tile = stored.tile(rows, columns).astype(dtype, copy=False)
+        if stored.dtype == np.int32:
+            tile[tile == _MISSING_IN_R] = np.nan
         if np.isinf(tile).any():
             row, column = np.argwhere(np.isinf(tile))[0]
             raise infinite_value(name, rows.start + row, columns.start + column)

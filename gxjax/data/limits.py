@@ -9,3 +9,7 @@ AXIS_LENGTH = 2**25
 ANY_EXPANSION_BYTES = 2**26
 TEXT_EXPANSION = 500
 BINARY_EXPANSION = 10_000
+
+
+def unpacks_too_far(size: int, packed_size: int, expansion: int) -> bool:
+    return size > max(ANY_EXPANSION_BYTES, expansion * packed_size)

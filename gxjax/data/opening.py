@@ -10,6 +10,7 @@ import h5py
 import pandas as pd
 
 from gxjax.data.arrays import from_anndata, from_array
+from gxjax.data.damage import damage_reported
 from gxjax.data.formats import (
     cdt,
     excel,
@@ -26,7 +27,7 @@ from gxjax.data.formats import (
 )
 from gxjax.data.formats.delimited import is_literal, read_delimited
 from gxjax.data.formats.plain_hdf5 import read_plain_hdf5
-from gxjax.data.hdf5 import damage_reported, open_hdf5, text_attribute
+from gxjax.data.hdf5 import open_hdf5, text_attribute
 from gxjax.data.ids import repeated
 from gxjax.data.labels import distinct
 from gxjax.data.layers import refuse_layer

@@ -58,6 +58,12 @@ def _add_samples(matrix: Matrix, source: Any) -> Matrix:
             f"The ids in {sheet.name} are the rows of {matrix.name}, not its columns. "
             "If the samples are in rows, add --transpose."
         )
+    across = [*sheet.table.columns, *sheet.table.head(1).to_numpy().ravel()]
+    if not listed.all() and ids[~listed].isin(across).all():
+        raise InputError(
+            f"{sheet.name} has sample {some(ids[~listed])} along its first row. "
+            "Give each sample a row of its own."
+        )
     aligned = sheet.aligned(ids)
     if not listed.all():
         raise InputError(f"{sheet.name} has no row for sample {some(ids[~listed])}. Add it.")

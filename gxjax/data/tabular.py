@@ -60,6 +60,14 @@ def first_rows(table: Table) -> list[Row]:
     return preview
 
 
+def sample_rows(table: Table, count: int, first: int) -> dict[str, Row]:
+    """Take the next rows as annotations of the samples, which start in column `first`."""
+    taken = zip(range(count), table.rows(), strict=False)
+    rows = [table.fitted(row, short_allowed=True) for _, row in taken]
+    names = distinct(row[0].strip() for row in rows)
+    return {name: row[first:] for name, row in zip(names, rows, strict=True)}
+
+
 def check_count(matrix: Matrix, stated: int, name: str) -> Matrix:
     """For formats that state their number of rows."""
     if matrix.shape[0] != stated:

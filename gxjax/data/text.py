@@ -17,8 +17,7 @@ from gxjax.data import limits
 from gxjax.errors import InputError
 
 _BLOCK_BYTES = 2**20
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _NOT_TEXT = {
     b"\x89HDF": "is HDF5, which cannot be a sheet or be packed. Decompress it, or export it",
     b"PK\x03\x04": "is a zip archive, not text. Unpack it",
@@ -108,14 +107,15 @@ def _unpacked(file: Any, path: Path) -> Iterator[bytes]:
     size = 0
     try:
         while piece := stream.read(_BLOCK_BYTES):
+            for magic, why in _NOT_TEXT.items():
+                if size == 0 and piece.startswith(magic):
+                    raise InputError(f"{path} {why}.")
             for _ in range(256):  # end between characters, so that the encoding can be judged
                 if piece[-1:].isascii():
                     break
                 piece += stream.read(2)
             size += len(piece)
-            if unpack and size > max(
-                limits.ANY_EXPANSION_BYTES, limits.TEXT_EXPANSION * file.tell()
-            ):
+            if unpack and limits.unpacks_too_far(size, file.tell(), limits.TEXT_EXPANSION):
                 raise InputError(
                     f"{path} unpacks to over {limits.TEXT_EXPANSION} times its size. "
                     "If it really is a table, decompress it first."
@@ -126,29 +126,33 @@ def _unpacked(file: Any, path: Path) -> Iterator[bytes]:
 
 
 def _in_utf8(pieces: Iterator[bytes], path: Path) -> Iterator[bytes]:
-    """The first piece that is not plain ASCII decides the encoding."""
+    """ASCII needs no decoding, so the first piece with anything else gives the encoding."""
+    unreadable = InputError(
+        f"{path} is not text in UTF-8, UTF-16 or Windows-1252, or any other format that "
+        "gxjax reads. Save it as TSV or CSV; if it is an archive, unpack it."
+    )
     for piece in pieces:
         if piece.isascii() and b"\0" not in piece:
             yield piece
             continue
-        known = (why for magic, why in _NOT_TEXT.items() if piece.startswith(magic))
-        if why := next(known, None):
-            raise InputError(f"{path} {why}.")
-        # The library's own ranking is made for prose, and can prefer Windows-1252 to valid UTF-8.
-        fits = charset_normalizer.from_bytes(
-            piece, cp_isolation=_ENCODINGS, threshold=10.0, preemptive_behaviour=False
-        )
-        encoding = min((fit.encoding for fit in fits), key=_ENCODINGS.index, default="utf_8")
+        # A table is not prose: with one character to score, the first encoding that decodes wins.
+        found = charset_normalizer.from_bytes(
+            piece,
+            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            steps=1,
+            chunk_size=1,
+            threshold=10.0,
+            preemptive_behaviour=False,
+        ).best()
+        if found is None:
+            raise unreadable
         try:
-            for text in codecs.iterdecode(itertools.chain([piece], pieces), encoding):
+            for text in codecs.iterdecode(itertools.chain([piece], pieces), found.encoding):
                 if "\0" in text:
-                    raise UnicodeError
+                    raise unreadable
                 yield text.replace("\ufeff", "").encode()
         except UnicodeError:
-            raise InputError(
-                f"{path} is not text in UTF-8, UTF-16 or Windows-1252, or any other format that "
-                "gxjax reads. Save it as TSV or CSV."
-            ) from None
+            raise unreadable from None
 
 
 def _whole_lines(pieces: Iterator[bytes], path: Path) -> Iterator[bytes]:

@@ -26,8 +26,10 @@ SAME_MATRIX = {
     "padded": joined(delimiter=" , "),
     "gzip": gzip.compress(joined().encode()),
     "bzip2": bz2.compress(joined().encode()),
+    "bzip2 -1": bz2.compress(joined().encode(), 1),
     "xz": lzma.compress(joined().encode()),
     "row numbers": joined([[n, *row] for n, row in zip(["", "0", "1"], ROWS, strict=True)], ","),
+    "old row numbers": joined([[n, *row] for n, row in zip(["", "9", "4"], ROWS, strict=True)]),
     "empty first column": joined([["", *row] for row in ROWS], ","),
     "ids last": joined([[*row[1:], row[0]] for row in ROWS]),
     "description first": joined(
@@ -79,6 +81,13 @@ def test_valid_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, word)
     assert gxjax.read(path).to_frame().to_dict() == {"a": {f"g{word}": -3}}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+@pytest.mark.parametrize("word", ["°C", "±", "™", "Müller", "½", "É"])
+def test_a_short_list_of_symbols_keeps_its_encoding(saved, word, encoding):
+    with text.open_lines(saved(f"{word}\n".encode(encoding))) as lines:
+        assert list(lines) == [f"{word}\n"]
+
+
 def test_ids_stay_text(read):
     ids = ["nan", "NA", "None", "007", "2310009E13", "=cmd()", "#5"]
     matrix = read(joined([["id", "01", "2.0"], *([gene, "1", "2"] for gene in ids)]))
@@ -88,6 +97,40 @@ def test_ids_stay_text(read):
 def test_row_numbers_are_ids_only_when_there_are_no_others(read):
     assert read(",gene_1,gene_2\n1,5,6\n2,7,8\n").shape == (2, 2)
     assert list(read(",miRNA,a\n1,let-7,6\n2,miR-1,8\n").genes.index) == ["let-7", "miR-1"]
+
+
+def test_numeric_ids_are_not_taken_for_old_row_numbers(read):
+    assert list(read(",gene,a\n7892501,MYC,6\n7892502,FOS,8\n").genes["gene"]) == ["MYC", "FOS"]
+    assert list(read(",gene,a\n7157,TP53,6\n12,NA,8\n").genes.index) == ["7157", "12"]
+
+
+@pytest.mark.parametrize("corner", ["gene", "genes", "gene_name"])
+def test_samples_may_be_numbers_above_ids_that_resemble_their_heading(read, corner):
+    assert read(f"{corner},1,2\ngene1,5,6\ngene2,7,8\n").shape == (2, 2)
+
+
+def test_the_row_under_a_short_header_may_be_all_missing(read):
+    assert_array_equal(read("a\tb\ng\tNA\tNA\nh\t3\t4\n").to_numpy(), [[np.nan] * 2, [3, 4]])
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "chromosome_name,start_position,end_position,percentage_gene_gc_content",
+        "Gene start (bp),Gene.end..bp.,Chromosome/scaffold name,NCBI gene ID,#chr",
+        "baseMean,log2FoldChange,lfcSE,stat,pvalue,padj",
+        "logFC,AveExpr,t,P.Value,adj.P.Val,B",
+        "logFC,logCPM,LR,PValue,FDR",
+    ],
+)
+def test_numbers_from_biomart_and_from_tests_are_not_samples(read, added):
+    matrix = read(f"gene,F,stat2,{added}\ng,5,6{',1' * (added.count(',') + 1)}\n")
+    assert list(matrix.samples.index) == ["F", "stat2"]
+
+
+def test_day_numbers_are_reported_only_among_names(read):
+    assert "dates: '43891'" in read("gene,a\nTP53,1\n43891,2\nMYC,3\n").notes[0]
+    assert not read("gene,a\n43892,1\n43891,2\n").notes
 
 
 def test_quotes_as_r_escapes_them(read):
@@ -124,6 +167,10 @@ def test_repeated_and_date_like_ids_are_reported_and_kept(read):
         (joined().replace("\tb", "\ta"), "two samples called 'a'"),
         (joined().replace("\tb", "\t"), "column 3 has no name"),
         (joined(ROWS[1:]), "looks like values"),
+        ("gene-b0001\t5\ngene-b0002\t7\n__no_feature\t9\n", "looks like values"),
+        ("Gene1,1.5,2\nGene2,3,4\n", "looks like values"),
+        ("Name,Length,EffectiveLength,TPM,NumReads\nT,9,8,1.5,7\n", "measures of one sample"),
+        (",counts.a,length.a,countsFromAbundance\ng,1,2,no\n", r"txi\$counts"),
         (joined(ROWS[:1]), "no rows"),
         (joined() + "Total\t1.75\t-2\t-366\n", "'Total', is a summary"),
         ("gene\ta\tTotal\ng\t1\t1\n", "'Total' is a summary"),

@@ -211,6 +211,13 @@ def test_a_plain_dataset_takes_ids_from_the_lists_that_fit(made, datasets):
     assert_is_counts(gxjax.read(made(datasets)))
 
 
+def test_a_matrix_from_r_has_its_genes_in_columns_and_its_own_missing_integer(made):
+    stored = np.array([[1, -(2**31)], [3, 4]], np.int32)
+    names = {"assay/.x_dimnames/1": ["g", "h"], "assay/.x_dimnames/2": ["a", "b"]}
+    frame = gxjax.read(made({"assay/x": stored, **names})).to_frame()
+    assert frame.fillna(0).to_dict() == {"a": {"g": 1, "h": 0}, "b": {"g": 3, "h": 4}}
+
+
 def test_one_of_several_plain_datasets_must_be_chosen(made):
     path = made({"a/x": COUNTS, "b": 2 * COUNTS})
     assert_array_equal(gxjax.read(path, layer="/a/x").to_numpy(), COUNTS)

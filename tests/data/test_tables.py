@@ -76,6 +76,7 @@ def test_a_workbook_that_unpacks_too_far_is_refused(workbook):
 
 
 TABLES = {
+    "tallies of htseq-count": pd.concat([FRAME, FRAME[:1].set_axis(["__no_feature"])]),
     "ids in the index": FRAME,
     "ids in a column": FRAME.reset_index(),
     "rows dropped earlier": FRAME.reset_index().set_axis([3, 9]).sample(2, random_state=1),
@@ -101,6 +102,26 @@ def test_a_typed_column_that_is_not_numbers_is_named(tmp_path, column, message):
     for source in (frame, tmp_path / "m.parquet"):
         with pytest.raises(gxjax.InputError, match=message):
             gxjax.read(source).to_numpy()
+
+
+def test_totals_in_a_typed_table_are_refused_as_in_text(tmp_path):
+    FRAME.assign(Total=1.0).to_parquet(tmp_path / "m.parquet")
+    for source in (tmp_path / "m.parquet", FRAME.rename(index={"7157": "Total"})):
+        with pytest.raises(gxjax.InputError, match=r"'Total',? is a summary"):
+            gxjax.read(source)
+
+
+def test_an_index_that_pandas_read_back_is_no_sample():
+    saved_index = pd.DataFrame({"Unnamed: 0": [7, 7157], "a": [1.0, 2.0]})
+    assert gxjax.read(saved_index).to_frame().to_dict() == {"a": {"7": 1, "7157": 2}}
+    saved_index.insert(1, "gene", ["g", "h"])
+    assert gxjax.read(saved_index).to_frame().to_dict() == {"a": {"g": 1, "h": 2}}
+
+
+def test_a_parquet_file_without_columns_is_not_called_damaged(tmp_path):
+    FRAME[[]].to_parquet(tmp_path / "m.parquet")
+    with pytest.raises(gxjax.InputError, match="has no columns"):
+        gxjax.read(tmp_path / "m.parquet")
 
 
 def test_a_sheet_may_be_parquet(tmp_path):

@@ -277,6 +277,16 @@ def test_matrix_market_faults_are_named(read, content, message):
         read(content)
 
 
+def test_a_list_may_start_with_the_row_numbers_that_r_writes(saved):
+    saved('"1"\t"MYC"\n"2"\t"FOS"\n', "genes.tsv")
+    path = saved("%%MatrixMarket matrix coordinate real general\n2 1 1\n1 1 5\n", "matrix.mtx")
+    assert list(gxjax.read(path).genes.index) == ["MYC", "FOS"]
+
+
+def test_info_survives_a_sum_that_overflows(cli, saved):
+    assert "inf" in cli("info", saved("gene,a\ng,1e308\nh,1e308\n")).split()
+
+
 def test_lists_of_the_wrong_length_are_refused(saved):
     saved("a\nb\nc\nd\n", "genes.tsv")
     with pytest.raises(gxjax.InputError, match="list 4 genes"):

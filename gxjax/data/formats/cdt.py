@@ -2,12 +2,12 @@
 
 import re
 
-from gxjax.data.formats.delimited import holds_values, refuse_summary_row
+from gxjax.data.formats.delimited import holds_values
 from gxjax.data.header import find_table
 from gxjax.data.headings import words_of
-from gxjax.data.labels import distinct
 from gxjax.data.matrix import Matrix
-from gxjax.data.tabular import first_rows, read_rows
+from gxjax.data.plain_tables import refuse_summary_row
+from gxjax.data.tabular import first_rows, read_rows, sample_rows
 from gxjax.data.text import Text
 from gxjax.data.values import NewSink
 
@@ -30,15 +30,12 @@ def read_cdt(text: Text, new_sink: NewSink) -> Matrix:
     first = max(_through(names, ("NAME", "GWEIGHT", "GORDER")), ids + 1)
     if first == ids + 1 and words_of([row[first] for row in preview[n_rows:] if first < len(row)]):
         first += 1  # the names, under another heading
-    rows = zip(range(n_rows), table.rows(), strict=False)
-    above = [table.fitted(row, short_allowed=True) for _, row in rows]
-    headings = distinct(row[0].strip() for row in above)
     matrix = read_rows(
         table,
         [ids, *(column for column in range(first) if column != ids)],
         range(first, len(names)),
         new_sink,
-        about_samples={name: row[first:] for name, row in zip(headings, above, strict=True)},
+        about_samples=sample_rows(table, n_rows, first),
     )
     refuse_summary_row(matrix, text.name)
     return matrix

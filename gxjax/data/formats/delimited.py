@@ -1,5 +1,6 @@
 """TSV and CSV, as R, pandas, spreadsheets and read counters save them."""
 
+import os
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from gxjax.data.bulk import pc
 from gxjax.data.cells import is_missing, looks_numeric
 from gxjax.data.header import Row, Table, find_table, table_here
 from gxjax.data.headings import (
-    heads_annotations,
+    UNNAMED,
+    annotation_marks,
     heads_ids,
     holds_ids,
     is_row_numbers,
@@ -18,20 +20,15 @@ from gxjax.data.headings import (
     words_of,
 )
 from gxjax.data.matrix import Matrix
+from gxjax.data.plain_tables import TALLIES, check_samples, tidied
 from gxjax.data.records import Parsed
 from gxjax.data.tabular import first_rows, read_rows, uses_decimal_comma
 from gxjax.data.text import Text
 from gxjax.data.values import NewSink
-from gxjax.errors import InputError, some
+from gxjax.errors import InputError
 
 # As a file's first cell, it says that every row is a gene and every other column a sample.
 LITERAL_CORNER = "gene\\sample"
-_SUMMARY = re.compile(r"((grand |row )?totals?|sum|mean|average):?", re.IGNORECASE)
-# What htseq-count and STAR list among the genes.
-_TALLIES = pa.array(
-    [f"__{why}" for why in ("no_feature", "ambiguous", "too_low_aQual", "not_aligned")]
-    + ["__alignment_not_unique", "N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"]
-)
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ def read_delimited(text: Text, new_sink: NewSink) -> Matrix:
 
     def without_tallies(parsed: Parsed) -> Parsed:
         labels, numbers = parsed
-        if not pc.any(is_tally := pc.is_in(labels[0], _TALLIES)).as_py():
+        if not pc.any(is_tally := pc.is_in(labels[0], pa.array(TALLIES))).as_py():
             return parsed
         tallies.extend(labels[0].filter(is_tally).to_pylist())
         kept = ~is_tally.to_numpy(zero_copy_only=False)
@@ -69,30 +66,11 @@ def read_delimited(text: Text, new_sink: NewSink) -> Matrix:
         decimal_comma=found.decimal_comma,
         sift=without_tallies,
     )
-    refuse_summary_row(matrix, text.name)
-    if tallies:
-        matrix = matrix.with_note(f"Left out, as tallies of unassigned reads: {some(tallies)}.")
-    return with_annotations_noted(matrix)
-
-
-def refuse_summary_row(matrix: Matrix, name: str) -> None:
-    if _SUMMARY.fullmatch(last := str(matrix.genes.index[-1])):
-        raise InputError(f"{name}: the last row, {last!r}, is a summary, not a gene. Remove it.")
+    return tidied(matrix, text.name, tallies)
 
 
 def is_literal(text: Text) -> bool:
     return text.peek().lstrip('"').startswith(LITERAL_CORNER)
-
-
-def with_annotations_noted(matrix: Matrix) -> Matrix:
-    names = matrix.genes.columns
-    note = f"Read as annotations, not values: {some(names)}."
-    return matrix.with_note(note) if len(names) else matrix
-
-
-def lists_other_rows(ids: list[str]) -> bool:
-    """Whether any of these would be taken for a tally or a summary."""
-    return bool(_SUMMARY.fullmatch(ids[-1])) or not set(_TALLIES.to_pylist()).isdisjoint(ids)
 
 
 def find_layout(text: Text) -> Layout:
@@ -103,20 +81,23 @@ def find_layout(text: Text) -> Layout:
     if len(used) > 2 and is_row_numbers(header[used[0]], cells[used[0]]):
         used = used[1:] if holds_ids(header[used[1]], not _are_names(cells[used[1]])) else used
     ids = _id_column(header, cells, used)
-    described, measured = _sort_columns(header, {c: cells[c] for c in used if c != ids})
+    described, measured = _sort_columns(header, {c: cells[c] for c in used if c != ids}, ids)
     if not measured:
         raise InputError(
             f"{text.name}: no column under the header (line {table.header_line}) holds numbers. "
             "Give ids in the first column and one column of values for each sample, "
             "separated by tabs, commas or semicolons."
         )
-    _check_header(table, header[ids], cells[ids], [header[column] for column in measured])
+    samples, place = [header[c] for c in measured], f"{text.name}, line {table.header_line}"
+    check_samples(samples, [header[column] for column in described], place)
+    _check_header(place, header[ids], cells[ids], samples)
     return Layout(table, [ids, *described], measured, uses_decimal_comma(table, measured, preview))
 
 
 def holds_values(row: Row) -> bool:
     filled = (position for position, cell in enumerate(row) if cell.strip())
-    return any(map(looks_numeric, row[next(filled, 0) + 1 :]))
+    cells = row[next(filled, 0) + 1 :]
+    return any(map(looks_numeric, cells)) or (any(cells) and all(map(is_missing, cells)))
 
 
 def _are_names(cells: list[str]) -> bool:
@@ -126,11 +107,19 @@ def _are_names(cells: list[str]) -> bool:
 def _id_column(header: Row, cells: list[list[str]], used: list[int]) -> int:
     """The first, unless it holds something else and a later one is headed as ids."""
     first, second = [*used, 0, 0][:2]
+    if _are_old_row_numbers(header[first], cells[first], header[second], cells[second]):
+        return second
     if never_heads_ids(header[first]) or _is_sample(header[first], cells[first], header[second]):
         headed = (c for c in used if header[c] and heads_ids(header[c]))
         later = (c for c in headed if holds_ids(header[c], not words_of(cells[c])))
         return next((c for c in later if not never_heads_ids(header[c])), first)
     return first
+
+
+def _are_old_row_numbers(heading: str, cells: list[str], beside: str, others: list[str]) -> bool:
+    """Sorted or filtered rows keep their numbers. Numbers may be ids too, so better must follow."""
+    numbered = heading in UNNAMED and all(cell.isdecimal() and len(cell) < 7 for cell in cells)
+    return numbered and holds_ids(beside, numeric=True) and len(words_of(others)) == len(others)
 
 
 def _is_sample(heading: str, cells: list[str], neighbour: str) -> bool:
@@ -142,9 +131,13 @@ def _is_sample(heading: str, cells: list[str], neighbour: str) -> bool:
     return alike or not all(cell.strip().isdecimal() for cell in cells)
 
 
-def _sort_columns(header: Row, cells: dict[int, list[str]]) -> tuple[list[int], list[int]]:
+def _sort_columns(
+    header: Row, cells: dict[int, list[str]], ids: int
+) -> tuple[list[int], list[int]]:
     """The positions of the annotation columns, and of the samples."""
-    words = {c: len(words_of(cells[c])) for c in cells if not heads_annotations(header[c])}
+    marks = annotation_marks(header)
+    unnamed = [c for c in cells if header[c] in UNNAMED and c < ids]
+    words = {c: len(words_of(cells[c])) for c in cells if not marks[c] and c not in unnamed}
     # A heading that is repeated over an empty column is a stray, not a sample.
     uses = Counter(header)
     numeric = [c for c in words if not words[c] and (uses[header[c]] == 1 or any(cells[c]))]
@@ -154,10 +147,14 @@ def _sort_columns(header: Row, cells: dict[int, list[str]]) -> tuple[list[int], 
     return sorted(set(cells) - set(measured)), measured
 
 
-def _check_header(table: Table, corner: str, ids: list[str], samples: list[str]) -> None:
-    place = f"{table.text.name}, line {table.header_line}"
-    if _SUMMARY.fullmatch(samples[-1]):
-        raise InputError(f"{place}: {samples[-1]!r} is a summary, not a sample. Remove the column.")
+def _is_an_id(corner: str, ids: list[str]) -> bool:
+    """`gene` is a heading, but `gene1` above `gene2` is not."""
+    shared = os.path.commonprefix([corner, *ids[:1]])  # noqa: RUF071
+    alike = shared not in ("", corner.removesuffix("s"), corner) and heads_ids(shared)
+    return not heads_ids(corner) or (alike and not annotation_marks([corner])[0])
+
+
+def _check_header(place: str, corner: str, ids: list[str], samples: list[str]) -> None:
     if not corner and samples[0].lower() in ("gene", "genes", "probe", "id_ref"):
         raise InputError(f"{place}: the header is one name short. Name every sample in it.")
     if _is_sample(corner, ids, samples[0]):
@@ -165,7 +162,7 @@ def _check_header(table: Table, corner: str, ids: list[str], samples: list[str])
             f"{place}: the first column, {corner!r}, looks like a sample. Put the gene "
             "ids first; if these numbers are the ids, call the column 'gene'."
         )
-    if not heads_ids(corner) and all(looks_numeric(name) or is_missing(name) for name in samples):
+    if _is_an_id(corner, ids) and all(looks_numeric(name) or is_missing(name) for name in samples):
         raise InputError(
             f"{place} looks like values, not a header. Add a header with the sample ids; "
             f"if these numbers are the ids, write 'gene' in place of {corner!r}."

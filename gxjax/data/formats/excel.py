@@ -71,7 +71,7 @@ def _open(path: Path) -> tuple[Any, list[str]]:
         if first_bytes(path).startswith(_ZIP):
             with zipfile.ZipFile(path) as archive:
                 size = sum(part.file_size for part in archive.infolist())
-            if size > max(limits.ANY_EXPANSION_BYTES, limits.TEXT_EXPANSION * path.stat().st_size):
+            if limits.unpacks_too_far(size, path.stat().st_size, limits.TEXT_EXPANSION):
                 raise ValueError(f"it unpacks to over {limits.TEXT_EXPANSION} times its size")
         with path.open("rb") as file:  # from a file object, the name's ending does not matter
             book = CalamineWorkbook.from_filelike(file)

@@ -3,9 +3,8 @@
 import re
 
 from gxjax.data.header import table_here
-from gxjax.data.labels import distinct
 from gxjax.data.matrix import Matrix
-from gxjax.data.tabular import check_count, read_rows
+from gxjax.data.tabular import check_count, read_rows, sample_rows
 from gxjax.data.text import Text
 from gxjax.data.values import NewSink
 from gxjax.errors import InputError
@@ -30,15 +29,12 @@ def read_gct(text: Text, new_sink: NewSink) -> Matrix:
             f"{counts_place} calls for {first + n_samples:,} columns, {n_samples:,} of them "
             f"samples, but the header has {len(table.header):,}. Correct one of them."
         )
-    rows = zip(range(n_about_samples), table.rows(), strict=False)
-    metadata = [table.fitted(row, short_allowed=True) for _, row in rows]
-    names = distinct(row[0].strip() for row in metadata)
     matrix = read_rows(
         table,
         range(first),
         range(first, len(table.header)),
         new_sink,
-        about_samples={name: row[first:] for name, row in zip(names, metadata, strict=True)},
+        about_samples=sample_rows(table, n_about_samples, first),
         also_missing=NO_METADATA if version == "3" else (),
     )
     return check_count(matrix, n_genes, text.name)

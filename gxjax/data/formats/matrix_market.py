@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from gxjax.data.formats.tenx import of_feature_type
 from gxjax.data.hdf5 import checked_shape
 from gxjax.data.header import Table, split_cells
+from gxjax.data.headings import is_row_numbers
 from gxjax.data.labels import described
 from gxjax.data.matrix import Matrix
 from gxjax.data.records import Records
@@ -88,6 +89,8 @@ def _listed(path: Path, axis: str) -> pd.DataFrame | None:
     with open_lines(found) as lines:
         rows = [split_cells(line, "\t") for line in lines if line.strip()]
     ids, *columns = list(zip(*rows, strict=False)) or [()]
+    if columns and is_row_numbers("", ids):
+        ids, *columns = columns
     headings = ("name", "feature_type") if axis == "gene" else ()
     return described(ids, axis, dict(zip(headings, columns, strict=False)))
 

@@ -33,6 +33,11 @@ def read_plain_hdf5(file: Any, layer: str | None) -> Matrix:
     )
     lists = {name: datasets[name] for name in nearest}
     named = {way: _named(lists, shape[::way]) for way in (1, -1)}
+    # HDF5Array numbers the lists by R's axes, which are the stored ones in reverse.
+    folder, slash, leaf = chosen.rpartition("/")
+    from_r = [f"{folder}{slash}.{leaf}_dimnames/{axis}" for axis in (1, 2)]
+    if not lists.keys().isdisjoint(from_r):
+        named = {-1: [name if name in lists else None for name in from_r]}
     way = max(named, key=lambda way: sum(name is not None for name in named[way]))
     tables, sources = [], []
     for axis, length, name in zip(_NAMES, shape[::way], named[way], strict=True):
