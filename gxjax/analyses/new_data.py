@@ -14,7 +14,7 @@ from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
-from gxjax.preparation.counts import Vector, log_cpm
+from gxjax.preparation.counts import FEWEST_EXPRESSING, Vector, expressed, log_cpm
 from gxjax.preparation.scale import LOG_BASES, STEPS, Block, check_scale, evident_scale
 from gxjax.preparation.survey import Survey
 
@@ -33,13 +33,14 @@ def prepared_like(
     matrix = replace(matrix, genes=matrix.genes.set_axis(names))
     found, _ = examine(Transformed(matrix.values), engine)
     _check_comparable(study, matrix, found)
-    if study.step == LOG_CPM:
-        if same_samples:
-            sizes = _known_sizes(model["library_sizes"], matrix)
-        else:
-            reference = model["count_reference"].set_index("gene").loc[:, "count"]
-            sizes = sizes_against(reference, study.reference_factor, matrix, engine)
-        step: Callable[[Block], Block] = functools.partial(log_cpm, sizes=sizes)
+    step: Callable[[Block], Block]
+    if study.step == LOG_CPM and same_samples:
+        step = functools.partial(_expressed_only, *_known_sizes(model["library_sizes"], matrix))
+        matrix = matrix.with_note("Genes with too few reads for the study count as all_missing.")
+    elif study.step == LOG_CPM:
+        reference = model["count_reference"].set_index("gene").loc[:, "count"]
+        sizes = sizes_against(reference, study.reference_factor, matrix, engine)
+        step = functools.partial(log_cpm, sizes=sizes)
     else:
         step = STEPS[study.step]
         with np.errstate(all="ignore"):
@@ -48,6 +49,12 @@ def prepared_like(
             step = functools.partial(_floored, step, study.least)
             matrix = matrix.with_note(f"Values with no logarithm were raised to {study.least:g}.")
     return replace(matrix, values=Transformed(matrix.values, step))
+
+
+def _expressed_only(sizes: Vector, totals: Vector, counts: Block) -> Block:
+    """The log-CPM of a gene with no reads is only the profile of the library sizes."""
+    kept = expressed(counts, totals, min(FEWEST_EXPRESSING, len(sizes)))
+    return np.where(kept[:, None], log_cpm(counts, sizes), np.nan)
 
 
 def _floored(step: Callable[[Block], Block], least: float, block: Block) -> Block:
@@ -69,8 +76,10 @@ def _check_comparable(study: Any, matrix: Matrix, found: Survey) -> None:
     check_scale(study.scale, found)
 
 
-def _known_sizes(libraries: pd.DataFrame, matrix: Matrix) -> Vector:
-    sizes = libraries.set_index("sample").loc[:, "size"].reindex(matrix.samples.index)
-    if sizes.isna().any():
-        raise InputError(f"The result has no sample {some(sizes.index[sizes.isna()])}.")
-    return sizes.to_numpy(float)
+def _known_sizes(libraries: pd.DataFrame, matrix: Matrix) -> tuple[Vector, Vector]:
+    """The effective sizes, and the totals over all genes."""
+    known = libraries.set_index("sample").reindex(matrix.samples.index)
+    sizes, totals = known.loc[:, ["size", "total"]].to_numpy(float).T
+    if np.isnan(sizes).any():
+        raise InputError(f"The result has no sample {some(known.index[np.isnan(sizes)])}.")
+    return sizes, totals

@@ -1,7 +1,7 @@
 """Summing cells to donors, because cells from one donor are not independent samples."""
 
-from collections.abc import Collection
-from dataclasses import replace
+import re
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,20 @@ from gxjax.data.columns import classes_of
 from gxjax.data.matrix import Matrix, annotations
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
+from gxjax.options.common import RunOptions
 
 
-def sum_cells(
-    matrix: Matrix, columns: tuple[str, ...], needed: Collection[str], engine: Engine
-) -> Matrix:
-    """One sample for each combination of `columns`, with the annotations that its cells share.
+def sum_cells(matrix: Matrix, options: RunOptions, engine: Engine) -> Matrix:
+    """One sample for each combination of the `pseudobulk` columns, with what its cells share.
 
-    It is an error for cells of one sample to differ in a `needed` column.
+    It is an error for cells of one sample to differ in a column that the analysis names.
     """
+    columns = options.pseudobulk
     if matrix.scale not in (None, "counts", "linear"):
         raise InputError(f"--pseudobulk sums counts, but the scale is {matrix.scale}.")
     cells = matrix.samples.groupby([classes_of(matrix.samples, name) for name in columns])
     mixed = [name for name in matrix.samples if np.max(cells[name].nunique(dropna=False)) > 1]
-    if lost := [name for name in mixed if name in needed]:
+    if lost := [name for name in mixed if _is_named(name, options)]:
         raise InputError(
             f"Cells with the same {some(columns)} differ in {some(lost)}. "
             "Add that column to --pseudobulk, or choose one value with --keep."
@@ -53,6 +53,14 @@ def sum_cells(
     samples = annotations(ids, "sample", {"cells": sizes.astype(str)} | kept)
     summed = replace(matrix, values=sums, samples=samples, scale=matrix.scale or "counts")
     return summed.with_note(note)
+
+
+def _is_named(column: str, options: RunOptions) -> bool:
+    """By one of the analysis's own options, alone or within a formula."""
+    own = {field.name for field in fields(options)} - {field.name for field in fields(RunOptions)}
+    word = re.compile(rf"(?<![\w.]){re.escape(column)}(?![\w.(])")
+    values = (getattr(options, name) for name in own)
+    return any(word.search(value) for value in values if isinstance(value, str))
 
 
 def _summed(

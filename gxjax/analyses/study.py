@@ -12,7 +12,7 @@ from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
-from gxjax.preparation.counts import log_cpm
+from gxjax.preparation.counts import FEWEST_EXPRESSING, log_cpm
 from gxjax.preparation.genes import LOW_COUNT, OK, GeneFacts, gene_facts
 from gxjax.preparation.scale import (
     STEPS,
@@ -78,7 +78,11 @@ class Study:
         if (libraries := self.libraries) is None:
             return {"preparation": pd.DataFrame([about])}
         reference = {"gene": self.names[libraries.expressed], "count": libraries.reference}
-        sizes = {"sample": self.matrix.samples.index, "size": libraries.sizes}
+        sizes = {
+            "sample": self.matrix.samples.index,
+            "size": libraries.sizes,
+            "total": self.raw.sample_sums,
+        }
         return {
             "preparation": pd.DataFrame([about | {"reference_factor": libraries.reference_factor}]),
             "count_reference": pd.DataFrame(reference),
@@ -97,7 +101,7 @@ def prepare_study(
     *,
     take_logs: bool,
     gaps_allowed: bool,
-    smallest_group: float = 3,
+    smallest_group: float = FEWEST_EXPRESSING,
     tmm: bool = True,
 ) -> Study:
     """The last two arguments concern counts: how many samples must express a gene, and TMM."""

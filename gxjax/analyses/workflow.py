@@ -103,8 +103,7 @@ def run_workflow(
 
         read, engine = time.perf_counter(), dataclasses.replace(engine, checkpoints=checkpoints)
         if options.pseudobulk:
-            named = [value for value in settings.values() if isinstance(value, str)]
-            matrix = sum_cells(matrix, options.pseudobulk, named, engine)
+            matrix = sum_cells(matrix, options, engine)
         found = engine.within_device_memory(functools.partial(workflow, matrix, options))
         seconds = {"reading": read - start, "analysis": time.perf_counter() - read}
 
@@ -129,7 +128,8 @@ def _result(
         f"{command}{manner}: {matrix.shape[0]:,} genes × {matrix.shape[1]:,} samples "
         f"in {sum(record['timings'].values()):.1f} s ({record['device']})."
     )
-    summary = (title, *found.headlines, *found.notes, *matrix.notes, *notes)
+    # A workflow that adds notes to its matrix reports the earlier ones with them.
+    summary = (title, *found.headlines, *dict.fromkeys([*found.notes, *matrix.notes, *notes]))
     tables, model = (
         {name: _text_typed(table) for name, table in part.items()}
         for part in (found.tables, found.model)

@@ -50,7 +50,7 @@ def build_design(
     tested = [test] if test in samples.columns else [name.strip(" `") for name in test.split(":")]
     for name in [*tested, *filter(None, [blocks])]:
         column_of(samples, name)
-    formula = formula or "~ " + " * ".join(f"`{name}`" for name in tested)
+    formula = formula or _default_formula(tested, as_groups=bool(reference or contrasts))
     if blocks in tested:
         raise InputError(f"--blocks and --test both name {blocks!r}. Blocks are pairs or batches.")
     safe, variables = with_aliases(formula, samples, blocks)
@@ -74,7 +74,10 @@ def build_design(
     )
     if contrasts:
         if not levels:
-            raise InputError(f"--contrast compares groups, but {test!r} is not a column of them.")
+            raise InputError(
+                f"--contrast compares groups, but {test!r} is not a column of them. "
+                "To take numbers as groups, wrap their column in C() in --design."
+            )
         # With the reference's mean in the intercept, a contrast's other weights define it.
         weights = contrast_weights(contrasts, levels)[:, 1:]
         untested = np.linalg.svd(weights)[2][len(weights) :].T
@@ -83,7 +86,7 @@ def build_design(
     elif levels:
         effects = tuple(f"{level} - {levels[0]}" for level in levels[1:])
 
-    alone = [term[0] for term in columns.terms if len(term) == 1 and term != (test,)]
+    alone = [term[0] for term in columns.terms if len(term) == 1 and [*term] != tested]
     factors = [name for name in alone if name in groups]
     stratum = blocks or max(factors, key=factors.count, default=None)
     strata = groups[stratum].codes.astype(np.intp) if stratum else np.zeros(len(own), np.intp)
@@ -92,6 +95,11 @@ def build_design(
     typed = ", ".join(_typing(variables[alias], values) for alias, values in data.items())
     notes = f"Design: {typed}.", *_interaction_notes(columns, tested, groups)
     return Design(np.hstack([others, own]), effects, cells, strata, notes)
+
+
+def _default_formula(tested: list[str], *, as_groups: bool) -> str:
+    first, *rest = (f"`{name}`" for name in tested)
+    return "~ " + " * ".join([f"C({first})" if as_groups else first, *rest])
 
 
 def _values(samples: pd.DataFrame, variable: Variable, reference: str | None) -> Any:

@@ -14,7 +14,7 @@ from gxjax.errors import InputError
 _NAME = r"`[^`]+`|[^\W\d][\w.]*"
 _TOKEN = re.compile(
     rf"\s*(?:(?:C|factor)\(\s*(?P<groups>{_NAME})\s*\)"
-    r"|(?P<syntax>(?:bs|cr|ns|poly|log|log2|log10|center|scale)\(|(?:df|degree)\s*=|\d{1,2}\b|\*(?!\*)|[-+:/(),])"
+    r"|(?P<syntax>(?:bs|cr|ns|poly|log|log2|log10|center|scale)\(|(?:df|degree)\s*=|\d{1,2}(?:\.\d+)?\b|\*(?!\*)|[-+:/(),])"
     rf"|(?P<column>{_NAME})(?![\w.]*\s*\())\s*"
 )
 _MOST_TOKENS, _MOST_PRODUCTS = 200, 6

@@ -22,7 +22,7 @@ from gxjax.engine.blocks import Blocks, plan_blocks, too_little_memory
 from gxjax.engine.cache import compilation_cached
 from gxjax.engine.checkpoints import Checkpoints, resumed
 from gxjax.engine.devices import choose_devices, count_lanes, describe_devices
-from gxjax.engine.lanes import in_order, working_on
+from gxjax.engine.lanes import in_order, stop_if_abandoned, working_on
 from gxjax.engine.packing import pack, unpack
 from gxjax.engine.progress import tracked
 from gxjax.engine.team import Team
@@ -174,6 +174,7 @@ class Engine:
         def whole_sweep(state: Any, *rest: Any) -> NDArray[Any]:
             results = []
             for index in range(len(blocks)):
+                stop_if_abandoned()
                 state, result = step(state, *blocks.load(index, state.device), *rest)
                 results.append(jax.device_get(result))
             return _joined(results, blocks.n_rows)

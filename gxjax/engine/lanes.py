@@ -3,21 +3,26 @@
 import collections
 import contextlib
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
 
 T = TypeVar("T")
 
+_lane = threading.local()
+
 
 def in_order(
     task: Callable[[int, Any], T], placed: Iterable[tuple[int, Any]], lanes: int
 ) -> Iterator[T]:
     """Run `task(index, device)` for each pair. Results keep their order whatever finishes first."""
+    abandoned = threading.Event()
 
     def in_lane(index: int, device: Any) -> T:
+        _lane.abandoned = abandoned
         with working_on(device):
             return task(index, device)
 
@@ -30,7 +35,14 @@ def in_order(
             yield waiting.popleft().result()
             waiting.extend(itertools.islice(submitted, 1))
     finally:
+        abandoned.set()
         pool.shutdown(cancel_futures=True)
+
+
+def stop_if_abandoned() -> None:
+    """For a long task in a lane, which an interrupt or an error would otherwise wait for."""
+    if _lane.abandoned.is_set():
+        raise CancelledError
 
 
 @contextlib.contextmanager

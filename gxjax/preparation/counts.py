@@ -7,6 +7,7 @@ from gxjax.preparation.scale import Block
 
 Vector = NDArray[np.float64]
 
+FEWEST_EXPRESSING = 3  # samples, where there are no groups to go by
 _LEAST_COUNT, _LEAST_TOTAL = 10, 15
 _LARGE_GROUP, _SHARE_OF_LARGE = 10, 0.7
 _RATIO_TRIM, _LEVEL_TRIM = 0.3, 0.05

@@ -35,7 +35,10 @@ def study_of(values, engine):
 
 
 def test_summed_cells_give_the_result_of_their_donors():
-    summed = gxjax.differential(READS, samples=CELLS, pseudobulk="donor", test="disease")
+    cells = CELLS.assign(counts=READS.sum(0))  # a column, and also the value of --scale
+    summed = gxjax.differential(
+        READS, samples=cells, pseudobulk="donor", test="disease", scale="counts"
+    )
     sheet = CELLS.groupby("donor").first()
     direct = gxjax.differential(DONORS, samples=sheet, test="disease", scale="counts")
     assert_frame_equal(summed.genes, direct.genes)
@@ -54,6 +57,7 @@ def test_cells_are_summed_by_several_columns_for_a_paired_test():
     ("values", "options", "message"),
     [
         (READS, {"test": "kind"}, "differ in 'kind'. Add that column to --pseudobulk"),
+        (READS, {"test": "disease", "design": "~ C(kind)+disease"}, "differ in 'kind'"),
         (np.log1p(READS), {"test": "disease"}, "has fractions"),
         (READS, {"test": "disease", "scale": "log2"}, "the scale is log2"),
         (READS * (CELLS["donor"] != 4).to_numpy(), {"test": "disease"}, "sample '4' has no reads"),
@@ -80,6 +84,13 @@ def test_one_new_sample_is_prepared_as_it_would_have_been_in_the_study(values, e
         study.recipe, gxjax.read(values.iloc[:3, ::-1]), engine, same_samples=True
     )
     assert_allclose(genes.to_numpy()[:, ::-1], study.values[:3])
+
+
+def test_new_genes_go_through_the_studys_filter(engine):
+    study = study_of(DONORS, engine)
+    new = prepared_like(study.recipe, gxjax.read(DONORS), engine, same_samples=True)
+    assert not study.usable.all()
+    assert_array_equal(np.isnan(new.to_numpy()).all(1), study.status == "low_count")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,7 @@
 import itertools
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,8 @@ from benchmarks.validation import differential_studies as studies
 from gxjax.analyses.differential.moderation import fit_prior
 from gxjax.analyses.differential.pvalues import benjamini_hochberg, holm, log_p_chi_squared, log_p_f
 from gxjax.analyses.differential.rearrangements import shuffles, sign_flips
+from gxjax.methods.differential.factors import no_factors
+from gxjax.methods.differential.model import LinearModel
 
 GROUPS = pd.DataFrame({"group": list("aaaaaabbbbbb")})
 
@@ -113,6 +117,51 @@ def test_degenerate_genes_get_a_status_and_change_nothing_else():
         "too_few_values",
     ]
     pd.testing.assert_frame_equal(spoiled.iloc[:400], clean)
+
+
+@pytest.mark.parametrize("blank", [np.nan, 5.0])
+def test_a_sample_that_measured_nothing_is_left_out(blank):
+    sheet = pd.DataFrame({"group": [*GROUPS["group"], "a"]})
+    values = np.column_stack([noise(1), np.full(400, blank)])
+    result = gxjax.differential(values, samples=sheet, test="group")
+    assert "empty or constant: '12'" in str(result)
+    pd.testing.assert_frame_equal(result.genes, run(noise(1))[0].genes)
+    sheet.loc[11:, "group"] = "c"
+    with pytest.raises(gxjax.InputError, match=r"'12'.*Group 'c' of 'group' has one sample"):
+        gxjax.differential(values, samples=sheet, test="group")
+
+
+def test_a_sample_with_two_values_does_not_rescale_the_other_genes():
+    values = noise(0)
+    values[2:, 0] = np.nan
+    values[:2] += [[8], [9]] - values[:2, 1:].mean(1, keepdims=True)
+    values[:2, 0] = 7.5, 9.5
+    values[2:12, 6:] += 10
+    assert_allclose(run(values)[1].loc[list(map(str, range(2, 12))), "effect"].mean(), 10, 0.03)
+
+
+def test_a_lone_gene_can_differ_and_its_p_values_agree():
+    sheet = pd.DataFrame({"group": list("ab" * 8)})
+    values = np.array([[0.0, 5.0] * 8])
+    gene = gxjax.differential(values, samples=sheet, test="group").genes.iloc[0]
+    assert gene["p"] <= gene["p_fwer"] < 0.01
+    assert 4 < gene["lower"] <= gene["upper"] < 6
+
+
+def test_the_published_factors_are_refused_where_they_would_absorb_every_effect():
+    with pytest.raises(gxjax.InputError, match="too few genes"):
+        run(noise(0)[:2], as_published=True)
+
+
+def test_weights_for_samples_cost_one_factorisation_for_all_genes():
+    y, precisions = jnp.asarray(noise(0)), jnp.arange(1.0, 13)
+    design = jnp.column_stack([jnp.tile(jnp.eye(6), (2, 1)), jnp.arange(12) >= 6])
+    model = LinearModel(design, no_factors(12, y.dtype), None, 1, False, precisions)
+    shared = jax.jit(LinearModel.fit)(model, y)
+    assert len(shared.axes) == 1
+    root = np.sqrt(np.asarray(precisions, float))[:, None]
+    expected = np.linalg.lstsq(np.asarray(design) * root, noise(0).T * root)[0][-1]
+    assert_allclose(shared.sandwich().effect[:, 0], expected, atol=1e-4)
 
 
 def test_a_perfect_split_ranks_first_and_is_flagged():

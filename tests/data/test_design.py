@@ -26,6 +26,22 @@ def test_the_reference_sets_the_sign():
     assert design.effects == ("A - B",)
 
 
+def test_backticks_round_the_tested_column_leave_its_samples_exchangeable():
+    assert not build_design(SAMPLES, None, "`class`").strata.any()
+
+
+def test_a_reference_or_a_contrast_makes_numeric_codes_groups():
+    assert build_design(SAMPLES, None, "my batch", "2").effects == ("1 - 2", "3 - 2")
+    assert build_design(SAMPLES, None, "my batch", contrasts=("3 - 1",)).groups.max() == 2
+    with pytest.raises(InputError, match=r"in C\(\)"):
+        build_design(SAMPLES, "~ `my batch`", "my batch", contrasts=("3 - 1",))
+
+
+def test_a_formula_may_hold_a_fraction():
+    design = build_design(SAMPLES, "~ log(`my batch` + 0.5)", "my batch")
+    assert_array_equal(design.matrix[:, 1], np.log(SAMPLES["my batch"].astype(float) + 0.5))
+
+
 def test_numbers_are_numbers_unless_wrapped_in_c():
     as_number = build_design(SAMPLES, "~ `my batch` + class", "class", None)
     as_groups = build_design(SAMPLES, "~ C(`my batch`) + C(class)", "class", None)

@@ -1,4 +1,5 @@
 import threading
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gxjax import InputError
 from gxjax.engine import progress, start_engine
 from gxjax.engine.blocks import plan_blocks
+from gxjax.engine.lanes import _lane
 
 VALUES = np.random.default_rng(0).normal(size=(1003, 7))
 
@@ -105,6 +107,25 @@ def test_blocks_are_powers_of_two_within_the_budget(memory, lanes, work):
 def test_too_small_a_budget_says_what_would_do():
     with start_engine("cpu", 10**6) as engine, pytest.raises(InputError, match="--memory 11MB"):
         engine.blocks(VALUES, work_per_row=5 * 10**6)
+
+
+def test_an_interrupt_does_not_wait_for_a_sweep_in_another_lane():
+    begun, steps = threading.Event(), []
+
+    def step(state, block):
+        if state[0] == 0:
+            begun.wait(60)
+            raise KeyboardInterrupt
+        begun.set()
+        steps.append(_lane.abandoned.wait(5))
+        return state, block
+
+    with start_engine("auto", 10**8) as started:
+        engine = replace(started, lanes=2)
+        parts, blocks = (engine.blocks(a, most_rows=1) for a in (np.arange(2), VALUES[:5]))
+        with pytest.raises(KeyboardInterrupt):
+            engine.sweep(step, parts, blocks, label="")
+    assert len(steps) == 1
 
 
 def test_jax_is_left_as_it_was():

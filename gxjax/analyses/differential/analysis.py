@@ -20,7 +20,7 @@ from gxjax.data.design import Design, build_design
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Selected
 from gxjax.engine import Blocks, Engine
-from gxjax.errors import InputError
+from gxjax.errors import InputError, some
 from gxjax.methods.differential.factors import Factors, no_factors
 from gxjax.methods.differential.model import LinearModel
 from gxjax.options.differential import DifferentialOptions
@@ -28,22 +28,7 @@ from gxjax.options.differential import DifferentialOptions
 
 @analysis("differential", outputs=("genes", "samples"))
 def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -> Findings:
-    design = build_design(
-        matrix.samples,
-        options.design,
-        options.test,
-        options.reference,
-        options.contrast,
-        options.blocks,
-    )
-    study = prepare_study(
-        matrix,
-        engine,
-        take_logs=not options.as_published,
-        gaps_allowed=True,
-        smallest_group=design.smallest_group,
-        tmm=options.normalise != "none",
-    )
+    design, study, left_out = _without_blank_samples(matrix, options, engine)
     status = study.status.copy()
     rows, blocks, model, plain = _testable_genes(study, design, engine)
     status[study.usable] = "too_few_values"
@@ -59,7 +44,7 @@ def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -
     inference = _infer(engine, blocks, model, design, fit, study.survey.least, options)
 
     columns = result_columns(fit, inference, design.effects)
-    columns |= {"mean": facts.mean, "n": pd.array(matrix.shape[1] - facts.n_missing, "Int64")}
+    columns |= {"mean": facts.mean, "n": pd.array(len(design.matrix) - facts.n_missing, "Int64")}
     if options.as_published and design.is_two_groups:
         columns |= comparison_columns(engine, blocks.arrays[0], factors, design.groups == 1)
     genes = ranked_genes(pd.DataFrame(columns, index=rows), study.names, status)
@@ -72,10 +57,49 @@ def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -
         f"{joint}: {'; '.join(design.effects)}.",
         f"Inference: {inference.name}{', on voom weights' if model.trend else ''}.",
         *design.notes,
+        *left_out,
         f"Normalisation of each sample: {normalised}.",
         *replace(study, status=np.where(status == "zero_variance", "ok", status)).notes,
     ]
     return Findings({"genes": genes, "samples": _samples(study, factors)}, [headline], notes)
+
+
+def _without_blank_samples(
+    matrix: Matrix, options: DifferentialOptions, engine: Engine
+) -> tuple[Design, Study, list[str]]:
+    """A sample that is empty, or the same in all of many genes, measured nothing."""
+    design, study = _prepared(matrix, options, engine)
+    flat = study.raw.sample_least == study.raw.sample_most
+    counts = study.raw.sample_counts
+    blank = (counts == 0) | (flat & (counts >= FEWEST_GENES))
+    if not blank.any():
+        return design, study, []
+    note = f"Samples left out, being empty or constant: {some(matrix.samples.index[blank])}."
+    if blank.all():
+        raise InputError(f"No sample of {matrix.name} has two different values.")
+    try:
+        return *_prepared(matrix.select(samples=~blank), options, engine), [note]
+    except InputError as error:
+        raise InputError(f"{note} {error}") from None
+
+
+def _prepared(matrix: Matrix, options: DifferentialOptions, engine: Engine) -> tuple[Design, Study]:
+    design = build_design(
+        matrix.samples,
+        options.design,
+        options.test,
+        options.reference,
+        options.contrast,
+        options.blocks,
+    )
+    return design, prepare_study(
+        matrix,
+        engine,
+        take_logs=not options.as_published,
+        gaps_allowed=True,
+        smallest_group=design.smallest_group,
+        tmm=options.normalise != "none",
+    )
 
 
 def _testable_genes(
@@ -112,7 +136,8 @@ def _normalise(
         return none, "library size and TMM"
     if too_few:
         return none, f"none, with under {FEWEST_GENES} genes"
-    factors = fitter.safe(may_scale=not counts)
+    # The scales average 1, so a wild one from a few values would change every gene's effect.
+    factors = fitter.safe(may_scale=not counts and study.raw.sample_counts.min() >= FEWEST_GENES)
     if counts:
         return factors, "library size, TMM and an offset"
     return factors, "an offset and a scale" if np.ptp(np.asarray(factors.scale)) else "an offset"

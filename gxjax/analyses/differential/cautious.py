@@ -60,7 +60,9 @@ def cautious_test(
         return pooled
 
     variances = prior.variance / precisions[members.argmax(0)]
-    variance, df = moderated_welch(ss, weight, count - 1 - tied, prior.df, variances)
+    # A lone gene has no prior to lend degrees of freedom to a group with none of its own.
+    own_df = (count - 1 - tied).clip(1 if len(fit.df) == 1 else 0)
+    variance, df = moderated_welch(ss, weight, own_df, prior.df, variances)
     # A contrast may have scaled the difference of means.
     se = np.sqrt(variance)[:, None] / np.ptp(design.matrix[:, -1])
     welch = with_holm("moderated Welch test", (fit.effect / se)[:, 0] ** 2, df, fit.effect, se)

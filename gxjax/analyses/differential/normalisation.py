@@ -44,10 +44,11 @@ class FactorFitter:
 
     def published(self) -> Factors:
         factors = self._fitted(1 / self.facts.sum_of_squares, True, self.model.factors)
-        if not factors.converged:
+        # A line for each sample would pass through two genes exactly, and leave nothing to test.
+        if not (factors.converged and np.isfinite(factors.scale).all() and self.blocks.n_rows > 2):
             raise InputError(
-                "The published heterogeneity factors do not converge on these data, which may "
-                "have no common profile to regress on. Add --normalise none."
+                "The published heterogeneity factors cannot be fitted to these data, which may "
+                "have too few genes or no common profile to regress on. Add --normalise none."
             )
         return factors
 

@@ -10,9 +10,7 @@ from jaxtyping import Float
 
 from gxjax.analyses.differential.cautious import capped, cautious_test
 from gxjax.analyses.differential.fitting import Fit
-from gxjax.analyses.differential.parametric import (
-    Inference,
-)
+from gxjax.analyses.differential.parametric import Inference
 from gxjax.analyses.differential.rearrangements import Resamples, shuffles, sign_flips
 from gxjax.analyses.differential.resampled import resampled_p
 from gxjax.data.design import Design
@@ -80,7 +78,8 @@ def robust_test(
         log_p, p_fwer = np.maximum(log_p, np.log(pooled)), np.maximum(p_fwer, max_t)
     used = " and ".join(_described(scheme) for scheme in enough)
     name = f"{found.name}, and step-down maxT on {used}"
-    return found._replace(name=name, log_p=log_p, p_fwer=p_fwer)
+    # With a handful of genes, the pooled null is coarser than maxT's.
+    return found._replace(name=name, log_p=log_p, p_fwer=np.maximum(p_fwer, np.exp(log_p)))
 
 
 def _schemes(

@@ -41,15 +41,15 @@ class LinearModel(eqx.Module):
     has_gaps: bool = eqx.field(static=True)
     precisions: Float[Array, " samples"] | None = None
 
-    def weights(self, y: Float[Array, "genes samples"]) -> Float[Array, "genes samples"] | None:
-        """None where every value has weight 1, which lets the genes share one factorisation."""
+    def weights(self, y: Float[Array, "genes samples"]) -> Float[Array, "#genes samples"] | None:
+        """None where all are 1, and one row where genes agree: both share one factorisation."""
         weights = (~jnp.isnan(y)).astype(y.dtype) if self.has_gaps else None
         if self.trend is not None:
             fitted = y - least_squares(y, self.design, self.n_tested, weights).residuals
             weights = jnp.where(jnp.isnan(y), 0, self.trend.weights(fitted))
         if self.precisions is None:
             return weights
-        return (jnp.ones_like(y) if weights is None else weights) * self.precisions[None]
+        return (1 if weights is None else weights) * self.precisions[None]
 
     def fit(self, y: Float[Array, "genes samples"]) -> LeastSquares:
         return least_squares(self.factors.correct(y), self.design, self.n_tested, self.weights(y))

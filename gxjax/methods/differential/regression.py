@@ -30,8 +30,8 @@ class RobustFit(eqx.Module):
 class LeastSquares(eqx.Module):
     """A fit seen along orthonormal `axes`, which span what the tested columns add to the others.
 
-    Vectors over samples are multiplied by the root of the weights. Without weights, all genes
-    share one entry of the fields whose first axis is `#genes`.
+    Vectors over samples are multiplied by the root of the weights. Genes that share their
+    weights share one entry of the fields whose first axis is `#genes`.
     """
 
     coordinates: Float[Array, "genes tested"]
@@ -72,9 +72,9 @@ def least_squares(
     y: Float[Array, "genes samples"],
     design: Float[Array, "samples terms"],
     n_tested: int,
-    weights: Float[Array, "genes samples"] | None = None,
+    weights: Float[Array, "#genes samples"] | None = None,
 ) -> LeastSquares:
-    """The design's last `n_tested` columns are tested. With `weights`, gaps get no weight."""
+    """The design's last `n_tested` columns are tested. Values of weight 0 may be missing."""
     basis, triangle = jnp.linalg.qr(design)
     n_samples, n_terms = design.shape
     tested = slice(n_terms - n_tested, None)
@@ -85,7 +85,7 @@ def least_squares(
         axes, df = basis.T[None, tested], jnp.full(1, n_samples - n_terms, y.dtype)
         estimable = jnp.ones(1, bool)
     else:
-        present = (weights > 0) & ~jnp.isnan(y)
+        present = weights > 0
         level = jnp.take_along_axis(y, present.argmax(1, keepdims=True), 1)
         y, weights = jnp.where(present, y, level), jnp.where(present, weights, 0)
         root, noise = sqrt_or_zero(weights), noise * 4 * n_terms
@@ -131,5 +131,7 @@ def robust_z(
     y = as_float(y)
     design = jnp.asarray(design, y.dtype)
     if weights is not None:
-        weights = jnp.broadcast_to(jnp.asarray(weights, y.dtype), y.shape)
+        weights = jnp.where(
+            jnp.isnan(y), 0, jnp.broadcast_to(jnp.asarray(weights, y.dtype), y.shape)
+        )
     return least_squares(y, design, design.shape[1], weights).sandwich()
