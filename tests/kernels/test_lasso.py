@@ -6,6 +6,7 @@ from sklearn.linear_model import Lasso
 
 from gxjax.methods import lasso, lasso_path
 from gxjax.methods.network import problem
+from tests.kernels.compiling import unoptimised
 
 
 def coordinate_descent(x, y, penalties):
@@ -49,7 +50,7 @@ def sparse_problem(seed, n_steps=40, n_inputs=70, n_targets=5):
 def test_lasso_matches_coordinate_descent_under_jit_and_vmap(x64):
     x, y = map(np.stack, zip(sparse_problem(0), sparse_problem(1), strict=True))
     penalties = np.array([0.3, 0.05])
-    fits = jax.jit(jax.vmap(lambda *a: lasso(*a, tolerance=1e-11)))(x, y, penalties)
+    fits = unoptimised(jax.vmap(lambda *a: lasso(*a, tolerance=1e-11)))(x, y, penalties)
     assert fits.converged.all()
     for i, penalty in enumerate(penalties):
         expected = coordinate_descent(x[i], y[i], np.full(70, penalty))
@@ -72,7 +73,7 @@ def test_float32_paths_climb_the_ladder_and_report_their_true_gaps():
 def test_a_batch_of_paths_gives_a_batch_of_weights():
     x, y = sparse_problem(3, 12, 9, 2)
     batch, penalties = np.stack([y, -2 * y]), np.array([0.5, 0.1])
-    weights = jax.vmap(lambda y: lasso_path(x, y, penalties))(batch).weights_at(1)
+    weights = unoptimised(jax.vmap(lambda y: lasso_path(x, y, penalties)))(batch).weights_at(1)
     for y, w in zip(batch, weights, strict=True):
         assert plain_gap(x, y, w, 0.1).max() < 1.1e-4
 
@@ -98,7 +99,7 @@ def test_awkward_inputs_converge(kind):
 def test_a_bad_target_is_flagged_and_spoils_no_other():
     x, y = sparse_problem(4, 12, 9, 4)
     y[:, 0], y[3, 1] = 0, np.nan
-    fit = lasso(x, y, 0.1)
+    fit = jax.device_get(unoptimised(lasso)(x, y, 0.1))
     assert_array_equal(fit.converged, [True, False, True, True])
     assert not fit.weights[0].any()
     assert plain_gap(x, y[:, 2:], fit.weights[2:], 0.1).max() < 1.1e-4
@@ -108,7 +109,8 @@ def test_a_bad_target_is_flagged_and_spoils_no_other():
 def test_each_target_has_its_own_unpenalised_input(x64, monkeypatch, with_gram):
     x, y = sparse_problem(5, 30, 11 + with_gram, 3)
     monkeypatch.setattr(problem, "MOST_INPUTS_FOR_GRAM", 100 * with_gram)
-    weights = lasso_path(x, y, np.array([0.1]), unpenalised=x[:, :3], tolerance=1e-12).weights_at(0)
+    path = unoptimised(lasso_path)(x, y, np.array([0.1]), unpenalised=x[:, :3], tolerance=1e-12)
+    weights = np.asarray(path.weights_at(0))
     for t in range(3):
         own = np.arange(x.shape[1]) == t
         assert_allclose(

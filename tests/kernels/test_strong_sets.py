@@ -13,9 +13,11 @@ from gxjax.methods.strong_sets.problem import prepare_search
 from gxjax.methods.strong_sets.ranking import bar_at, merge_sets
 from gxjax.methods.strong_sets.search import least_errors
 from gxjax.methods.strong_sets.sweep import sweep
+from tests.kernels.compiling import unoptimised
 from tests.kernels.test_strong_sets_reference import balanced, brute_force, plain_errors
 
 TOP = 40
+SWEEP, LEAST_ERRORS = unoptimised(sweep, 3, 4, 5), unoptimised(least_errors, 5, 6, 7, 8)
 
 
 def awkward_genes(seed, n_genes=60, n_samples=20):
@@ -59,7 +61,7 @@ def test_any_tile_and_any_split_of_the_bricks_gives_the_same_lists(x64, size, n_
     x, labels = awkward_genes(7, n_samples=n_samples)
     search, grid = prepare_search(x, labels, 0.6), Grid(60, size, *tile, anchored=False)
     spans = np.array([[0, 7], [7, grid.n_bricks]], np.int32)
-    parts = [sweep(search, span, bar_at(np.float64(np.inf)), grid, TOP, True) for span in spans]
+    parts = [SWEEP(search, span, bar_at(np.float64(np.inf)), grid, TOP, True) for span in spans]
     assert_best(merge_sets(*parts), brute_force(x, labels, 0.6, size), TOP, 1e-10)
 
 
@@ -101,7 +103,7 @@ def test_twins_tie_by_index_and_spare_slots_are_empty(x64):
 def test_search_in_float32_under_jit_and_vmap():
     batch = np.random.default_rng(0).normal(size=(2, 40, 12))
     labels, sigmas = np.arange(12) % 2 * 1.0, np.array([0.4, 0.8])
-    found = jax.jit(jax.vmap(lambda x, sigma: search_sets(x, labels, sigma, 3, 10)))(batch, sigmas)
+    found = unoptimised(jax.vmap(lambda x, s: search_sets(x, labels, s, 3, 10)))(batch, sigmas)
     for i in range(2):
         one = jax.tree.map(lambda a, i=i: a[i], found)
         assert_best(one, brute_force(batch[i], labels, sigmas[i], 3), 10, 1e-5)
@@ -110,7 +112,7 @@ def test_search_in_float32_under_jit_and_vmap():
 @pytest.mark.parametrize(("forced", "size"), [(1, 3), (3, 4)])
 def test_forced_genes_are_in_every_set_and_every_subset(x64, forced, size):
     x, labels = awkward_genes(3)
-    found = search_sets(x, labels, 0.6, size, TOP, forced=forced)
+    found = unoptimised(lambda x: search_sets(x, labels, 0.6, size, TOP, forced=forced))(x)
     assert_best(found, brute_force(x, labels, 0.6, size, forced=forced), TOP, 1e-10)
 
 
@@ -137,7 +139,7 @@ def test_skipping_bricks_loses_no_least_error_below_the_cap(x64, seed):
     sets = [np.array(list(itertools.combinations(range(100), d))) for d in (1, 2, 3)]
     least = np.array([plain_errors(x[genes], labels, 0.6, weights).min() for genes in sets])
     for caps in np.full(3, np.inf), least * (1 + 1e-9):
-        found = least_errors(x, labels, weights, np.float64(0.6), caps, 3, 2**14, 0, False)
+        found = LEAST_ERRORS(x, labels, weights, np.float64(0.6), caps, 3, 2**14, 0, False)
         assert_allclose([found[d].error[0] for d in (1, 2, 3)], least, 1e-10)
 
 

@@ -3,7 +3,6 @@
 import itertools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -11,6 +10,7 @@ from scipy.special import ndtr
 
 from gxjax.methods import spread_classifier, spread_error
 from gxjax.methods.strong_sets.refitting import appraise
+from tests.kernels.compiling import unoptimised
 
 
 def plain_errors(x, labels, sigma, weights=None):
@@ -81,7 +81,9 @@ def test_spread_error_has_the_gradient_of_finite_differences(x64):
         np.stack([x + 1e-6 * direction, x - 1e-6 * direction]), labels, 0.6
     )
     assert_allclose(
-        jnp.vdot(jax.grad(spread_error)(x, labels, 0.6), direction), (ahead - behind) / 2e-6, 1e-6
+        np.vdot(unoptimised(jax.grad(spread_error))(x, labels, 0.6), direction),
+        (ahead - behind) / 2e-6,
+        1e-6,
     )
 
 
@@ -93,9 +95,10 @@ def test_leave_one_out_refits_without_each_sample(x64, as_published):
     for k in range(16):
         rest, y = np.delete(x, k, 1), np.delete(labels, k)
         unit = np.ones(2) if as_published else rest.std(1, ddof=1)
-        weights = None if as_published else np.where(y, 1 / y.sum(), 1 / (1 - y).sum())
-        fitted = spread_classifier(rest / unit[:, None], y, 0.6, weights)
+        weights = np.ones(15) if as_published else balanced(y)
+        fitted = jax.device_get(spread_classifier(rest / unit[:, None], y, 0.6, weights))
         wrong.append((fitted.weights @ (x[:, k] / unit) + fitted.intercept > 0.5) != labels[k])
     assert 0 < np.mean(wrong) < 0.5
     padded = np.vstack([x, np.zeros(16)])
-    assert_allclose(appraise(padded, labels, np.array([0.6]), as_published).left_out, wrong)
+    found = unoptimised(appraise, 3)(padded, labels, np.array([0.6]), as_published)
+    assert_allclose(found.left_out, wrong)

@@ -60,6 +60,7 @@ class Progress(eqx.Module):
         return self.position < len(self.path.gap)
 
 
+@functools.partial(jax.jit, static_argnames="n_inputs")
 def spread_out(
     indices: Int32[Array, "*batch k"], values: Float[Array, "*batch k"], n_inputs: int
 ) -> Float[Array, "*batch inputs"]:
