@@ -70,11 +70,12 @@ def test_as_published_neither_scales_nor_balances():
     values = FRAME.to_numpy() * np.linspace(1, 30, 90)[:, None]
     sheet = SHEET.assign(tissue=["a"] * 6 + ["b"] * 14)
     frame = pd.DataFrame(values, FRAME.index, FRAME.columns)
-    sets = run(frame, sheet, size=2, as_published=True, scale="linear", **UNGUARDED).sets
+    sets = run(frame, sheet, top=10_000, as_published=True, scale="linear", **UNGUARDED).sets
     pairs = values[np.array(list(itertools.combinations(range(90), 2)))]
     best = np.sort(plain_errors(pairs, (sheet["tissue"] == "b").to_numpy(float), 0.6))[:100]
     assert_allclose(sets.query("size == 2")["error"][:100], best, atol=1e-12)
-    in_both = (sets[["error_rank", "improvement_rank"]] <= 100).fillna(False).all(axis=1)
+    in_both = (sets[["error_rank", "improvement_rank"]] <= 10_000).fillna(False).all(axis=1)
+    assert 0 < in_both[sets["size"] == 3].mean() < 1
     assert_array_equal(sets["strong"], in_both)
 
 
@@ -110,13 +111,18 @@ def test_a_panel_grows_from_forced_genes_among_candidates(cli):
 
 def test_small_classes_stay_in_the_rest():
     sheet = SHEET.assign(tissue=["a"] * 9 + ["b"] * 9 + ["c"] * 2)
-    result = run(sheet=sheet, size=1, **UNGUARDED)
+    result = run(sheet=sheet, **UNGUARDED)
     assert list(result.sets["target"].unique()) == ["a", "b"]
     assert "Not searched, as each side needs 3 samples: 'c'." in result.summary
     labels = (sheet["tissue"] == "a").to_numpy(float)
     assert_allclose(
         result.sets["error"][0], plain_errors(X[:, None], labels, 0.6, balanced(labels)).min()
     )
+
+
+def test_a_sample_without_values_is_not_imputed():
+    with pytest.raises(gxjax.InputError, match="Sample 's03' has no value"):
+        run(FRAME.assign(s03=np.nan).iloc[:, ::-1])
 
 
 def test_a_long_search_is_announced_first(monkeypatch, capsys):

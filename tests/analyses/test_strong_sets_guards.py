@@ -120,12 +120,13 @@ def test_gaps_are_imputed_from_neighbours_and_afresh_in_each_fold(monkeypatch, t
         return impute(values, count, engine)
 
     monkeypatch.setattr(candidates, "impute", watched)
-    result = run(gapped, size=1, folds=2, permutations=0, out=tmp_path)
+    result = run(gapped, folds=2, permutations=0, out=tmp_path)
     assert widths == [(20, True), (10, False), (10, False)]
     assert "Gaps imputed from the 10 nearest genes: 20." in result.summary
     assert "Genes left out for gaps, past --most-missing: 1." in result.summary
     errors = [
-        r.sets.set_index("gene_1")["error"] for r in (result, run(whole[:90], size=1, **UNGUARDED))
+        r.sets.query("size == 1").set_index("gene_1")["error"]
+        for r in (result, run(whole[:90], **UNGUARDED))
     ]
     # A gene's mean in place of its gap would add 0.025.
     assert (errors[0] - errors[1]).abs()[FRAME.index[:20]].max() < 0.005

@@ -35,6 +35,14 @@ def test_one_linear_sample_with_its_genes_in_another_order(tmp_path):
         one.predictions, predictions().query("sample == 's05'").reset_index(drop=True)
     )
     assert one.classes["predicted"].tolist() == one.predictions.query("best")["predicted"].tolist()
+    with pytest.raises(gxjax.InputError, match=r"'s05'.* over 3 SD.*fitted on linear values"):
+        gxjax.predict(tmp_path, NEW[["s05"]])
+
+
+def test_samples_far_from_the_study_are_named():
+    for new, scale in (NEW.assign(s02=NEW["s02"] + 9), None), (NEW[["s02"]] + 9, "log2"):
+        summary = gxjax.predict(baseline(), new, scale=scale).summary
+        assert sum(line.startswith("In sample 's02', most") for line in summary) == 1
 
 
 def test_labels_of_the_new_samples_give_each_sets_accuracy():
@@ -44,6 +52,17 @@ def test_labels_of_the_new_samples_give_each_sets_accuracy():
     row = result.accuracy.iloc[0]
     assert (row["calls"], row["wrong"]) == (19, (calls != SHEET["tissue"].to_numpy())[1:].sum())
     assert row["sensitivity"] == (calls[LABELS == 1] == "tumour").mean()
+
+
+def test_a_label_of_neither_class_is_not_scored():
+    result = gxjax.predict(
+        baseline(), NEW, samples=SHEET.replace(["tumour", "normal"], ["tumor", "Normal"])
+    )
+    assert "Labels that the study did not have, not scored: 'tumor'." in result.summary
+    assert set(result.accuracy["calls"]) == {10}
+    assert (
+        "accuracy" not in gxjax.predict(baseline(), NEW, samples=SHEET.assign(tissue=None)).tables
+    )
 
 
 def test_a_gap_or_an_absent_gene_is_never_taken_as_zero():
@@ -59,12 +78,21 @@ def test_a_gap_or_an_absent_gene_is_never_taken_as_zero():
     assert not (result.predictions[["gene_1", "gene_2", "gene_3"]] == gene).any(axis=None)
     with pytest.raises(gxjax.InputError, match=r"none of the result's sets.*'xg01'"):
         gxjax.predict(baseline(), NEW.rename(index="x{}".format))
+    with pytest.raises(gxjax.InputError, match=f"several rows for {gene!r}"):
+        gxjax.predict(baseline(), pd.concat([NEW, NEW.loc[[gene]]]))
 
 
 def test_among_several_classes_the_strongest_claim_wins():
     sheet = SHEET.assign(tissue=pd.Series(list("abc" * 7)[:20], SHEET.index))
-    result = gxjax.predict(run(sheet=sheet, size=1, **UNGUARDED), NEW)
-    scores = result.predictions.pivot(index="sample", columns="target", values="score")
+    new_sheet = sheet.assign(tissue=["d", *sheet["tissue"][1:]])
+    result = gxjax.predict(run(sheet=sheet, **UNGUARDED), NEW, samples=new_sheet)
+    assert "Labels with no sets of their own, scored as the rest: 'd'." in result.summary
+    assert set(result.accuracy["calls"]) == {20}
+    scores = result.predictions.query("size == 1").pivot(
+        index="sample", columns="target", values="score"
+    )
     expected = scores.idxmax(axis=1).where(scores.max(axis=1) > 0.5, "none")
-    assert result.classes["predicted"].fillna("none").tolist() == expected.tolist()
+    assert (
+        result.classes.query("size == 1")["predicted"].fillna("none").tolist() == expected.tolist()
+    )
     assert expected.nunique() == 4

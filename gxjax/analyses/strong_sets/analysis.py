@@ -5,7 +5,12 @@ import pandas as pd
 
 from gxjax.analyses.strong_sets import budget, tables
 from gxjax.analyses.strong_sets.appraisal import appraised
-from gxjax.analyses.strong_sets.candidates import Candidates, choose_rows, standardised
+from gxjax.analyses.strong_sets.candidates import (
+    Candidates,
+    check_measured,
+    choose_rows,
+    standardised,
+)
 from gxjax.analyses.strong_sets.classes import Target, choose_targets
 from gxjax.analyses.strong_sets.guards import Guards
 from gxjax.analyses.strong_sets.searching import list_sets
@@ -41,6 +46,7 @@ def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> F
     engine = engine.holding(held)
     pool = engine.gather(study.values, np.concatenate([rows, donors]))[:][:, columns]
     candidates = Candidates(study.names[rows], np.asarray(pool, np.float64, order="C"))
+    check_measured(candidates, matrix.samples.index[columns])
     everyone = np.ones(len(columns), bool)
     values = candidates.filled(everyone, engine)
     x = values if options.as_published else standardised(values, everyone)
@@ -68,7 +74,9 @@ def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> F
     sides = pd.DataFrame(
         [{"label": options.label, "target": t.name, "rest": t.rest} for t in targets]
     )
-    model = {"classifiers": found["classifiers"], "targets": sides, **study.recipe}
+    levels = tables.level_table(sets, candidates.names, values)
+    model = {"classifiers": found["classifiers"], "targets": sides, "levels": levels}
+    model |= study.recipe
     headlines = tables.headlines(sets, validation, candidates.names)
     return Findings(found, headlines, [*notes, *study.notes, *gene_notes], model)
 

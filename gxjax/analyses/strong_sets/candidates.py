@@ -41,6 +41,15 @@ class Candidates:
         return values
 
 
+def check_measured(candidates: Candidates, samples: pd.Index) -> None:
+    """An empty sample would be imputed whole, and then count as evidence."""
+    if len(empty := samples[np.flatnonzero(np.isnan(candidates.pool).all(0))]):
+        raise InputError(
+            f"Sample {some(empty)} has no value for any usable gene. "
+            "Remove it from the matrix, or choose the other samples with --keep COLUMN=VALUE."
+        )
+
+
 def _imputed(values: NDArray[np.float64], engine: Engine) -> NDArray[np.float64]:
     """Neighbours are genes of like shape, whatever their level. A flat gene becomes all 0."""
     varies = np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)

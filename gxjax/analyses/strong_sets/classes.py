@@ -41,11 +41,16 @@ def choose_targets(
         )
 
     def target(name: str) -> Target:
-        rest = levels[1 - levels.index(name)] if len(levels) == 2 else f"not {name}"
+        rest = levels[1 - levels.index(name)] if len(levels) == 2 else rest_of(name)
         return Target(name, rest, (classes == name).to_numpy(np.float64))
 
     note = f"Not searched, as each side needs {_SMALLEST_CLASS} samples: {some(small)}."
     return [target(name) for name in wanted if name not in small], [note] if small else []
+
+
+def rest_of(name: str) -> str:
+    """What the other classes are called, where there are several."""
+    return f"not {name}"
 
 
 def sample_weights(

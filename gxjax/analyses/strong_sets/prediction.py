@@ -7,8 +7,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.new_data import prepared_like
+from gxjax.analyses.strong_sets.classes import rest_of
 from gxjax.analyses.workflow import Findings
-from gxjax.data.columns import classes_of
+from gxjax.data.columns import classes_of, levels_of
+from gxjax.data.labels import folded
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
@@ -16,18 +18,24 @@ from gxjax.options.common import PredictOptions
 from gxjax.results import Result
 
 OUTPUTS = ("predictions", "classes", "accuracy")
+_FAR = 3
 
 
 def apply_model(
     result: Result, matrix: Matrix, options: PredictOptions, engine: Engine
 ) -> Findings:
-    if "classifiers" not in result.model:
-        raise InputError("This result holds no classifiers. Run strong-sets again to get them.")
-    n_reading_notes = len(matrix.notes)
+    if "levels" not in result.model:
+        raise InputError("This result holds no model to apply. Run strong-sets again to get one.")
+    n_reading_notes, ids = len(matrix.notes), matrix.genes.index
     matrix = prepared_like(result.model, matrix, engine)
     sides = result.model["targets"].set_index("target")
-    sets, notes = _applicable(result.model["classifiers"], matrix)
-    scores = _scores(sets, matrix, engine)
+    sets, notes = _applicable(result.model["classifiers"], matrix, ids[ids.duplicated()])
+    rows = np.flatnonzero(matrix.genes.index.isin(result.model["levels"].loc[:, "gene"]))
+    values = pd.DataFrame(
+        engine.gather(matrix.values, rows)[:], matrix.genes.index[rows], matrix.samples.index
+    )
+    notes += _check_levels(values, result.model, matrix)
+    scores = _scores(sets, values)
     which = ["target", "size", *sets.filter(regex=r"^gene_\d+$").columns, "best", "strong"]
 
     shown = (sets["best"] | sets["strong"]).to_numpy()
@@ -41,8 +49,10 @@ def apply_model(
     counts = ", ".join(f"{name} ({count:,})" for name, count in sorted(called.items()))
     headlines = [f"By the best sets of size {size}: {counts}."]
 
-    if (label := sides["label"].iloc[0]) in matrix.samples.columns:
-        truth = classes_of(matrix.samples, label, complete=False)
+    label = sides["label"].iloc[0]
+    if label in matrix.samples.columns and matrix.samples.loc[:, label].notna().any():
+        truth, label_notes = _truth(classes_of(matrix.samples, label, complete=False), sides)
+        notes += label_notes
         tables["accuracy"] = _accuracy(sets.loc[:, which], scores, truth)
         best = tables["accuracy"].loc[sets["best"]].groupby("size")[["wrong", "calls"]].sum()
         tally = "; ".join(f"size {d}, {wrong} of {calls}" for d, wrong, calls in best.itertuples())
@@ -50,11 +60,18 @@ def apply_model(
     return Findings(tables, headlines, [*notes, *matrix.notes[n_reading_notes:]])
 
 
-def _applicable(classifiers: pd.DataFrame, matrix: Matrix) -> tuple[pd.DataFrame, list[str]]:
+def _applicable(
+    classifiers: pd.DataFrame, matrix: Matrix, repeated: pd.Index
+) -> tuple[pd.DataFrame, list[str]]:
     """The sets whose genes the matrix has. `best` marks the least error of each class and size."""
     genes, ids = classifiers.filter(regex=r"^gene_\d+$"), matrix.genes.index
     lacking = genes.notna() & ~genes.isin(ids.tolist())
     absent = pd.unique(genes.to_numpy()[lacking.to_numpy()])
+    if ambiguous := sorted(set(absent) & set(repeated)):
+        raise InputError(
+            f"{matrix.name} has several rows for {some(ambiguous)}, where the study had one. "
+            "Keep the row that was measured in the same way."
+        )
     sets = classifiers.loc[~lacking.any(axis=1)].reset_index(drop=True)
     if sets.empty:
         raise InputError(
@@ -69,16 +86,33 @@ def _applicable(classifiers: pd.DataFrame, matrix: Matrix) -> tuple[pd.DataFrame
     return sets.assign(best=~sets.duplicated(["target", "size"])), [note] if len(absent) else []
 
 
-def _scores(sets: pd.DataFrame, matrix: Matrix, engine: Engine) -> NDArray[np.float64]:
+def _check_levels(
+    values: pd.DataFrame, model: dict[str, pd.DataFrame], matrix: Matrix
+) -> list[str]:
+    """A few values do not show their scale, but their distance from the study's does."""
+    levels = model["levels"].set_index("gene").loc[values.index]
+    distance = values.sub(levels["mean"], axis=0).div(levels["sd"], axis=0).abs()
+    far = distance.dropna(axis=1, how="all").median().gt(_FAR)
+    finding = (
+        f"In sample {some(far.loc[far].index)}, most of the sets' genes are over {_FAR} SD from "
+        "their mean in the study"
+    )
+    if matrix.scale is None and far.mean() > 0.5:
+        scale = model["preparation"]["scale"].iloc[0]
+        raise InputError(
+            f"{finding}. The result was fitted on {scale} values, and needs the same, normalised "
+            f"in the same way. If those of {matrix.name} are, add --scale {scale}."
+        )
+    return [f"{finding}, so its calls are doubtful."] if far.any() else []
+
+
+def _scores(sets: pd.DataFrame, values: pd.DataFrame) -> NDArray[np.float64]:
     """Sets × samples. Above ½ is the class, and NaN is a sample with a gap in the set's genes."""
-    genes = sets.filter(regex=r"^gene_\d+$").to_numpy(object)
-    rows = matrix.genes.index.get_indexer(pd.Index(genes.ravel())).reshape(genes.shape)
-    needed = np.unique(rows[rows >= 0])
-    values = engine.gather(matrix.values, needed)[:]
-    scores = np.repeat(sets["intercept"].to_numpy()[:, None], matrix.shape[1], axis=1)
-    for row, weight in zip(rows.T, sets.filter(regex=r"^weight_\d+$").to_numpy().T, strict=True):
-        used = row >= 0
-        scores[used] += weight[used, None] * values[np.searchsorted(needed, row[used])]
+    genes, weights = (sets.filter(regex=rf"^{stem}_\d+$") for stem in ("gene", "weight"))
+    scores = np.repeat(sets["intercept"].to_numpy()[:, None], values.shape[1], axis=1)
+    for (_, gene), weight in zip(genes.items(), weights.to_numpy().T, strict=True):
+        used = gene.notna().to_numpy()
+        scores[used] += weight[used, None] * values.loc[gene.dropna()].to_numpy()
     return scores
 
 
@@ -103,10 +137,22 @@ def _classes(best: pd.DataFrame, n_targets: int) -> pd.DataFrame:
     return order.merge(leading.assign(predicted=predicted).loc[:, [*keys, "predicted", "score"]])
 
 
+def _truth(labels: pd.Series, sides: pd.DataFrame) -> tuple[pd.Series, list[str]]:
+    """The labels that can be scored, folded. In a study of two classes, a third is neither side."""
+    keys, rest = labels.map(folded, na_action="ignore"), sides["rest"].iloc[0]
+    unknown = keys.notna() & ~keys.isin([folded(name) for name in (*sides.index, rest)])
+    if not unknown.any():
+        return keys, []
+    names = some(levels_of(labels.loc[unknown]))
+    if rest == rest_of(str(sides.index[0])):
+        return keys, [f"Labels with no sets of their own, scored as the rest: {names}."]
+    return keys.mask(unknown), [f"Labels that the study did not have, not scored: {names}."]
+
+
 def _accuracy(sets: pd.DataFrame, scores: NDArray[np.float64], truth: pd.Series) -> pd.DataFrame:
     """Of every set, on the samples that have a label and a call."""
-    labels = truth.str.casefold().fillna("").to_numpy(object)
-    inside = sets["target"].str.casefold().to_numpy(object)[:, None] == labels[None]
+    labels = truth.fillna("").to_numpy(object)
+    inside = sets["target"].map(folded).to_numpy(object)[:, None] == labels[None]
     called = ~np.isnan(scores) & (labels != "")[None]
     right = called & ((scores > 0.5) == inside)
     with np.errstate(invalid="ignore"):

@@ -86,7 +86,6 @@ def _swept(
 
 def _ranked(best: BestSets, options: StrongSetsOptions) -> pd.DataFrame:
     """A rank is missing where it is past the end of its list."""
-
     genes = [f"row_{i}" for i in range(best.by_error.genes.shape[1])]
 
     def frame(sets: Sets, rank: str) -> pd.DataFrame:
@@ -98,10 +97,10 @@ def _ranked(best: BestSets, options: StrongSetsOptions) -> pd.DataFrame:
     table = pd.concat(lists).groupby(genes, as_index=False).first()
     ranks = table.loc[:, ["error_rank", "improvement_rank"]].to_numpy()
     worse = ranks.max(1)
-    strong = worse <= options.top if options.as_published else np.zeros(len(table), bool)
-    if not options.as_published:
-        leading = np.lexsort((ranks[:, 0], worse))[:N_STRONG]
-        strong[leading] = ~np.isnan(worse[leading])
+    if options.as_published:
+        strong = worse <= options.top
+    else:
+        strong = (np.lexsort((ranks[:, 0], worse)).argsort() < N_STRONG) & ~np.isnan(worse)
     table = table.assign(strong=strong).loc[strong | (ranks <= options.top).any(1)]
     members = list(table.loc[:, genes].itertuples(index=False, name=None))
     return table.drop(columns=genes).assign(members=members).sort_values("error", kind="stable")

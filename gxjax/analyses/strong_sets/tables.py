@@ -86,6 +86,15 @@ def gene_table(
     return table.loc[:, ["gene", *tree.columns, "listed_sets", "strong_sets"]]
 
 
+def level_table(
+    sets: pd.DataFrame, names: NDArray[np.object_], values: NDArray[np.float64]
+) -> pd.DataFrame:
+    """The listed genes' means and SDs, by which `predict` notices data on another scale."""
+    rows = np.unique(np.concatenate(sets["members"].tolist()))
+    genes = values[rows]
+    return pd.DataFrame({"gene": names[rows], "mean": genes.mean(1), "sd": genes.std(1, ddof=1)})
+
+
 def headlines(
     sets: pd.DataFrame, validation: pd.DataFrame, names: NDArray[np.object_]
 ) -> list[str]:
