@@ -38,6 +38,11 @@ class Transitions:
         """Interpolation adds rows, but no information."""
         return min(self.n_measured, len(self.before))
 
+    @property
+    def points_used(self) -> NDArray[np.intp]:
+        """A step longer than the shortest interval can pass over measured points."""
+        return np.union1d(self.left, self.left + (self.share > 0))
+
     def on_grid(self, points: Block) -> Block:
         """From rows × measured points to rows × grid points."""
         if not self.share.any():

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Lasso
 
 import gxjax
-from gxjax.analyses.network import forecast, solving
+from gxjax.analyses.network import solving
 
 STUDY = gxjax.simulate.network(n_genes=40, n_series=5)
 FRAME, SHEET = STUDY.matrix.to_frame(), STUDY.matrix.samples
@@ -17,6 +17,11 @@ BEFORE, AFTER = (part.reshape(40, -1).T for part in (COURSES[..., :-1], COURSES[
 
 def run(frame=FRAME, **options):
     return gxjax.network(frame, **{"samples": SHEET, "resamples": 0} | STUDY.options | options)
+
+
+def first_genes(count):
+    """As regulators. A model of 40 inputs in all reuses the programs of the default one."""
+    return FRAME.index[:count].to_series()
 
 
 def weights(result):
@@ -66,9 +71,11 @@ def test_series_that_differ_in_level_do_not_hide_a_real_network():
 
 
 def test_as_published_is_the_plain_lasso_within_series_whatever_the_column_order():
-    result = run(FRAME.sample(frac=1, axis=1, random_state=0), as_published=True, penalty=0.03)
-    peer = Lasso(0.03, fit_intercept=False, tol=1e-10).fit(np.c_[BEFORE, np.ones(100)], AFTER)
-    assert_allclose(weights(result), peer.coef_[:, :40], atol=1e-3)
+    frame = FRAME.sample(frac=1, axis=1, random_state=0)
+    result = run(frame, as_published=True, penalty=0.03, regulators=first_genes(39))
+    inputs = np.c_[BEFORE[:, :39], np.ones(100)]
+    peer = Lasso(0.03, fit_intercept=False, tol=1e-10).fit(inputs, AFTER)
+    assert_allclose(weights(result)[:, :39], peer.coef_[:, :39], atol=1e-3)
 
 
 def test_the_default_is_the_lasso_with_the_own_past_free_and_hubs_favoured():
@@ -141,7 +148,9 @@ def test_a_target_that_cannot_be_certified_has_no_edges(monkeypatch):
     assert "g01" not in set(result.edges["target"])
 
 
-@pytest.mark.parametrize("options", [{"saturation": "on"}, {"as_published": True}])
+@pytest.mark.parametrize(
+    "options", [{"saturation": "on"}, {"as_published": True, "regulators": first_genes(38)}]
+)
 def test_the_terms_fit_the_data_and_run_forward(options):
     sheet = SHEET.assign(dose=SHEET["series"].astype(int) % 2)
     result = run(samples=sheet, treatment="dose", penalty=0.05, **options)
@@ -154,11 +163,11 @@ def test_the_terms_fit_the_data_and_run_forward(options):
         return parts.groupby(terms["target"]).sum().reindex(state.index).fillna(state)
 
     first = sources.iloc[:, 0]
-    assert_allclose(forecast(result, first, 2)[2][first.index], step(step(first)))
+    assert_allclose(gxjax.forecast(result, first, 2)[2][first.index], step(step(first)))
     assert_allclose(result.trajectories["1 t=2"], step(step(first))[:40])
-    assert (forecast(result, first, 3, held="g05").loc["g05"] == first["g05"]).all()
+    assert (gxjax.forecast(result, first, 3, held="g05").loc["g05"] == first["g05"]).all()
     with pytest.raises(gxjax.InputError, match="no value for 'g01'"):
-        forecast(result, first[1:], 1)
+        gxjax.forecast(result, first[1:], 1)
 
     starts = sources.loc[:, (SHEET["time"] != "20").to_numpy()]
     residuals = AFTER - starts.apply(step).to_numpy()[:40].T
@@ -169,9 +178,18 @@ def test_the_terms_fit_the_data_and_run_forward(options):
         assert_allclose(starts.loc["dose"] @ residuals, 0, atol=1e-9)
 
 
+def test_a_gene_without_terms_is_still_forecast():
+    result = run(as_published=True, penalty=1e6, regulators=first_genes(39))
+    course = gxjax.forecast(result, FRAME["s001"], 1, held="g01")
+    assert course[1].tolist() == [FRAME.loc["g01", "s001"]] + [0] * 39
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"samples": SHEET.assign(time=["30 min", *SHEET["time"][1:] + "h"])}, "in 'h', 'min'"),
+        ({"samples": SHEET.assign(time=["30", *SHEET["time"][1:] + "h"])}, "a plain number"),
+        ({"samples": SHEET.assign(time="day-" + SHEET["time"])}, "a plain number"),
         ({"series": None}, "column 'series' tells them apart"),
         ({"keep": ["time=0", "time=1", "series=1"]}, "1 steps in all"),
         ({"series": "time"}, "No series of column 'time' has two times"),

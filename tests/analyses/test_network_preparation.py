@@ -13,9 +13,8 @@ from gxjax.engine import start_engine
 from gxjax.options.network import NetworkOptions
 from gxjax.preparation.courses import find_courses
 from gxjax.preparation.transitions import find_transitions
-from gxjax.simulate.osteoblasts import osteoblasts
 
-PAPER = osteoblasts()
+PAPER = gxjax.simulate.osteoblasts()
 SHEET = PAPER.matrix.samples
 
 
@@ -56,6 +55,21 @@ def test_each_way_to_label_a_shared_start_gives_the_same_profiles(start):
     sheet = SHEET.assign(culture=SHEET["treatment"].mask(SHEET["day"] == "0", start))
     labelled = paper_profiles(sheet.sample(frac=1, random_state=0), series="culture")
     assert_allclose(labelled.sources(), paper_profiles().sources())
+
+
+@pytest.mark.parametrize(
+    "days", [["0", "1 day", "2 Days", "6 days", "10days"], ["d0", "D1", "d 2", "d_6", "d10"]]
+)
+def test_times_may_carry_their_unit(days):
+    sheet = SHEET.assign(day=SHEET["day"].replace(["0", "1", "2", "6", "10"], days))
+    assert_array_equal(paper_profiles(sheet).sources(), paper_profiles().sources())
+
+
+def test_times_that_the_steps_pass_over_are_named():
+    sheet = SHEET.assign(day=SHEET["day"].replace(["1", "2", "10"], ["0.1", "0.2", "48"]))
+    notes = [" ".join(paper_profiles(sheet, step=step).notes) for step in (None, 0.15)]
+    assert "pass over, unused: '0.1'." in notes[0]
+    assert "pass over" not in notes[1]
 
 
 def test_a_series_that_begins_late_borrows_a_start_only_when_asked():

@@ -13,7 +13,6 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 import gxjax
 from gxjax.analyses.network import structure
-from gxjax.simulate.osteoblasts import osteoblasts
 from gxjax.simulate.scores import adjusted_rand_index, average_precision, ranking_scores
 
 STUDY = gxjax.simulate.network(n_genes=40, n_series=5)
@@ -52,7 +51,7 @@ def test_an_edge_list_scores_the_ordered_pairs_that_the_regulators_allow(tmp_pat
 
 
 def test_cocitation_scores_unordered_pairs_and_chooses_as_the_paper_does():
-    paper = osteoblasts()
+    paper = gxjax.simulate.osteoblasts()
     result = gxjax.network(paper.matrix, **paper.options, as_published=True, resamples=0)
     genes = result.genes.query("status == 'ok'")["gene"]
     assert len(genes) == 101
@@ -68,6 +67,11 @@ NON_EDGES = pd.DataFrame({"regulator": GENES, "target": "g01"}).merge(EDGES, "le
 LAYOUTS = {
     "no header": EDGES.to_csv(index=False, header=False),
     "target first": EDGES.iloc[:, ::-1].to_csv(index=False, sep=";"),
+    "longer names": EDGES.set_axis(["TF_symbol", "gene"], axis=1).iloc[:, ::-1].to_csv(index=False),
+    "TF in the target's name": EDGES.set_axis(["gene", "tf_target"], axis=1).to_csv(index=False),
+    "true and false": pd.concat([EDGES.assign(e=True), NON_EDGES.assign(e=False)]).to_csv(
+        index=False
+    ),
     "sif": EDGES.assign(kind="pd").iloc[:, [0, 2, 1]].to_csv(index=False, header=False, sep=" "),
     "repeats and strangers": pd.concat([EDGES, EDGES]).to_csv(index=False) + "x,g01\ng02,g02\n",
     "marked non-edges": pd.concat([EDGES.assign(edge=1), NON_EDGES.assign(edge=0)]).to_csv(

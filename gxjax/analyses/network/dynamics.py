@@ -95,7 +95,8 @@ def forecast(
     if "terms" not in result.tables:
         raise InputError("This result has no model to run. Use the lasso, backward or forward.")
     terms, start = result.terms, pd.Series(start, dtype=float).dropna()
-    names = pd.Index(pd.concat([terms["target"], terms["source"]]).dropna().unique())
+    genes = result.trajectories.loc[:, "gene"]
+    names = pd.Index(pd.concat([genes, terms["source"]]).dropna().unique())
     held = pd.Index([held] if isinstance(held, str) else list(held))
     if len(absent := names.difference(start.index)):
         raise InputError(f"`start` has no value for {some(absent)}. Give every gene and treatment.")
@@ -104,5 +105,5 @@ def forecast(
     if n_steps < 0:
         raise InputError(f"`n_steps` must be 0 or more, not {n_steps}.")
     course = np.repeat(start[names].to_numpy()[:, None], n_steps + 1, axis=1)
-    moves = names.isin(result.trajectories.loc[:, "gene"]) & ~names.isin(held)
+    moves = names.isin(genes) & ~names.isin(held)
     return pd.DataFrame(_stepper(terms, names)(course, moves), index=names)

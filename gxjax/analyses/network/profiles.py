@@ -188,6 +188,11 @@ def _layout_notes(samples: pd.DataFrame, courses: Courses, grid: Transitions) ->
     if grid.share.any() or len(grid.before) != grid.n_measured:
         facts.append(f"interpolated to steps of {grid.step:g}")
     notes = [f"Time courses: {', '.join(facts)}."]
+    if len(unused := np.unique(np.delete(courses.times, grid.points_used))):
+        times = some([f"{time:g}" for time in unused])
+        notes.append(
+            f"Times that the steps pass over, unused: {times}. A shorter --step uses them."
+        )
     if len(outliers := samples.loc[samples["status"] == "outlier", "sample"]):
         notes.append(f"Arrays left out as aberrant: {some(outliers)}. See --keep-outliers.")
     return notes

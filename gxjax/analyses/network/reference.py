@@ -1,5 +1,6 @@
 """The edges that are known beforehand, from an edge list or from co-citation."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,8 @@ from gxjax.data.sheets import Sheet, read_sheet
 from gxjax.errors import InputError, some
 from gxjax.options.network import NetworkOptions
 
-_REGULATOR_NAMES = {"regulator", "source", "tf", "from"}
+_REGULATOR_NAME = re.compile(r"(?!.*target)(regulator|source|tf|from)s?(\b|_)", re.IGNORECASE)
+_MARKS = ({"0", "1"}, {"0.0", "1.0"}, {"false", "true"}, {"no", "yes"})
 _PUBLICATION_NAMES = "pmid|pubmed|publication|doi"
 _MOST_COCITATIONS = 10**8
 
@@ -72,10 +74,10 @@ def _listed_edges(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> Sparse:
         )
     column = str(matches.idxmax())
     rest = table.drop(columns=column)
-    if rest.shape[1] == 1 and set(rest.iloc[:, 0]) == {"0", "1"}:  # 0 marks a pair with no edge
-        table = table.loc[rest.iloc[:, 0] == "1"]
+    if rest.shape[1] == 1 and set(marks := rest.iloc[:, 0].str.lower()) in _MARKS:
+        table = table.loc[marks == marks.max()]  # in each pair, the later word marks an edge
     links = _incidence(ids, table[column]) @ _incidence(ids, table.index).T
-    return sparse.csr_array(links.T if column.lower() in _REGULATOR_NAMES else links)
+    return sparse.csr_array(links.T if _REGULATOR_NAME.match(column) else links)
 
 
 def _cocitations(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> Sparse:

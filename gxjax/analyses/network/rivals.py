@@ -10,9 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gxjax.analyses.network.job import Job
-from gxjax.analyses.network.paths import (
-    NetworkPath,
-)
+from gxjax.analyses.network.paths import NetworkPath
 from gxjax.analyses.network.profiles import Profiles
 from gxjax.engine import Engine
 from gxjax.errors import InputError
