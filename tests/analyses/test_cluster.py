@@ -1,4 +1,5 @@
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,11 @@ from sklearn.metrics import adjusted_rand_score
 
 import gxjax
 from gxjax.analyses.cluster import partition, ward
+from gxjax.analyses.cluster.factors import find_factors
 from gxjax.analyses.cluster.stability import overlaps
-from gxjax.preparation.components import count_by_variance
+from gxjax.engine import start_engine
+from gxjax.options.cluster import ClusterOptions
+from gxjax.preparation.components import count_by_normality, count_by_variance
 from gxjax.simulate.scores import adjusted_rand_index
 
 # One shape throughout, so that the kernels compile once.
@@ -54,6 +58,16 @@ def test_factors_match_scikit_learn_and_scipy(result):
 )
 def test_the_number_of_factors(shares, count):
     assert count_by_variance(np.array(shares)) == count
+
+
+def test_the_papers_number_of_factors():
+    assert count_by_normality(np.array([1e-9, 0.2, 1e-4, 0.01, 0.5])) == 3
+    assert count_by_normality(np.array([0.3, 0.2])) == 1
+    options = ClusterOptions(as_published=True)
+    profiles = SimpleNamespace(values=FRAME.to_numpy(), own_level=False)
+    with start_engine("cpu", 10**9) as engine:
+        table = find_factors(profiles, options, engine).table
+    assert table["kept"].sum() == table.query("p_normal < 0.001")["factor"].max()
 
 
 def test_signatures_are_the_most_coherent_genes(result):
@@ -107,14 +121,14 @@ def test_the_papers_preparation():
     linear.loc["saturated"] = linear.iloc[0] * np.where(np.arange(60) < 6, 1e4, 1)
     linear.loc["gappy"] = linear.iloc[0].where(np.arange(60) >= 5)
     linear.iloc[TRUTH.argmin(), :5], linear.iloc[-3, :4] = [0, 1e6, 1e6, 1e6, 1e6], np.nan
-    found = gxjax.cluster(linear, as_published=True, max_components=5, ward_resamples=0)
+    found = gxjax.cluster(linear, as_published=True, **QUICK, ward_resamples=0)
     ratios = linear / linear.median()
     kept = (((ratios <= 0.05) | (ratios >= 20)).sum(axis=1) < 6) & (linear.isna().sum(axis=1) < 5)
     assert list(found.genes["status"] == "ok") == list(kept)
     assert list(found.genes["status"][-2:]) == ["saturated", "too_many_gaps"]
     assert found.genes["ward_cluster"].notna().all()
     filled = KNNImputer(n_neighbors=15).fit_transform(np.log10(ratios[kept].clip(0.05, 20)))
-    scores = PCA(found.factors["kept"].sum(), svd_solver="full").fit_transform(filled)
+    scores = PCA(3, svd_solver="full").fit_transform(filled)
     assert_allclose(np.abs(found.genes.filter(like="factor").dropna()), np.abs(scores), atol=1e-8)
     again = gxjax.predict(found, linear).genes
     assert again["status"].equals(found.genes["status"])
@@ -123,7 +137,7 @@ def test_the_papers_preparation():
 
 
 def test_a_search_on_a_sample_of_the_points_ends_at_the_same_fit(result, monkeypatch):
-    monkeypatch.setattr(partition, "MOST_POINTS", 400)
+    monkeypatch.setattr(partition, "MOST_POINTS", 341)  # a shape that test_mixture.py compiles
     found = gxjax.cluster(FRAME, **QUICK)
     assert found.models["free_energy"].max() == pytest.approx(result.models["free_energy"].max())
 
@@ -149,6 +163,15 @@ def test_new_genes_are_placed_as_the_studys_own_were(result, cli):
     assert placed["status"][2] == "mostly_missing"
     few.iloc[:, :20].to_csv("new.tsv", sep="\t")
     assert "20 of the result's 60 samples" in cli("predict", "saved", "new.tsv", status=2)
+
+
+def test_new_genes_with_too_few_reads_are_not_placed():
+    counts = pd.DataFrame(np.random.default_rng(0).poisson(2 ** (FRAME + 7)))
+    counts.loc[600], counts.loc[601] = 0, np.arange(60) % 2
+    found = gxjax.cluster(counts, **QUICK)
+    placed = gxjax.predict(found, counts).genes
+    assert list(placed["status"] == "ok") == [True] * 600 + [False] * 2
+    assert placed["cluster"].equals(found.genes["cluster"])
 
 
 def test_samples_are_clustered_and_new_ones_placed():

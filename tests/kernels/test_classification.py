@@ -9,10 +9,12 @@ from scipy.spatial.distance import cdist
 
 from gxjax.methods import correlation_pvalues, knn_vote
 from gxjax.methods.classification import hopper
-from gxjax.methods.classification.correlation import TIE, unit_profiles
+from gxjax.methods.classification.correlation import TIE
 from gxjax.methods.classification.counting import plain_count
 from gxjax.numerics.platform import on_hopper
 from gxjax.numerics.resampling import random_permutations
+from gxjax.preparation.profiles import unit_rows
+from tests.kernels.compiling import unoptimised
 
 KEY = jax.random.key(1)
 
@@ -27,7 +29,8 @@ def test_counts_match_float64_under_jit_and_vmap(x64, length, dtype, slips):
     random, count = np.random.default_rng(length), 301
     batch, markers = random.normal(size=(2, 70, length)), random.normal(size=(23, length))
     batch[:, :10] += markers[:10]
-    test = jax.jit(jax.vmap(lambda x: correlation_pvalues(x, markers, KEY, count)))(
+    compiled = jax.jit if dtype == np.float32 else unoptimised
+    test = compiled(jax.vmap(lambda x: correlation_pvalues(x, markers, KEY, count)))(
         batch.astype(dtype)
     )
     assert test.p.dtype == dtype
@@ -61,7 +64,9 @@ def test_vote_matches_a_plain_count_under_jit_and_vmap(x64, k):
     random = np.random.default_rng(k)
     batch, markers = random.normal(size=(2, 80, 7)), random.normal(size=(25, 7))
     classes, excluded = random.integers(3, size=25), random.random((80, 25)) < 0.2
-    votes = jax.jit(jax.vmap(lambda x: knn_vote(x, markers, classes, k, excluded=excluded)))(batch)
+    votes = unoptimised(jax.vmap(lambda x: knn_vote(x, markers, classes, k, excluded=excluded)))(
+        batch
+    )
     for profiles, found in zip(batch, votes, strict=True):
         distance = cdist(stats.zscore(profiles, 1), stats.zscore(markers, 1)) + 1e9 * excluded
         tallies = [Counter(classes[row[:k]]).most_common() for row in distance.argsort(1)]
@@ -76,12 +81,12 @@ def test_a_constant_profile_gets_no_class():
 
 def hopper_arguments(length):
     random = np.random.default_rng(0)
-    genes, markers = (unit_profiles(random.normal(size=(n, length)).astype("f")) for n in (300, 37))
+    genes, markers = (unit_rows(random.normal(size=(n, length))).astype("f") for n in (300, 37))
     return (
         genes,
         markers,
         random_permutations(KEY, 1000, length),
-        (np.array(genes) @ np.array(markers).T).max(1),
+        (genes @ markers.T).max(1),
     )
 
 
@@ -103,8 +108,9 @@ def test_the_hopper_kernel_counts_like_the_plain_one(monkeypatch, length):
     if not on_hopper():
         monkeypatch.setattr(hopper, "_largest_products", products)
     *arguments, r_max = hopper_arguments(length)
-    plain = plain_count(*arguments, r_max[:, None] - TIE, np.int32([37]))[:, 0]
-    assert_allclose(hopper.count(*arguments, r_max - TIE), plain, atol=1)
+    plain = unoptimised(plain_count)(*arguments, r_max[:, None] - TIE, np.int32([37]))
+    fused = jax.jit(lambda *given: hopper.count(*given))(*arguments, r_max - TIE)
+    assert_allclose(fused, np.asarray(plain)[:, 0], atol=1)
 
 
 def test_weighted_votes_match_ordinary_kriging(x64):

@@ -15,6 +15,7 @@ from gxjax.methods.classification import counting, hopper
 from gxjax.methods.classification.correlation import TIE
 from gxjax.methods.classification.sequential import count_until_decided
 from gxjax.preparation.profiles import unit_rows
+from tests.kernels.compiling import unoptimised
 
 
 @pytest.mark.parametrize("length", [4, 6, 8])
@@ -24,7 +25,7 @@ def test_short_profiles_take_every_order_once(x64, length):
     profiles[0], profiles[1] = markers[0], np.arange(length) // 2  # a match, and tied values
     orders = np.array(list(itertools.permutations(range(length))))
     best = np.array([1 - cdist(row[orders], markers, "correlation").min(1) for row in profiles])
-    test = correlation_pvalues(profiles, markers, jax.random.key(0), 10)
+    test = unoptimised(correlation_pvalues, 3)(profiles, markers, jax.random.key(0), 10)
     assert_allclose(test.p, (best >= best[:, :1] - TIE).mean(1), rtol=1e-14)
     assert test.p[0] * math.factorial(length) < len(markers) + 0.5
 
@@ -49,14 +50,14 @@ def nested_case(length):
 @pytest.mark.parametrize("length", [12, 79])
 def test_nested_sets_with_exclusions_count_like_separate_runs(x64, length):
     arguments, reached = nested_case(length)
-    assert_array_equal(jax.jit(counting.count_reaching)(*arguments), reached.sum(0))
+    assert_array_equal(unoptimised(counting.count_reaching)(*arguments), reached.sum(0))
 
 
 def test_a_gene_stops_after_the_batch_that_decides_it(x64):
     (genes, markers, orders, thresholds, ends, excluded), reached = nested_case(12)
     thresholds[::2, 0], thresholds[7] = np.nan, np.nan
     batches = np.pad(orders, [(0, 24), (0, 0)], constant_values=-1).reshape(7, 32, 12)
-    count = jax.jit(functools.partial(count_until_decided, n_batches=7, enough=20, tile=16))
+    count = unoptimised(functools.partial(count_until_decided, n_batches=7, enough=20, tile=16))
     counts, taken = count(genes, markers, batches, thresholds, ends, excluded)
 
     wanted = ~np.isnan(thresholds)
@@ -72,7 +73,7 @@ def test_the_fused_kernel_is_used_only_where_it_gives_the_same(monkeypatch, excl
     (genes, markers, orders, thresholds, ends, excluded), _ = nested_case(12)
     floats = [part.astype("f") for part in (genes, markers, thresholds[:, 2:3])]
     arguments = *floats[:2], orders, floats[2], ends[2:3], excluded & excluding
-    expected = counting.plain_count(*arguments)
+    expected = unoptimised(counting.plain_count)(*arguments)
     monkeypatch.setattr(counting, "on_hopper", lambda: True)
     traced = jax.jit(lambda *given: counting.count_reaching(*given)).trace(*arguments)
     assert "mosaic_gpu" in traced.lower(lowering_platforms=("cuda",)).as_text()
@@ -82,4 +83,6 @@ def test_the_fused_kernel_is_used_only_where_it_gives_the_same(monkeypatch, excl
 
     monkeypatch.setattr(hopper, "_largest_products", products)
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda cuda, default: cuda())
-    assert_allclose(jax.jit(lambda *x: counting.count_reaching(*x))(*arguments), expected, atol=1)
+    assert_allclose(
+        unoptimised(lambda *x: counting.count_reaching(*x))(*arguments), expected, atol=1
+    )

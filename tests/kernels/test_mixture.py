@@ -12,14 +12,27 @@ from gxjax.methods.clustering.expectation import summarise
 from gxjax.methods.clustering.posterior import free_energy, log_densities, posterior_of
 from gxjax.methods.clustering.ratios import squared_ratios
 from gxjax.methods.clustering.whitening import frame_of, whiten
+from tests.kernels.compiling import unoptimised
 
 KEY = jax.random.key(2)
+fit_quickly = unoptimised(fit_mixture, 1)
 
 
 def blobs(seed, n=240):
     random = np.random.default_rng(seed)
     centres = np.array([[0, 0], [4, 1], [1, 5]])[np.arange(n) % 3]
     return (centres + random.normal(size=(n, 2))) @ np.array([[2, 0.5], [0, 0.7]]) + 30
+
+
+@jax.jit
+@jax.vmap
+def fit_three(x):
+    return fit_mixture(x, 3, KEY, tolerance=1e-14)
+
+
+def fit_one(x):
+    """By the program that a batch of two has compiled."""
+    return jax.tree.map(lambda part: np.asarray(part)[0], fit_three(np.stack([x, x])))
 
 
 def posterior(x, r):
@@ -59,7 +72,7 @@ def student(beta, m, w, nu):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-5), (np.float32, 5e-3)])
 def test_fit_matches_the_plain_equations_under_jit_and_vmap(x64, dtype, tolerance):
     batch = np.stack([blobs(0), blobs(1)])
-    fits = jax.jit(jax.vmap(lambda x: fit_mixture(x, 3, KEY, tolerance=1e-14)))(batch.astype(dtype))
+    fits = jax.device_get(fit_three(batch.astype(dtype)))
     assert fits.means.dtype == dtype
     assert fits.converged.all()
     for i, x in enumerate(batch):
@@ -79,12 +92,12 @@ def test_one_component_gives_the_marginal_likelihood(x64):
         evidence += student(beta, m, np.linalg.inv(inverse_scale), nu).logpdf(point)
         inverse_scale = inverse_scale + beta / (beta + 1) * np.outer(point - m, point - m)
         beta, m, nu = beta + 1, (beta * m + point) / (beta + 1), nu + 1
-    assert_allclose(fit_mixture(x, 1, KEY).free_energy, evidence, 1e-11)
+    assert_allclose(fit_quickly(x, 1, KEY).free_energy, evidence, 1e-11)
 
 
 def test_posterior_matches_scikit_learn(x64):
     x = blobs(0)
-    ours = fit_mixture(x, 3, KEY, tolerance=1e-14)
+    ours = fit_one(x)
     theirs = BayesianGaussianMixture(
         n_components=3,
         weight_concentration_prior_type="dirichlet_distribution",
@@ -101,7 +114,8 @@ def test_posterior_matches_scikit_learn(x64):
 
 
 def test_free_energy_never_falls_and_an_early_stop_is_flagged(x64):
-    fits = [fit_mixture(blobs(3), 5, KEY, n_restarts=1, max_steps=n) for n in range(1, 25)]
+    stopped = unoptimised(lambda x, n: fit_mixture(x, 5, KEY, n_restarts=1, max_steps=n))
+    fits = jax.device_get([stopped(blobs(3), n) for n in range(1, 25)])
     gains = np.diff([fit.free_energy for fit in fits])
     assert (gains >= 0).all()
     assert (gains > 0).sum() > 18
@@ -126,14 +140,16 @@ def test_plain_steps_raise_the_bound_with_no_safeguard(x64):
 
 def test_the_free_energy_finds_a_small_oblique_cluster_and_none_in_one_gaussian():
     batch = np.stack([*map(three_clusters, range(8)), *map(one_gaussian, range(8))])
-    assert searched_sizes(batch, largest=4) == [3] * 8 + [1] * 8
+    assert searched_sizes(batch, largest=5) == [3] * 8 + [1] * 8
 
 
 def test_tight_clusters_far_apart_in_float32():
     truth = np.arange(240) % 3
     centres = np.array([[0, 0], [1000, 0], [300, 1000]]) + 5000
     x = centres[truth] + np.random.default_rng(0).normal(size=(240, 2))
-    fit, spare = (fit_mixture(x, size, KEY) for size in (3, 5))
+    spare = jax.device_get(fit_quickly(x, 5, KEY))
+    with jax.enable_x64():
+        fit = fit_one(x.astype(np.float32))
     assert adjusted_rand_score(fit.predictive.argmax(1), truth) == 1
     assert adjusted_rand_score(spare.predictive.argmax(1), truth) == 1
     assert_allclose(fit.free_energy, plain_bound(x, np.eye(3)[truth]), atol=0.05)
@@ -151,7 +167,7 @@ def test_tight_clusters_far_apart_in_float32():
     ids=["two repeated points", "one repeated point", "on a line", "three points"],
 )
 def test_degenerate_points_and_spare_components_stay_finite(x, truth):
-    fit = fit_mixture(x, 5, KEY)
+    fit = jax.device_get(fit_quickly(x, 5, KEY))
     assert all(np.isfinite(part).all() for part in jax.tree.leaves(fit))
     assert fit.converged
     assert_allclose(fit.predictive.sum(1), 1, rtol=1e-5)
