@@ -20,7 +20,7 @@ _DEFAULT_NEIGHBOURS = {"plain": 2, "weighted": 40}
 class ClassifyOptions(AnalysisOptions):
     """Assign genes to the classes of the marker genes that their profiles resemble."""
 
-    markers: Path = option("Genes of known class: a table with ids in its first column, or a GMT.")
+    markers: Path = option("Genes of known class: a list, a table of ids and classes, or a GMT.")
     marker_column: str | None = option(
         "Its column of classes, if it has more than one.", default=None
     )

@@ -3,16 +3,21 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from gxjax.preparation.genes import GeneFacts
 from gxjax.preparation.scale import Block
 from gxjax.preparation.survey import Survey
 
 # Replicates × points: the samples of each point, and −1 where it has fewer than others.
 Replicates = NDArray[np.intp]
+# The median random walk from zero has its mean 1.1 of its own SDs away.
+_NEAR_ZERO = 2
 
 
-def holds_log_ratios(logs: Survey) -> bool:
-    """Log ratios straddle zero; log intensities lie to one side of it."""
-    return 0.1 < logs.n_negative / logs.n_values < 0.9
+def holds_log_ratios(logs: Survey, genes: GeneFacts) -> bool:
+    """Log ratios straddle zero. So can log CPM, but there most genes lie many SDs away from it."""
+    n_values = len(logs.sample_counts) - genes.n_missing
+    distances = np.abs(genes.mean) / np.sqrt(genes.sum_of_squares / n_values)
+    return 0.1 < logs.n_negative / logs.n_values < 0.9 and bool(np.median(distances) < _NEAR_ZERO)
 
 
 def replicate_means(block: Block, replicates: Replicates) -> tuple[Block, Block]:

@@ -101,6 +101,8 @@ def test_ratios_and_their_logs_agree_as_published():
         ({"permutations": 50}, "needs --permutations 500"),
         ({"controls": [f"class_{i}" for i in "1234"]}, "no class to look for"),
         ({"markers": MARKERS[:1]}, "hold 1 markers. The vote needs 2"),
+        ({"markers": MARKERS.assign(**{"class": None})}, "Give each marker its class"),
+        ({"markers": MARKERS.replace({"class_2": "CLASS_1"})}, "both 'CLASS_1' and 'class_1'"),
         ({"controls": "nope"}, "the classes are 'class_1'"),
         ({"markers": pd.Series({"TP53": "x"}, name="class")}, r"0 of its 1 ids \('TP53'\).*'g001'"),
     ],

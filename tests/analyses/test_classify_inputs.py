@@ -107,6 +107,47 @@ def test_logs_are_measured_from_their_controls_or_their_first_time_point():
     assert_allclose(first["change"].fillna(0), expected, atol=1e-9)
 
 
+@pytest.mark.parametrize("label", ["{}h", "day {}", "T-{}"])
+def test_times_with_a_unit_go_by_value_and_not_by_column(label):
+    values = SMALL.matrix.to_frame()
+    sheet = pd.DataFrame({"t": ["0", *map(label.format, range(1, 12))]}, values.columns)
+    options = {"markers": MARKERS, "time": "t", "relative_to_first": True}
+    genes = gxjax.classify(values.iloc[:, ::-1], samples=sheet, **options).genes
+    assert_allclose(genes["change"], (values.sub(values.iloc[:, 0], axis=0) ** 2).sum(axis=1))
+
+
+def test_log_abundances_that_straddle_zero_are_not_taken_for_log_ratios():
+    logs = SMALL.matrix.to_frame() + np.random.default_rng(0).normal(2, 3, (600, 1))
+    assert (logs < 0).mean(axis=None) > 0.2
+    ours, raised = (gxjax.classify(logs + shift, markers=MARKERS).genes for shift in (0, 20))
+    assert_frame_equal(ours, raised)
+
+
+def test_markers_as_a_plain_list_or_a_table_with_any_header_or_none(cli):
+    one = MARKERS[:30].assign(**{"class": "listed"})
+    expected = gxjax.classify(SMALL.matrix, markers=one).genes
+    assert (expected["status"] == "assigned").sum() > 20
+    annotated = one.assign(note="x").rename(columns=str.title)
+    for table, header in [(one["gene"], False), (one, False), (annotated, True)]:
+        table.to_csv("markers.csv", header=header, index=False)
+        assert_frame_equal(gxjax.classify(SMALL.matrix, markers="markers.csv").genes, expected)
+
+
+def test_a_study_with_nothing_to_correlate_is_told_why():
+    values = SMALL.matrix.to_frame()
+    with pytest.raises(gxjax.InputError, match=r"level, when taken as changes from the first"):
+        gxjax.classify(
+            values.assign(**{values.columns[0]: np.nan}),
+            samples=SMALL.matrix.samples,
+            markers=MARKERS,
+            time="time",
+            relative_to_first=True,
+        )
+    values.loc[MARKERS["gene"]] = 1
+    with pytest.raises(gxjax.InputError, match="Other markers are 'constant'"):
+        gxjax.classify(values, markers=MARKERS)
+
+
 def test_a_gap_is_no_change():
     values = SMALL.matrix.to_frame()
     gaps = np.random.default_rng(0).random(values.shape) < 0.05

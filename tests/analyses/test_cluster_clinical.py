@@ -73,6 +73,8 @@ def test_numbers_are_cut_at_quartiles_and_unusable_columns_refused():
     (age,) = read_variables(sheet, ("age", "age"))
     assert list(age.codes) == list(np.arange(40) // 10)
     assert age.levels[:2] == ["up to 9", "over 9 to 19"]
+    (centre,) = read_variables(sheet_of(centre=np.arange(40) % 12), ("C(centre)",))
+    assert list(centre.codes) == list(np.arange(40) % 12)
     for name in ("same", "name"):
         with pytest.raises(gxjax.InputError, match="Choose another column"):
             read_variables(sheet, (name,))

@@ -145,6 +145,15 @@ def test_a_group_or_a_stratum_without_events_gives_no_false_figure():
     assert found.hazards.drop(columns="term").isna().all(axis=None)
 
 
+def test_the_summary_shows_how_strata_were_cut_and_no_nan():
+    summary = str(followed(SHEET.assign(age=np.arange(12)), strata="age"))
+    assert "age ('up to 2', 'over 2 to 5'" in summary
+    assert "Within age, p is undefined" in summary
+    sheet = SHEET.assign(time=SHEET["time"][3:], ward=pd.Series(list("uuv"), SAMPLES[:3]))
+    with pytest.raises(gxjax.InputError, match="empty for every sample with an outcome"):
+        followed(sheet, strata="ward")
+
+
 def test_a_covariate_class_without_events_spoils_only_its_own_term():
     sheet = SHEET.assign(time=SHEET["time"][::-1].to_numpy() % 4 + 1, rare=list("yxyxxxxxxxxx"))
     found = followed(sheet, covariates="rare").hazards
@@ -197,6 +206,10 @@ def command(cli):
         ("genes.txt", "a", []),
         ("genes.txt", "\ufeffGene\r\na\r\n\r\na\r\nc\r\nabsent\r\n", []),
         ("genes.csv", "gene,cluster\nb,1\na,2\n", ["--cluster", "2"]),
+        ("genes.txt", "c, absent, a\n", []),
+        ("genes.csv", "Gene,Gene Set\nb,one\na,two\n", ["--cluster", "two"]),
+        ("genes.csv", "b,1\nc,1\na,2\nc,2\n", ["--cluster", "2"]),
+        ("genes.csv", "a,0.9\nc,0.7\n", []),
         ("sets.gmt", "one\t\tb\ntwo\t\ta\tc\n", ["--cluster", "two"]),
     ],
 )

@@ -15,7 +15,8 @@ from gxjax.analyses.classify.tuning import grid_for
 from gxjax.analyses.workflow import Findings, analysis
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
-from gxjax.errors import InputError
+from gxjax.errors import InputError, some
+from gxjax.methods.classification.vote import NO_CLASS
 from gxjax.options.classify import ClassifyOptions
 
 _TABLES = ("genes", "classes", "neighbours", "projection", "tuning", "validation")
@@ -61,11 +62,18 @@ def _classifier(
     grid = grid_for(options, len(changes.order), length)
     engine = engine.holding(8 * _COPIES_OF_POOL * grid.levels[-1] * length)
     pool = gather_pool(changes, markers, grid.levels, not options.as_published, engine)
+    if len(pool.rows) == 0:
+        raise InputError(
+            f"Every profile is level, when taken as {changes.description}. "
+            "Check that the samples compared have values."
+        )
     needed = 1 if options.vote == "weighted" else grid.sizes[0]
     if pool.ends[-1] < needed or not pool.is_blank.any():
+        unusable = changes.study.status[(markers.codes != NO_CLASS) & ~changes.study.usable]
+        why = f" Other markers are {some(sorted(set(unusable)))}." if len(unusable) else ""
         raise InputError(
             f"The {grid.levels[-1]:,} most variable genes hold {pool.ends[-1]:,} markers. The vote "
-            f"needs {needed}, and other genes too: see --markers and --most-variable."
+            f"needs {needed}, and other genes too: see --markers and --most-variable.{why}"
         )
     # A level with no marker, or nothing else, is no candidate for tuning.
     levels = [n for i, n in enumerate(grid.levels) if pool.ends[i] and pool.blanks(i).any()]

@@ -79,8 +79,9 @@ def measure_changes(matrix: Matrix, options: ClassifyOptions, engine: Engine) ->
 
 
 def _from_logs(study: Study, layout: Layout, as_published: bool, engine: Engine) -> Changes:
+    usable = study.facts.at(np.flatnonzero(study.usable))
     relative = study.scale == "ratio" or (
-        study.libraries is None and holds_log_ratios(study.survey)
+        study.libraries is None and holds_log_ratios(study.survey, usable)
     )
     from_gene_mean = layout.control is None and not relative
     estimate = functools.partial(

@@ -16,6 +16,7 @@ from gxjax.options.classify import ClassifyOptions
 
 _GENE_COLUMNS = ("gene", "gene_id", "symbol", "gene_symbol")
 _NO_GENE = ("NONE", "None", "none", "---", "--", "-", ".")
+_ONLY_CLASS = "listed"
 
 
 @dataclass(frozen=True)
@@ -91,16 +92,21 @@ def _gene_numbers(ids: pd.Index, names: pd.Series | None) -> NDArray[np.int32]:
 
 
 def _labels(sheet: Sheet, options: ClassifyOptions) -> pd.Series:
-    """The class of each listed id, which may be listed more than once."""
+    """The class of each listed id, which may be listed more than once. A plain list is one."""
     gene_column = _gene_column(sheet.table, options)
     columns = [name for name in sheet.table.columns if name != gene_column]
-    name = options.marker_column or (columns[0] if len(columns) == 1 else "class")
+    if sheet.table.columns.empty:
+        sheet, columns = Sheet(sheet.table.assign(**{"class": _ONLY_CLASS}), sheet.name), ["class"]
+    called_class = next((name for name in columns if name.lower() == "class"), "class")
+    name = options.marker_column or (columns[0] if len(columns) == 1 else called_class)
     if name not in columns:
         raise InputError(
             f"{sheet.name} has no column {name!r}. Name its column of classes with "
             f"--marker-column; beside the ids it has {some(sheet.table.columns, 12) or 'none'}."
         )
     labels = classes_of(sheet.only(name).table, name)
+    if labels.empty and len(sheet.table):
+        raise InputError(f"Column {name!r} of {sheet.name} is empty. Give each marker its class.")
     for flag, named in {"--controls": options.controls, "--classes": options.classes}.items():
         if unknown := sorted(set(named) - set(labels)):
             raise InputError(

@@ -103,15 +103,16 @@ def beyond_assay(n_clipped: NDArray[np.intp], n_missing: NDArray[np.intp]) -> ND
     return status
 
 
-def measured(study: Study) -> NDArray[np.bool_]:
-    """The usable genes that have at least half of their values."""
-    return study.usable & (2 * study.facts.n_missing <= study.matrix.shape[1])
+def measured_status(study: Study) -> NDArray[np.object_]:
+    """The study's, except that a gene needs half of its values."""
+    sparse = 2 * study.facts.n_missing > study.matrix.shape[1]
+    return np.where(study.usable & sparse, MOSTLY_MISSING, study.status)
 
 
 def _gene_status(
     study: Study, levelling: Levelling, most: int | None, engine: Engine
 ) -> NDArray[np.object_]:
-    status = np.where(study.usable & ~measured(study), MOSTLY_MISSING, study.status)
+    status = measured_status(study)
     if levelling.as_published:
         blocks = engine.host_blocks(Transformed(study.values, levelling.unclipped))
         n_clipped = engine.map(count_clipped, blocks, label="Applying the assay's limits")

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.cluster.agreement import Labels
 from gxjax.data.values import Values
 from gxjax.engine import Engine
+from gxjax.preparation.profiles import unit_rows
 from gxjax.preparation.scale import Block
 
 
@@ -15,12 +16,12 @@ def correlations_within(profiles: Values, labels: Labels, engine: Engine) -> NDA
     blocks, one_hot = engine.host_blocks(profiles).beside(labels), np.eye(labels.max() + 1)
 
     def total(block: Block, labels: Labels) -> Block:
-        return one_hot[labels].T @ _standardised(block)
+        return one_hot[labels].T @ unit_rows(block)
 
     def correlation(block: Block, labels: Labels, means: Block) -> NDArray[np.float64]:
-        return np.einsum("gs,gs->g", _standardised(block), means[labels])
+        return np.einsum("gs,gs->g", unit_rows(block), means[labels])
 
-    means = _standardised(engine.fold(total, np.add, blocks, label="Finding signatures"))
+    means = unit_rows(engine.fold(total, np.add, blocks, label="Finding signatures"))
     return engine.map(correlation, blocks, means, label="Finding signatures")
 
 
@@ -39,8 +40,3 @@ def extend_signatures(signatures: pd.DataFrame, ward: pd.Series) -> pd.DataFrame
         for source, genes in {"signature": core, "ward": home[~home.isin(core)]}.items():
             parts.append(pd.DataFrame({"gene": list(genes), "cluster": cluster, "source": source}))
     return pd.concat([part for part in parts if len(part)])
-
-
-def _standardised(block: Block) -> Block:
-    centred = block - block.mean(1, keepdims=True)
-    return centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-150)

@@ -1,6 +1,7 @@
 """Clinical variables as classes of samples, for `cluster` and `survival`."""
 
 import itertools
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,13 +27,21 @@ class Variable:
 
 
 def read_variables(samples: pd.DataFrame, names: tuple[str, ...]) -> list[Variable]:
-    """Numbers with many values are cut at their quartiles."""
+    """Numbers with many values are cut at their quartiles, unless written `C(name)`."""
     return [_read_variable(samples, name) for name in dict.fromkeys(names)]
 
 
+def typed_column(samples: pd.DataFrame, text: str) -> tuple[pd.Series, bool]:
+    """The column that `text` names, and whether it holds numbers, which `C(name)` denies."""
+    wrapped = None if text in samples else re.fullmatch(r"C\((.+)\)", text)
+    column = classes_of(samples, wrapped[1] if wrapped else text, complete=False)
+    return column, not wrapped and is_numeric(column)
+
+
 def _read_variable(samples: pd.DataFrame, name: str) -> Variable:
-    column = classes_of(samples, name, complete=False).dropna()
-    if is_numeric(column) and column.nunique() > _MOST_LEVELS_OF_A_NUMBER:
+    column, numeric = typed_column(samples, name)
+    column = column.dropna()
+    if numeric and column.nunique() > _MOST_LEVELS_OF_A_NUMBER:
         numbers = numbers_of(column.to_frame(), name)
         cuts = np.unique(np.quantile(numbers, [0.25, 0.5, 0.75], method="lower"))
         edges = [*cuts[cuts < numbers.max()], numbers.max()]

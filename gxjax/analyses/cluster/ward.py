@@ -8,13 +8,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.cluster.agreement import Labels, best_matches
-from gxjax.analyses.cluster.profiles import PUBLISHED_NEIGHBOURS, Profiles, measured
+from gxjax.analyses.cluster.profiles import PUBLISHED_NEIGHBOURS, Profiles, measured_status
 from gxjax.analyses.imputation import impute
 from gxjax.analyses.study import Study
 from gxjax.data.values import Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.options.cluster import ClusterOptions
+from gxjax.preparation.genes import OK
 from gxjax.preparation.levels import about_row_means, about_row_medians
 from gxjax.preparation.scale import Block
 from gxjax.simulate.scores import adjusted_rand_index
@@ -33,7 +34,9 @@ def ward_profiles(
     asked = options.ward or options.ward_clusters is not None
     if not (asked or options.as_published):
         return None, []
-    rows = study.in_name_order(measured(study)) if options.as_published else profiles.rows
+    rows = profiles.rows
+    if options.as_published:
+        rows = study.in_name_order(measured_status(study) == OK)
     if len(rows) > MOST_POINTS:
         problem = f"Ward's check takes up to {MOST_POINTS:,} {profiles.kind}s, not {len(rows):,}."
         if asked:

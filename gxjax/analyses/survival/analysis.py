@@ -27,6 +27,8 @@ def survival(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Findin
     )
     clinical = read_variables(matrix.samples, options.clinical)
     strata = read_variables(matrix.samples, (options.strata,))[0] if options.strata else None
+    if strata and (strata.codes.loc[outcomes.index] < 0).all():
+        raise InputError(f"--strata {strata.name!r} is empty for every sample with an outcome.")
     listed = read_signature(matrix, options)
     study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
     scores = score_samples(study, listed, options.as_published, engine)
@@ -54,6 +56,8 @@ def survival(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Findin
         "members": scores.genes,
     } | ({"counts": pd.concat([counts for _, counts in fishers])} if fishers else {})
     notes = [event_note, *([f"Covariates: {typed}."] if typed else [])]
+    if variables := [*([strata] if strata else []), *clinical]:
+        notes.append(f"Classes: {', '.join(variable.description for variable in variables)}.")
     if n_left_out := matrix.shape[1] - len(patients):
         notes.append(f"{n_left_out:,} samples lack a time, an event or a score, and have no curve.")
     notes += [*scores.notes, *study.notes]
@@ -76,12 +80,13 @@ def _patients(outcomes: pd.DataFrame, high: pd.Series) -> pd.DataFrame:
 def _headlines(tables: dict[str, pd.DataFrame], options: SurvivalOptions, n: int) -> list[str]:
     high, low = (group for _, group in tables["groups"].iterrows())
     tests, term = tables["tests"].set_index("test"), tables["hazards"].iloc[0]
+    p = tests["p"].map(lambda p: "is undefined" if np.isnan(p) else f"= {p:.2g}")
     lines = [
         f"High scores: {high['events']:,} events in {high['samples']:,} samples. Low: "
-        f"{low['events']:,} in {low['samples']:,}. Log-rank p = {tests['p']['log_rank']:.2g}."
+        f"{low['events']:,} in {low['samples']:,}. Log-rank p {p['log_rank']}."
     ]
     if options.strata:
-        lines.append(f"Within {options.strata}, p = {tests['p']['log_rank_stratified']:.2g}.")
+        lines.append(f"Within {options.strata}, p {p['log_rank_stratified']}.")
     if options.at is not None:
         shares = (
             "unknown" if np.isnan(side["survival"]) else f"{side['survival']:.1%}"
@@ -99,5 +104,5 @@ def _headlines(tables: dict[str, pd.DataFrame], options: SurvivalOptions, n: int
             f"(95% interval {term['lower']:.3g} to {term['upper']:.3g})."
         )
     for name in dict.fromkeys(options.clinical):
-        lines.append(f"Against {name}, Fisher's p = {tests['p'][f'fisher ({name})']:.2g}.")
+        lines.append(f"Against {name}, Fisher's p {p[f'fisher ({name})']}.")
     return lines

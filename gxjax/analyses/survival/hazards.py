@@ -1,6 +1,5 @@
 """Cox's proportional hazards model of the high group against the low, with covariates."""
 
-import re
 import warnings
 
 import numpy as np
@@ -9,9 +8,9 @@ from numpy.typing import NDArray
 from scipy import special
 from statsmodels.duration.hazard_regression import PHReg
 
-from gxjax.analyses.cluster.variables import Variable
+from gxjax.analyses.cluster.variables import Variable, typed_column
 from gxjax.analyses.survival.curves import Z_95
-from gxjax.data.columns import classes_of, is_numeric, levels_of, numbers_of
+from gxjax.data.columns import levels_of, numbers_of
 from gxjax.errors import InputError, some
 
 _MOST_TERMS = 50
@@ -24,11 +23,10 @@ def read_covariates(samples: pd.DataFrame, names: tuple[str, ...]) -> tuple[pd.D
     """The terms, for the samples that have every covariate, and how each was typed."""
     columns, as_classes = {}, set()
     for text in names:
-        wrapped = None if text in samples else re.fullmatch(r"C\((.+)\)", text)
-        name = wrapped[1] if wrapped else text
-        columns[name] = classes_of(samples, name, complete=False)
-        if wrapped or not is_numeric(columns[name]):
-            as_classes.add(name)
+        column, numeric = typed_column(samples, text)
+        columns[column.name] = column
+        if not numeric:
+            as_classes.add(column.name)
     complete = pd.DataFrame(columns, samples.index).dropna()
     terms, typed = {}, []
     for name, column in complete.items():

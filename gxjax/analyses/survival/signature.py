@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gxjax.analyses.cluster.levelling import fit_levelling
-from gxjax.analyses.cluster.profiles import MOSTLY_MISSING, measured
+from gxjax.analyses.cluster.profiles import measured_status
 from gxjax.analyses.study import Study, distinct_names
 from gxjax.data.columns import levels_of
 from gxjax.data.matrix import Matrix
@@ -18,8 +18,9 @@ from gxjax.options.survival import SurvivalOptions
 from gxjax.preparation.genes import OK
 from gxjax.preparation.scale import Block
 
-# Columns that tell several signatures apart: the one that `cluster` writes, and a GMT file's.
-_GROUPINGS = ("cluster", "set")
+# Columns that tell several signatures apart; `cluster` writes the first, and a GMT has the second.
+_GROUPINGS = ("cluster", "set", "gene_set", "signature", "module")
+_UNHEADED = "column 2"
 # A signature with more of the matrix's genes than this would move the samples' medians itself.
 _LARGEST_SHARE = 0.25
 
@@ -39,7 +40,9 @@ def read_signature(matrix: Matrix, options: SurvivalOptions) -> pd.Index:
     ids = ids.append(pd.Index(distinct_names(ids), dtype="str")).unique().rename("gene")
     sheet = read_sheet(options.signature, ids, "signature")
     table = sheet.table
-    grouping = next((name for name in _GROUPINGS if name in table.columns), None)
+    if len(table) == 1 and _UNHEADED in table and table.iloc[0].isin(ids).any():  # all on one line
+        table = pd.DataFrame(index=table.index.append(pd.Index(table.iloc[0].dropna())))
+    grouping = _grouping(table)
     choices = levels_of(table.loc[:, grouping]) if grouping else []
     if options.cluster is not None:
         if options.cluster not in choices:
@@ -57,11 +60,19 @@ def read_signature(matrix: Matrix, options: SurvivalOptions) -> pd.Index:
     return table.index.unique()
 
 
+def _grouping(table: pd.DataFrame) -> str | None:
+    """With no header it is the second column, unless that mostly differs from gene to gene."""
+    spelt = {name.lower().replace(" ", "_"): name for name in table.columns}
+    if _UNHEADED in table and 2 * len(levels_of(table.loc[:, _UNHEADED])) <= len(table):
+        return _UNHEADED
+    return next((spelt[name] for name in _GROUPINGS if name in spelt), None)
+
+
 def score_samples(study: Study, listed: pd.Index, as_published: bool, engine: Engine) -> Scores:
     """The mean of the signature's genes, each measured from its median over all the samples."""
     ids, samples = study.matrix.genes.index, study.matrix.samples.index
     named = ids.isin(listed) | pd.Index(study.names).isin(listed)
-    status = np.where(study.usable & ~measured(study), MOSTLY_MISSING, study.status)
+    status = measured_status(study)
     rows = np.flatnonzero(named & (status == OK))
     if len(rows) == 0:
         raise InputError(f"No gene of the signature can be used: {some(set(status[named]))}.")
