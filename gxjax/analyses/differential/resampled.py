@@ -60,7 +60,8 @@ def _pooled_p(
     def among(genes: np.ndarray) -> Vector:
         blocks, shared = rows.beside(genes), (codes, other, statistic)
         histogram = engine.fold(null_histogram, jnp.add, blocks, *shared, label="Pooling")
-        return (np.asarray(pooled_counts(histogram, score)) + 1) / (genes.sum() * other.sum() + 1)
+        counts = engine.map(pooled_counts, engine.blocks(score), histogram, label="Pooling")
+        return (np.asarray(counts) + 1) / (genes.sum() * other.sum() + 1)
 
     p = among(np.ones(len(score), bool))
     evident = benjamini_hochberg(np.maximum(p, least_p)) <= _EVIDENT_Q

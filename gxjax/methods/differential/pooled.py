@@ -29,7 +29,7 @@ def null_histogram(
 
 @jax.jit
 def pooled_counts(
-    histogram: Int[Array, " bins"], observed: Float[Array, " genes"]
+    observed: Float[Array, " genes"], histogram: Int[Array, " bins"]
 ) -> Int[Array, " genes"]:
     """Null scores that reach each observed one. Its whole bin counts, to be on the safe side."""
     return jnp.cumsum(histogram[::-1])[::-1][_bin(tie_threshold(observed))]
