@@ -22,6 +22,7 @@ from gxjax.engine.blocks import Blocks, plan_blocks, too_little_memory
 from gxjax.engine.cache import compilation_cached
 from gxjax.engine.checkpoints import Checkpoints, resumed
 from gxjax.engine.devices import choose_devices, count_lanes, describe_devices
+from gxjax.engine.heap import release_freed_memory
 from gxjax.engine.lanes import in_order, stop_if_abandoned, working_on
 from gxjax.engine.packing import pack, unpack
 from gxjax.engine.progress import tracked
@@ -31,7 +32,7 @@ from gxjax.errors import InputError
 T = TypeVar("T")
 State = TypeVar("State")
 
-_MEMORY_RETRIES = 6
+_MEMORY_RETRIES, _MANY_BLOCKS = 6, 64
 
 
 @dataclass(frozen=True)
@@ -227,6 +228,8 @@ class Engine:
             done, state = done + 1, result if state is None else merge(state, result)
             if record is not None and self.team.rank == 0:
                 record.reached(done, total, state)
+        if total > _MANY_BLOCKS:
+            release_freed_memory()
         return state
 
     def _shared_out(self, computed: Callable[[range], Iterator[T]], indices: range) -> Iterator[T]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 
@@ -30,7 +31,7 @@ def _flattened(tree: Any) -> Iterator[Any]:
             yield len(leaf)
             for item in leaf:
                 yield from _flattened(item)
-        elif isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
+        elif isinstance(leaf, jax.Array) and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key):
             yield jax.random.key_data(leaf)
         else:
             yield leaf

@@ -20,7 +20,7 @@ class GeneFacts(NamedTuple):
         return GeneFacts(self.n_missing[rows], self.mean[rows], self.sum_of_squares[rows])
 
     def status(self, *, gaps_allowed: bool) -> NDArray[np.object_]:
-        status = np.full(len(self.mean), OK, object)
+        status = np.array([OK], object).repeat(len(self.mean))  # one string, not one for each gene
         status[(self.n_missing > 0) & (not gaps_allowed)] = HAS_GAPS
         status[self.sum_of_squares == 0] = CONSTANT
         status[np.isnan(self.mean)] = ALL_MISSING

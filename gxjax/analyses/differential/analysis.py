@@ -30,24 +30,24 @@ from gxjax.options.differential import DifferentialOptions
 def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -> Findings:
     design, study, left_out = _without_blank_samples(matrix, options, engine)
     status = study.status.copy()
-    rows, blocks, model, plain = _testable_genes(study, design, engine)
+    rows, blocks, model, fit = _testable_genes(study, design, engine)
     status[study.usable] = "too_few_values"
-    status[rows] = np.where(plain.variance == 0, "zero_variance", "ok")
+    status[rows] = np.array(["ok", "zero_variance"], object)[(fit.variance == 0).astype(int)]
 
     facts = study.facts.at(rows)
     if study.libraries is not None:
-        model = replace(model, trend=fit_trend(plain, facts.mean, study.libraries.sizes))
+        model = replace(model, trend=fit_trend(fit, facts.mean, study.libraries.sizes))
     factors, normalised = _normalise(FactorFitter(engine, blocks, facts, model), study, options)
     unchanged = factors is model.factors and model.trend is None
     model = replace(model, factors=factors)
-    fit = plain if unchanged else fit_model(engine, blocks, model)
+    fit = fit if unchanged else fit_model(engine, blocks, model)
     inference = _infer(engine, blocks, model, design, fit, study.survey.least, options)
 
     columns = result_columns(fit, inference, design.effects)
     columns |= {"mean": facts.mean, "n": pd.array(len(design.matrix) - facts.n_missing, "Int64")}
     if options.as_published and design.is_two_groups:
         columns |= comparison_columns(engine, blocks.arrays[0], factors, design.groups == 1)
-    genes = ranked_genes(pd.DataFrame(columns, index=rows), study.names, status)
+    genes = ranked_genes(columns, rows, study.names, status)
     headline = (
         f"Of {len(rows):,} genes tested, {(genes['p_fwer'] <= 0.05).sum():,} differ at a "
         f"family-wise error of 5%, and {(genes['q'] <= 0.05).sum():,} at an FDR of 5%."

@@ -1,19 +1,20 @@
 """The table of genes."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.extensions import take
 
 from gxjax.analyses.differential.fitting import Fit
 from gxjax.analyses.differential.parametric import Inference
-from gxjax.analyses.differential.pvalues import Vector, benjamini_hochberg
+from gxjax.analyses.differential.pvalues import benjamini_hochberg
 
 _LEADING = ["gene", "effect", "se", "z", "p", "neg_log10_p", "p_fwer", "q", "status"]
 
 
-def result_columns(
-    fit: Fit, inference: Inference, effects: tuple[str, ...]
-) -> dict[str, Vector | NDArray[np.str_]]:
+def result_columns(fit: Fit, inference: Inference, effects: tuple[str, ...]) -> dict[str, Any]:
     """In a joint test the main columns show each gene's strongest effect, and all follow."""
     strongest = (fit.effect**2 / fit.unscaled).argmax(1)
     each = {
@@ -32,18 +33,29 @@ def result_columns(
     }
     if len(effects) == 1:
         return columns | {"t": np.sign(fit.effect[:, 0]) * np.sqrt(inference.f)}
-    columns |= {"f": inference.f, "strongest": np.array(effects)[strongest]}
+    columns |= {"f": inference.f, "strongest": np.array(effects, object)[strongest]}
     for i, effect in enumerate(effects):
         columns |= {f"{name}: {effect}": values[:, i] for name, values in each.items()}
     return columns
 
 
 def ranked_genes(
-    tested: pd.DataFrame, names: NDArray[np.object_], status: NDArray[np.object_]
+    columns: dict[str, Any],
+    rows: NDArray[np.intp],
+    names: NDArray[np.object_],
+    status: NDArray[np.object_],
 ) -> pd.DataFrame:
-    """Every gene, the most significant first. `tested` is indexed by row of the matrix."""
-    genes = tested.reindex(range(len(names))).assign(gene=names, status=status)
-    strength = genes["f"] if "f" in genes else genes["t"].abs()
-    ranking = pd.DataFrame({"p": -genes["neg_log10_p"], "t": -strength, "gene": genes["gene"]})
-    order = ranking.round(9).sort_values(["p", "t", "gene"]).index
-    return genes.loc[order, _LEADING + [name for name in genes if name not in _LEADING]]
+    """Every gene, the most significant first. `columns` describe the tested `rows`.
+
+    They are taken out one by one, so that millions of genes are never held twice.
+    """
+    ids, strength = pd.array(names, "str"), np.full((2, len(names)), -np.inf)
+    strength[:, rows] = np.abs(columns.get("f", columns.get("t", 0))), columns["neg_log10_p"]
+    by_id = ids.argsort(kind="stable")
+    order = by_id[np.lexsort(-strength[:, by_id].round(9))]
+    place = np.full(len(names), -1)
+    place[rows] = np.arange(len(rows))
+    table: dict[str, Any] = {"gene": ids[order], "status": pd.array(status[order], "str")}
+    for name in list(columns):
+        table[name] = take(columns.pop(name), place[order], allow_fill=True)
+    return pd.DataFrame(dict.fromkeys(_LEADING) | table, copy=False)
