@@ -83,9 +83,7 @@ def address():
 
 
 def test_four_devices_give_the_answer_of_one(tmp_path):
-    # Every program is compiled for each device, so they are compiled quickly.
-    settings = {"JAX_NUM_CPU_DEVICES": "4", "XLA_FLAGS": "--xla_backend_optimization_level=0"}
-    ((printed, errors, _),) = finish([start(EVERY_ANALYSIS, tmp_path, {}, **settings)])
+    ((printed, errors, _),) = finish([start(EVERY_ANALYSIS, tmp_path, {}, JAX_NUM_CPU_DEVICES="4")])
     assert printed == "4\n", errors
     for name in CASES:
         assert_same(name, gxjax.load(tmp_path / name))
