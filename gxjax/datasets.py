@@ -10,6 +10,7 @@ from gxjax.data.atomic import replacing
 from gxjax.data.matrix import Matrix
 from gxjax.data.reading import read
 from gxjax.errors import InputError
+from gxjax.machine import cache_folder
 
 _GENEPATTERN = (
     "https://raw.githubusercontent.com/genepattern/genepattern-server/"
@@ -28,8 +29,7 @@ def golub(cache: str | os.PathLike[str] | None = None) -> Matrix:
     There are 7,129 probes on a linear scale, and the samples' column `class` is ALL or AML.
     The first call downloads 1.5 MB into `cache`, by default `~/.cache/gxjax/datasets`.
     """
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = home / "gxjax" / "datasets" if cache is None else Path(cache).expanduser()
+    folder = cache_folder() / "datasets" if cache is None else Path(cache).expanduser()
     values, classes = (_fetched(folder / name, digest) for name, digest in _SHA256.items())
     return read(values, samples=classes, scale="linear")
 

@@ -1,14 +1,15 @@
 """The threads that parse, inflate and deflate."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from gxjax.machine import count_cores
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-_N_THREADS = min(os.cpu_count() or 1, 16)
+_N_THREADS = min(count_cores(), 16)
 _THREADS = ThreadPoolExecutor(_N_THREADS, thread_name_prefix="gxjax-data")
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
+from gxjax.machine import cache_folder
+
 
 @contextlib.contextmanager
 def compilation_cached() -> Iterator[None]:
@@ -36,7 +38,7 @@ def _apply(settings: dict[str, object]) -> None:
 
 def _writable_folder() -> Path | None:
     try:
-        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gxjax"
+        folder = cache_folder()
         # Entries are machine code, so nobody else may write here.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except (OSError, RuntimeError):

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 
 from gxjax.errors import InputError
+from gxjax.machine import count_cores
 
 _LANES_PER_GPU = 2  # one block is read and sent while another is computed
 
@@ -23,10 +24,6 @@ def choose_devices(kind: str) -> list[Any]:
             "--device gpu: JAX sees no GPU. With an NVIDIA GPU and driver, "
             'run pip install ".[cuda]" in the gxjax folder.'
         ) from None
-
-
-def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def count_lanes(devices: list[Any]) -> int:
