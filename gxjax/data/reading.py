@@ -6,14 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from gxjax.data.columns import classes_of, levels_of
 from gxjax.data.ids import date_like, repeated
+from gxjax.data.joining import join_sheets
 from gxjax.data.matrix import Matrix
 from gxjax.data.opening import open_matrix
 from gxjax.data.scratch import Scratch
-from gxjax.data.sheets import read_sheet
 from gxjax.data.values import NewSink
 from gxjax.errors import InputError, some
 from gxjax.options.common import InputOptions
@@ -25,12 +24,7 @@ def read_matrix(source: Any, options: InputOptions, new_sink: NewSink = Scratch)
     matrix = open_matrix(source, options.layer, Scratch if changed else new_sink)
     if options.transpose:
         matrix = matrix.transposed()
-    matrix = _check_ids(matrix)
-    if options.samples is not None:
-        matrix = _add_samples(matrix, options.samples)
-    if options.genes is not None:
-        sheet = read_sheet(options.genes, matrix.genes.index, "gene")
-        matrix = replace(matrix, genes=_with(matrix.genes, sheet.aligned(matrix.genes.index)))
+    matrix = join_sheets(_check_ids(matrix), options)
     matrix = _drop_genes(_keep_samples(matrix, options.keep), options.drop_genes)
     return replace(matrix, scale=options.scale or matrix.scale)
 
@@ -47,32 +41,6 @@ def _check_ids(matrix: Matrix) -> Matrix:
     if dates := date_like(genes):
         notes.append(f"Gene ids that a spreadsheet may have turned into dates: {some(dates)}.")
     return replace(matrix, notes=tuple(dict.fromkeys([*matrix.notes, *notes])))
-
-
-def _add_samples(matrix: Matrix, source: Any) -> Matrix:
-    ids = matrix.samples.index
-    sheet = read_sheet(source, ids, "sample")
-    listed = ids.isin(sheet.table.index)
-    if not listed.all() and matrix.genes.index.isin(sheet.table.index).mean() > 0.5:
-        raise InputError(
-            f"The ids in {sheet.name} are the rows of {matrix.name}, not its columns. "
-            "If the samples are in rows, add --transpose."
-        )
-    across = [*sheet.table.columns, *sheet.table.head(1).to_numpy().ravel()]
-    if not listed.all() and ids[~listed].isin(across).all():
-        raise InputError(
-            f"{sheet.name} has sample {some(ids[~listed])} along its first row. "
-            "Give each sample a row of its own."
-        )
-    aligned = sheet.aligned(ids)
-    if not listed.all():
-        raise InputError(f"{sheet.name} has no row for sample {some(ids[~listed])}. Add it.")
-    return replace(matrix, samples=_with(matrix.samples, aligned))
-
-
-def _with(table: pd.DataFrame, extra: pd.DataFrame) -> pd.DataFrame:
-    """A sheet's columns replace those of the same name."""
-    return pd.concat([table.drop(columns=extra.columns, errors="ignore"), extra], axis=1)
 
 
 def _keep_samples(matrix: Matrix, conditions: tuple[str, ...]) -> Matrix:

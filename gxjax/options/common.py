@@ -7,7 +7,7 @@ from typing import Literal
 from gxjax.errors import InputError
 from gxjax.options.declaration import Options, option
 
-Scale = Literal["log2", "log10", "ln", "linear", "ratio", "counts"]
+Scale = Literal["log2", "log10", "ln", "linear", "ratio", "counts", "ct"]
 PlotFormat = Literal["svg", "png"]
 _PREFIXES = {"k": 1, "m": 2, "g": 3, "t": 4}
 
@@ -31,6 +31,18 @@ class InputOptions(Options):
         "Drop the genes whose id matches this regular expression.", default=None
     )
     transpose: bool = option("The samples are in rows.", default=False)
+    id_column: str | None = option(
+        "The column of the matrix that has the ids. The default is the first.", default=None
+    )
+    columns: str | None = option(
+        "Only the columns whose heading matches this regular expression hold values.", default=None
+    )
+    missing: tuple[str, ...] = option(
+        "Something else that stands for a missing value, such as 0 or ND.", default=()
+    )
+    drop_unmatched: bool = option(
+        "Leave out the samples that have no row in the sample sheet.", default=False
+    )
     scale: Scale | None = option(
         "What the values are. If not given, it is judged from them.", default=None
     )
@@ -75,6 +87,7 @@ class ComputeOptions(Options):
     out: Path | None = option(
         "Folder for the results. The command line's default is gxjax-COMMAND.", default=None
     )
+    overwrite: bool = option("Replace another study's result in that folder.", default=False)
     plots: PlotFormat = option("The format of the plots' files.", default="svg")
     no_report: bool = option(
         "Skip report.html, the plots, and work that only they need.", default=False
@@ -122,6 +135,12 @@ class AnalysisOptions(RunOptions):
     """What every analysis takes."""
 
     seed: int = option("Seed of every random draw.", default=0, least=0, most=2**31 - 1)
+    subject: str | None = option(
+        "The sample column of patients or donors. A subject's samples count as one.", default=None
+    )
+    independent: bool = option(
+        "Take every sample as independent, and look for no column of subjects.", default=False
+    )
     as_published: bool = option(
         "Follow the paper's procedure in place of the safer default.", default=False
     )
