@@ -122,7 +122,7 @@ def export_matrix(source: Path, **keywords: Any) -> None:
 
 
 def info(source: Path, **keywords: Any) -> None:
-    from gxjax.data.describe import as_lines, describe, describe_labels
+    from gxjax.analyses.describe import as_lines, describe, describe_labels
     from gxjax.data.reading import read_matrix
 
     options = InfoOptions.from_keywords(keywords)

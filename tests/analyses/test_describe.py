@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 import gxjax
-from gxjax.data.describe import as_lines, describe
+from gxjax.analyses.describe import as_lines, describe
 
 
 def test_only_columns_that_form_groups_are_counted():
