@@ -3,14 +3,27 @@
 import math
 import re
 
-MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "#na", "null", "none", "<na>"})
+# TCGA and cBioPortal give the reason for a gap in brackets.
+_REASONS = (
+    *("not available", "not applicable", "not evaluated", "not reported", "unknown"),
+    *("discrepancy", "pending", "completed", "redacted"),
+)
+# All in lower case. The GDC writes two hyphens, with or without a spreadsheet's apostrophe.
+MISSING = frozenset(
+    {"", "na", "nan", "n/a", "#n/a", "#na", "null", "none", "<na>", "--", "'--"}
+    | {f"[{reason}]" for reason in _REASONS}
+)
+# Missing among numbers only: a PCR machine's words for no signal, and the logarithm of 0.
+NO_SIGNAL = frozenset({"undetermined", "undet.", "undet", "no ct", "no cq", "-inf", "-infinity"})
 _NUMERIC = re.compile(
     r"[-+−(<>$€£]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%)]?|[-+]?inf(inity)?|#[a-z/0]+[!?]", re.I
 )
 
 
 def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in MISSING
+    """Whether a cell that should hold a number says that there is none."""
+    word = cell.strip().lower()
+    return word in MISSING or word in NO_SIGNAL
 
 
 def looks_numeric(cell: str) -> bool:
