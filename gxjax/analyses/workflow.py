@@ -15,6 +15,7 @@ from gxjax.analyses.provenance import Provenance
 from gxjax.analyses.pseudobulk import sum_cells
 from gxjax.analyses.running import start_run
 from gxjax.analyses.study import distinct_names
+from gxjax.data.dtypes import TEXT
 from gxjax.data.matrix import Matrix
 from gxjax.data.reading import read_matrix
 from gxjax.engine import Engine
@@ -140,5 +141,5 @@ def _annotated(table: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
 
 def _text_typed(table: pd.DataFrame) -> pd.DataFrame:
     """The same dtypes and index as the table has after saving and loading."""
-    text = {name: "str" for name, kind in table.dtypes.items() if kind == np.dtype(object)}
+    text = {name: TEXT for name, kind in table.dtypes.items() if kind == np.dtype(object)}
     return (table.astype(text) if text else table).reset_index(drop=True)

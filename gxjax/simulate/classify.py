@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gxjax.data.dtypes import TEXT
 from gxjax.data.matrix import Matrix, annotations
 from gxjax.data.values import Values
 from gxjax.errors import InputError
@@ -40,7 +41,7 @@ def classify(random: np.random.Generator, settings: ClassifySettings) -> Draw:
 
     def labelled(values: Values) -> Simulation:
         matrix, rows = log_matrix(values, time=range(settings.n_times)), members.ravel()
-        names = pd.array(numbered("class_", n_classes).take(classes[rows]), "str")
+        names = pd.array(numbered("class_", n_classes).take(classes[rows]), TEXT)
         truth = pd.DataFrame(
             {"gene": matrix.genes.index[rows], "class": names, "marker": known[rows] >= 0}
         )

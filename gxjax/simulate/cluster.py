@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gxjax.data.dtypes import TEXT
 from gxjax.data.values import Values
 from gxjax.options.simulators import ClusterSettings
 from gxjax.simulate.scores import adjusted_rand_index
@@ -49,7 +50,9 @@ def cluster(random: np.random.Generator, settings: ClusterSettings) -> Draw:
     def labelled(values: Values) -> Simulation:
         matrix = log_matrix(values, tissue=np.where(tumour, "tumour", "normal"))
         for name, column in _outcomes(poor.astype(int), copy.deepcopy(random)).items():
-            matrix.samples[name] = pd.Series(column, matrix.samples.index).astype(str).where(tumour)
+            matrix.samples[name] = (
+                pd.Series(column, matrix.samples.index).astype(TEXT).where(tumour)
+            )
 
         def score(result: Any) -> dict[str, float]:
             found = result.genes.set_index("gene").loc[matrix.genes.index, "cluster"]

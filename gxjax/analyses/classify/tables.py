@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.classify.classifier import Classifier, Outcome, Setting
 from gxjax.analyses.classify.markers import Markers
 from gxjax.analyses.classify.voting import BACKGROUND, find_nearest
+from gxjax.data.dtypes import TEXT
 from gxjax.methods.classification.vote import NO_CLASS
 from gxjax.preparation.genes import CONSTANT
 
@@ -41,7 +42,7 @@ def gene_tables(
 
     def named(codes: NDArray[np.int32]) -> Any:
         """Taken from a few strings, which is far quicker than converting one for each gene."""
-        return pd.array(labels, "str")[codes]
+        return pd.array(labels, TEXT)[codes]
 
     called = spread(votes, NO_CLASS)
     is_marker = markers.codes != NO_CLASS

@@ -6,6 +6,7 @@ import pandas as pd
 from gxjax.analyses.cluster.profiles import Profiles
 from gxjax.analyses.cluster.variables import Variable
 from gxjax.analyses.excerpts import MOST_GENES, heat_details
+from gxjax.data.dtypes import TEXT
 from gxjax.data.values import Picked
 
 
@@ -21,7 +22,7 @@ def signature_values(
     codes, levels = np.full(block.shape[1], -1), []
     if variables:
         codes, levels = variables[0].codes.loc[profiles.features].to_numpy(), variables[0].levels
-    groups = pd.array([*levels, None], "str")[codes]
+    groups = pd.array([*levels, None], TEXT)[codes]
     samples = pd.DataFrame({"sample": profiles.features, "group": groups})
     order = np.lexsort((block[genes["cluster"] == 1].mean(0), codes, codes < 0))
     return heat_details(block, genes, samples.iloc[order])
