@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from gxjax.data.bulk import pc
 from gxjax.data.damage import damage_reported
+from gxjax.data.dtypes import TEXT
 from gxjax.data.hdf5 import checked, open_hdf5, text_attribute
 from gxjax.errors import InputError
 from gxjax.version import __version__
@@ -70,7 +71,7 @@ def read_frame(group: Any) -> pd.DataFrame:
 
 def _write_text(group: h5py.Group, name: str, cells: Any) -> None:
     """Texts of similar length, such as ids, get a fixed width: HDF5 is many times faster so."""
-    text = pa.chunked_array(pa.array(cells.astype("str"), pa.large_string())).fill_null("")
+    text = pa.chunked_array(pa.array(cells.astype(TEXT), pa.large_string())).fill_null("")
     width = max(pc.max(pc.binary_length(text)).as_py() or 0, 1)
     fixed = width * len(text) <= 4 * text.nbytes
     kind = h5py.string_dtype(length=width if fixed else None)
@@ -89,7 +90,7 @@ def _write_text(group: h5py.Group, name: str, cells: Any) -> None:
 
 def _read_text(dataset: Any) -> pd.Series:
     text = pa.array(_read(dataset), pa.binary()).cast(pa.large_string())
-    return pd.Series(pd.array(text, "str"))
+    return pd.Series(pd.array(text, TEXT))
 
 
 def _write(group: h5py.Group, name: str, cells: NDArray[Any]) -> None:

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from gxjax.data.dtypes import TEXT
 from gxjax.data.scratch import Transposed
 from gxjax.data.sparse import SparseValues
 from gxjax.data.values import Selected, Values
@@ -42,7 +43,9 @@ class Matrix:
         return np.array(self.values[:])
 
     def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self.values[:], index=self.genes.index, columns=self.samples.index)
+        # Labels of pandas' default type, which under pandas 2 is the only one that anndata writes.
+        ids = (pd.Index(t.index.tolist(), name=t.index.name) for t in (self.genes, self.samples))
+        return pd.DataFrame(self.values[:], *ids)
 
     def select(
         self, genes: NDArray[np.bool_] | None = None, samples: NDArray[np.bool_] | None = None
@@ -82,9 +85,9 @@ class Matrix:
 def annotations(ids: Any, axis: str, columns: dict[str, Any] | None = None) -> pd.DataFrame:
     """A table of text, indexed by text ids."""
     in_arrow = pa.Array | pa.ChunkedArray
-    names = pd.array(ids if isinstance(ids, in_arrow) else [str(name) for name in ids], "str")
+    names = pd.array(ids if isinstance(ids, in_arrow) else [str(name) for name in ids], TEXT)
     columns = {
-        name: pd.array(cells, "str") if isinstance(cells, in_arrow) else cells
+        name: pd.array(cells, TEXT) if isinstance(cells, in_arrow) else cells
         for name, cells in (columns or {}).items()
     }
-    return pd.DataFrame(columns, index=pd.Index(names, name=axis), dtype="str")
+    return pd.DataFrame(columns, index=pd.Index(names, name=axis), dtype=TEXT)

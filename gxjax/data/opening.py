@@ -11,6 +11,7 @@ import pandas as pd
 
 from gxjax.data.arrays import from_anndata, from_array
 from gxjax.data.damage import damage_reported
+from gxjax.data.dtypes import TEXT
 from gxjax.data.formats import (
     cdt,
     excel,
@@ -118,6 +119,6 @@ def _with_samples_apart(matrix: Matrix) -> Matrix:
     ids = matrix.samples.index
     if not len(twice := repeated(ids)):
         return matrix
-    samples = matrix.samples.set_axis(pd.Index(distinct(ids), dtype="str", name="sample"))
+    samples = matrix.samples.set_axis(pd.Index(distinct(ids), dtype=TEXT, name="sample"))
     note = f"Sample ids on more than one column, kept apart: {some(twice)}."
     return replace(matrix, samples=samples).with_note(note)

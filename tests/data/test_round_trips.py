@@ -16,6 +16,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import gxjax
+from gxjax.data.dtypes import TEXT
 from gxjax.data.export import export
 from gxjax.data.store import write_store
 
@@ -40,7 +41,7 @@ def matrices(draw):
     numbers = st.floats(allow_infinity=False) | st.sampled_from([1.234, 567.0, np.nan])
     values = draw(arrays(float, (len(genes), len(samples)), elements=numbers))
     tables = (
-        pd.DataFrame(index=pd.Index(ids, dtype="str", name=axis))
+        pd.DataFrame(index=pd.Index(ids, dtype=TEXT, name=axis))
         for ids, axis in ((genes, "gene"), (samples, "sample"))
     )
     return gxjax.Matrix(values, *tables)

@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 
 import gxjax
 from gxjax.data import scratch
+from gxjax.data.dtypes import TEXT
 from gxjax.data.store import write_store
 
 VERSION_1 = Path(__file__).parent / "version_1"
@@ -42,7 +43,7 @@ def test_a_version_1_store_opens_whole():
 def test_a_version_1_result_opens_whole():
     result = gxjax.load(VERSION_1 / "result.h5")
     expected = {
-        "gene": pd.array(["007", None], "str"),
+        "gene": pd.array(["007", None], TEXT),
         "cluster": pd.array([2, None], "Int64"),
         "p": [0.5, np.nan],
         "steps": [1, 2],
