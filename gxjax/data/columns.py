@@ -1,12 +1,28 @@
 """Taking a column of annotations as classes or as numbers."""
 
+import contextlib
+import re
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.cells import could_be_thousands, looks_numeric, to_number
+from gxjax.data.cells import looks_numeric
 from gxjax.data.labels import folded
+from gxjax.data.numerals import numbers_in
+from gxjax.data.times import time_order
 from gxjax.errors import InputError, some
+
+# A column of whole numbers with gaps is often saved as 1.0 and 2.0.
+_WHOLE = re.compile(r"(-?[0-9]{1,18})(?:[.,]0+)?")
+_HEADING = re.compile(
+    r"(?P<amount>(time(point)?|t|sec(ond)?|min(ute)?|h|hr|hour|day|week|month|year|[hd]p[fi]|age"
+    r"|dose|dosage|conc(entration)?|[mnu][gm]|gy|temp(erature)?|size|weight|score|count|node)s?)"
+    r"|(?P<code>(group|grp|class|cluster|(sub|geno|cell)?type|category|arm|batch|batche|block"
+    r"|plate|lane|run|site|cent(er|re)|cohort|patient|donor|subject|individual|mouse|animal|pair"
+    r"|litter|cage|line|strain|rep(licate)?|id|code)s?)"
+)
+_MOST_UNEQUAL_GROUPS = 12
 
 
 def column_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Series:
@@ -25,11 +41,13 @@ def column_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Se
 
 
 def classes_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Series:
-    """The column's labels, none of which differ only in case, spacing or a full stop."""
+    """The column's labels, none of which differ only in case, spacing, a full stop or `.0`."""
     column = column_of(table, name, complete=complete)
     spellings: dict[str, str] = {}
-    for label in levels_of(column):
-        if (first := spellings.setdefault(folded(label).rstrip("."), label)) != label:
+    for label in sorted(column.dropna().unique()):
+        plain = folded(label).rstrip(".")
+        plain = whole[1] if (whole := _WHOLE.fullmatch(plain)) else plain
+        if (first := spellings.setdefault(plain, label)) != label:
             raise InputError(
                 f"Column {name!r} has both {first!r} and {label!r}. Spell each class one way."
             )
@@ -37,30 +55,56 @@ def classes_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.S
 
 
 def levels_of(column: pd.Series) -> list[str]:
-    """In sorted order, whole numbers by value."""
-    levels = sorted(column.dropna().unique())
-    return sorted(levels, key=int) if all(level.isdecimal() for level in levels) else levels
+    """The distinct labels in order: numbers and times by value, and words whatever their case."""
+    levels = sorted(column.dropna().unique(), key=_natural_key)
+    if any(re.search(r"\d", level) for level in levels):
+        with contextlib.suppress(InputError):
+            order = time_order(pd.Series(levels, dtype="str"))
+            return [levels[place] for place in np.argsort(order, kind="stable")]
+    return levels
+
+
+def _natural_key(label: str) -> tuple[list[str | tuple[int, str]], str]:
+    """Puts `b2` before `B10`."""
+    parts = re.split(r"0*([0-9]+)", folded(label))
+    return [(len(part), part) if place % 2 else part for place, part in enumerate(parts)], label
 
 
 def is_numeric(column: pd.Series) -> bool:
-    """Whether most of the column is meant as numbers."""
+    """Whether most of the column is written as numbers."""
     cells = column.dropna()
     return 2 * sum(map(looks_numeric, cells)) > len(cells)
 
 
+def is_quantity(column: pd.Series) -> bool:
+    """Whether the column holds amounts, such as doses, and not words or codes for groups.
+
+    Whole numbers are judged by the last telling word of the heading. If it has none, they are
+    codes where they repeat and count up by one, as a few groups or as many of one size. Two
+    values give the same model either way, and count as amounts.
+    """
+    if not is_numeric(column):
+        return False
+    sizes = column.value_counts()
+    wholes = [_WHOLE.fullmatch(cell) for cell in sizes.index]
+    if len(sizes) < 3 or not all(wholes):
+        return True
+    heading = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name)).lower()
+    for word in reversed(re.findall(r"[a-z]+", heading)):
+        if telling := _HEADING.fullmatch(word):
+            return telling.lastgroup == "amount"
+    codes = [int(whole[1]) for whole in wholes if whole]
+    counts_up = max(codes) - min(codes) == len(codes) - 1
+    alike = len(codes) <= _MOST_UNEQUAL_GROUPS or sizes.min() == sizes.max()
+    return not (counts_up and alike and sizes.max() > 1)
+
+
+def declared_column(table: pd.DataFrame, text: str) -> tuple[str, bool | None]:
+    """The column that `text` names, and whether it is `numeric(name)`, `C(name)` or neither."""
+    wrapped = None if text in table else re.fullmatch(r"\s*(C|factor|numeric)\((.+)\)\s*", text)
+    return (wrapped[2].strip(" `"), wrapped[1] == "numeric") if wrapped else (text, None)
+
+
 def numbers_of(table: pd.DataFrame, name: str) -> NDArray[np.float64]:
-    column = column_of(table, name)
-    comma = any(
-        "," in cell and "." not in cell and not could_be_thousands(cell, ",") for cell in column
-    )
-    numbers = []
-    for row, cell in column.items():
-        try:
-            numbers.append(to_number(cell, comma))
-        except ValueError:
-            numbers.append(np.nan)
-        if np.isnan(numbers[-1]):
-            raise InputError(
-                f"Column {name!r} has {cell!r} for {row!r}, where a plain number is needed."
-            )
-    return np.array(numbers)
+    """The numbers of a column that must have no gaps."""
+    return numbers_in(column_of(table, name))

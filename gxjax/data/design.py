@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.columns import classes_of, column_of, levels_of, numbers_of
+from gxjax.data.columns import classes_of, column_of, declared_column, is_numeric, levels_of
 from gxjax.data.contrasts import contrast_weights
 from gxjax.data.formula import Columns, Variable, evaluate, with_aliases
+from gxjax.data.times import times_in
 from gxjax.errors import InputError, some
 
 _WORDS_IN_A_SENTENCE = 5
@@ -53,7 +54,7 @@ def build_design(
     tested = tested_columns(samples, test)
     for name in [*tested, *filter(None, [blocks])]:
         column_of(samples, name)
-    formula = formula or _default_formula(tested, as_groups=bool(reference or contrasts))
+    formula = formula or _default_formula(samples, test, as_groups=bool(reference or contrasts))
     if blocks in tested:
         raise InputError(f"--blocks and --test both name {blocks!r}. Blocks are pairs or batches.")
     safe, variables = with_aliases(formula, samples, blocks)
@@ -61,6 +62,9 @@ def build_design(
         alias: _values(samples, variable, reference if variable.column == tested[0] else None)
         for alias, variable in variables.items()
     }
+    for name, numeric in _declared_columns(samples, test):
+        if numeric is not None and Variable(name, as_groups=numeric) in variables.values():
+            raise InputError(f"--test {test!r} and --design disagree. Write {name} alike in both.")
     groups = {v.column: data[alias] for alias, v in variables.items() if v.as_groups}
     columns = evaluate(formula, safe, variables, data)
     is_tested = np.array([set(term) == set(tested) for term in columns.terms])
@@ -95,18 +99,25 @@ def build_design(
     strata = groups[stratum].codes.astype(np.intp) if stratum else np.zeros(len(own), np.intp)
     codes = [groups[name].codes if name in groups else np.zeros(len(own)) for name in tested]
     cells = np.unique(codes, axis=1, return_inverse=True)[1].ravel()
-    typed = ", ".join(_typing(variables[alias], values) for alias, values in data.items())
-    notes = f"Design: {typed}.", *_interaction_notes(columns, tested, groups)
+    notes = *_typing_notes(samples, variables, groups), *_interaction_notes(columns, tested, groups)
     return Design(np.hstack([others, own]), effects, cells, strata, notes)
 
 
 def tested_columns(samples: pd.DataFrame, test: str) -> list[str]:
-    return [test] if test in samples.columns else [name.strip(" `") for name in test.split(":")]
+    """The names of the columns in the tested term."""
+    return [name for name, _ in _declared_columns(samples, test)]
 
 
-def _default_formula(tested: list[str], *, as_groups: bool) -> str:
-    first, *rest = (f"`{name}`" for name in tested)
-    return "~ " + " * ".join([f"C({first})" if as_groups else first, *rest])
+def _declared_columns(samples: pd.DataFrame, test: str) -> list[tuple[str, bool | None]]:
+    parts = [test] if test in samples.columns else [name.strip(" `") for name in test.split(":")]
+    return [declared_column(samples, part) for part in parts]
+
+
+def _default_formula(samples: pd.DataFrame, test: str, *, as_groups: bool) -> str:
+    (first, numeric), *rest = _declared_columns(samples, test)
+    declared = [(first, False if numeric is None and as_groups else numeric), *rest]
+    wrapping = {None: "`{}`", True: "numeric(`{}`)", False: "C(`{}`)"}
+    return "~ " + " * ".join(wrapping[numeric].format(name) for name, numeric in declared)
 
 
 def _values(samples: pd.DataFrame, variable: Variable, reference: str | None) -> Any:
@@ -116,7 +127,7 @@ def _values(samples: pd.DataFrame, variable: Variable, reference: str | None) ->
                 f"--reference needs groups, but {variable.column!r} holds numbers. "
                 f"Write C({variable.column}) in --design to take them as groups."
             )
-        return numbers_of(samples, variable.column)
+        return times_in(column_of(samples, variable.column)).values
     column = classes_of(samples, variable.column)
     levels = levels_of(column)
     if len(levels) == 1:
@@ -146,9 +157,21 @@ def _tested_levels(groups: pd.Categorical, name: str) -> tuple[str, ...]:
     return tuple(groups.categories)
 
 
-def _typing(variable: Variable, values: Any) -> str:
-    kind = f"{len(values.categories)} groups" if variable.as_groups else "a number"
-    return f"{variable.column} as {kind}"
+def _typing_notes(
+    samples: pd.DataFrame, variables: dict[str, Variable], groups: dict[str, Any]
+) -> list[str]:
+    """How each column was taken, and how to ask for a trend in numbers that became groups."""
+    typed, hints = [], []
+    for variable in variables.values():
+        name, column = variable.column, column_of(samples, variable.column)
+        if variable.as_groups:
+            typed.append(f"{name} as {(n_groups := len(groups[name].categories))} groups")
+            if n_groups > 2 and not variable.declared and is_numeric(column):
+                hints.append(f"{name} looks like codes. For a trend, write numeric({name}).")
+        else:
+            unit = times_in(column).unit
+            typed.append(f"{name} as a number" + f" of {unit}" * bool(unit))
+    return [f"Design: {', '.join(typed)}.", *hints]
 
 
 def _interaction_notes(columns: Columns, tested: list[str], groups: dict[str, Any]) -> list[str]:

@@ -1,19 +1,19 @@
 """Evaluating a model formula. The formula is data: it can name columns, not run code."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.columns import column_of, is_numeric
+from gxjax.data.columns import column_of, is_quantity
 from gxjax.errors import InputError
 
 _NAME = r"`[^`]+`|[^\W\d][\w.]*"
 _TOKEN = re.compile(
-    rf"\s*(?:(?:C|factor)\(\s*(?P<groups>{_NAME})\s*\)"
+    rf"\s*(?:(?P<kind>C|factor|numeric)\(\s*(?P<declared>{_NAME})\s*\)"
     r"|(?P<syntax>(?:bs|cr|ns|poly|log|log2|log10|center|scale)\(|(?:df|degree)\s*=|\d{1,2}(?:\.\d+)?\b|\*(?!\*)|[-+:/(),])"
     rf"|(?P<column>{_NAME})(?![\w.]*\s*\())\s*"
 )
@@ -24,8 +24,11 @@ _CENTRED_SPLINE = rf"cr(\1{_CENTRED})"
 
 @dataclass(frozen=True)
 class Variable:
+    """A column as a formula uses it. It is `declared` if the user said how to take it."""
+
     column: str
     as_groups: bool
+    declared: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -43,22 +46,27 @@ def with_aliases(
     """Rebuild the formula from allowed tokens, with v0, v1, … in place of the user's names."""
     formula += f" + `{blocks}`" if blocks else ""
     text, pieces, aliases, position = formula.strip().removeprefix("~"), [], {}, 0
+    brackets: list[str] = []
     while position < len(text):
         token = _TOKEN.match(text, position)
         if token is None:
             raise InputError(
                 f"--design cannot hold {text[position:].strip()[:30]!r}. Use column names (in "
-                "backticks if they have spaces), + - * : and C(), log(), poly(), bs() or ns()."
+                "backticks if they have spaces), + - * : and C(), numeric(), log(), poly() or ns()."
             )
         position = token.end()
-        if token["syntax"]:
-            pieces.append(token["syntax"])
+        if syntax := token["syntax"]:
+            pieces.append(syntax)
+            brackets = brackets[:-1] if syntax == ")" else brackets + [syntax] * ("(" in syntax)
             continue
-        name = (token["groups"] or token["column"]).strip("`")
+        name = (token["declared"] or token["column"]).strip("`")
         column = column_of(samples, name)
-        declared = bool(token["groups"]) or name == blocks
-        as_groups = declared or not is_numeric(column) or column.nunique() == 2
-        pieces.append(aliases.setdefault(Variable(name, as_groups), f"v{len(aliases)}"))
+        if declared := bool(token["kind"]) or name == blocks:
+            as_groups = token["kind"] != "numeric"
+        else:
+            in_function = any(bracket != "(" for bracket in brackets)
+            as_groups = not in_function and (column.nunique() == 2 or not is_quantity(column))
+        pieces.append(aliases.setdefault(Variable(name, as_groups, declared), f"v{len(aliases)}"))
     if len(pieces) > _MOST_TOKENS or pieces.count("*") > _MOST_PRODUCTS:
         raise InputError(f"--design is limited to {_MOST_TOKENS} parts and {_MOST_PRODUCTS} *.")
     return " ".join(pieces).replace("( ", "("), {alias: v for v, alias in aliases.items()}
@@ -72,14 +80,20 @@ def evaluate(
     import formulaic
     from formulaic.errors import FormulaicError
 
-    # A natural spline's basis includes the constant unless it is centred.
-    safe = re.sub(r"\b(?:ns|cr)\(([^()]*(?:\([^()]*\))?[^()]*)\)", _CENTRED_SPLINE, safe)
+    # This spline's basis includes the constant unless it is centred.
+    safe = re.sub(r"\bcr\(([^()]*(?:\([^()]*\))?[^()]*)\)", _CENTRED_SPLINE, safe)
     try:
         with np.errstate(all="raise"):
             model: Any = formulaic.model_matrix(
-                f"{safe} + 1", pd.DataFrame(data), context={}, na_action="raise", output="numpy"
+                f"{safe} + 1",
+                pd.DataFrame(data),
+                context={"ns": _natural_spline},
+                na_action="raise",
+                output="numpy",
             )
-    except (FormulaicError, ValueError, SyntaxError, FloatingPointError):
+    except (FormulaicError, ValueError, SyntaxError, FloatingPointError) as error:
+        if isinstance(error.__cause__, InputError):
+            raise error.__cause__ from None
         raise InputError(f"--design {formula!r} cannot be evaluated. Check its terms.") from None
 
     def readable(name: str) -> str:
@@ -96,3 +110,23 @@ def evaluate(
         for _ in columns
     ]
     return Columns(np.asarray(model, np.float64), list(map(readable, spec.column_names)), terms)
+
+
+def _natural_spline(column: Any, df: int = 1) -> dict[int, NDArray[np.float64]]:
+    """The basis of R's `ns`, whose knots are quantiles of all the samples, replicates too."""
+    from scipy.interpolate import BSpline
+
+    x = np.asarray(column, np.float64)
+    low, high = x.min(), x.max()
+    knots = np.quantile(x, np.linspace(0, 1, df + 1)[1:-1])
+    inside = knots[(low < knots) & (knots < high)]
+    if df < 1 or low == high or (len(knots) and not len(inside)):
+        raise InputError(
+            f"ns() cannot place the knots for df={df}, since too many samples share one value. "
+            "Lower df, or take the column as groups with C()."
+        )
+    if len(inside):  # R moves a knot that is on the boundary an eighth of the way to the next
+        knots = knots.clip(low + (inside[0] - low) / 8, high - (high - inside[-1]) / 8)
+    splines = BSpline(np.r_[[low] * 4, knots, [high] * 4], np.eye(df + 3)[:, 1:], 3)
+    straight_at_ends = np.linalg.qr(splines([low, high], nu=2).T, mode="complete")[0][:, 2:]
+    return dict(enumerate((splines(x) @ straight_at_ends).T, start=1))

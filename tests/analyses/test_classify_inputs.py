@@ -207,7 +207,7 @@ def test_a_gmt_gives_the_same_as_a_table_and_shared_genes_do_not_vote(cli):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"reference": "water"}, "named by --reference.*'BMP-2', 'TGF-b1', 'solvent'"),
+        ({"reference": "water"}, "named by --reference.*'BMP-2', 'solvent', 'TGF-b1'"),
         ({"time": None}, "--treatment needs --time"),
         ({"relative_to_first": True}, "--treatment or --relative-to-first, not both"),
         ({"samples": SAMPLES.assign(hours=[*SAMPLES["hours"][:-2], 99, 99])}, "has hours '96'"),

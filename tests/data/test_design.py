@@ -34,7 +34,7 @@ def test_a_reference_or_a_contrast_makes_numeric_codes_groups():
     assert build_design(SAMPLES, None, "my batch", "2").effects == ("1 - 2", "3 - 2")
     assert build_design(SAMPLES, None, "my batch", contrasts=("3 - 1",)).groups.max() == 2
     with pytest.raises(InputError, match=r"in C\(\)"):
-        build_design(SAMPLES, "~ `my batch`", "my batch", contrasts=("3 - 1",))
+        build_design(SAMPLES, "~ numeric(`my batch`)", "my batch", contrasts=("3 - 1",))
 
 
 def test_a_formula_may_hold_a_fraction():
@@ -42,8 +42,8 @@ def test_a_formula_may_hold_a_fraction():
     assert_array_equal(design.matrix[:, 1], np.log(SAMPLES["my batch"].astype(float) + 0.5))
 
 
-def test_numbers_are_numbers_unless_wrapped_in_c():
-    as_number = build_design(SAMPLES, "~ `my batch` + class", "class", None)
+def test_a_formula_may_say_how_to_take_numbers():
+    as_number = build_design(SAMPLES, "~ numeric(`my batch`) + class", "class", None)
     as_groups = build_design(SAMPLES, "~ C(`my batch`) + C(class)", "class", None)
     assert (as_number.matrix.shape[1], as_groups.matrix.shape[1]) == (3, 4)
     assert "my batch as a number" in as_number.notes[0]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.columns import classes_of, levels_of
+from gxjax.data.columns import classes_of, column_of, levels_of
 from gxjax.data.times import time_order
 from gxjax.errors import InputError, some
 from gxjax.options.classify import ClassifyOptions
@@ -57,12 +57,22 @@ def _described(samples: pd.DataFrame, options: ClassifyOptions) -> pd.DataFrame:
     )
     times, order = samples.index, np.arange(len(samples), dtype=float)
     if options.time is not None:
-        times = classes_of(samples, options.time)
+        times = column_of(samples, options.time)
         # Series by series, so that one with times in words does not reorder the others.
         for name in set(series):
-            order[series == name] = time_order(samples.loc[series == name], options.time)
+            order[series == name] = _order(samples.loc[series == name], options.time, options)
     columns = {"series": series, "treatment": treatment, "time": times.to_numpy(), "order": order}
     return pd.DataFrame(columns)
+
+
+def _order(samples: pd.DataFrame, name: str, options: ClassifyOptions) -> NDArray[np.number]:
+    """Where no point is measured from the first, any labels will do, in the order they appear."""
+    try:
+        return time_order(column_of(samples, name))
+    except InputError:
+        if options.relative_to_first:
+            raise
+        return pd.factorize(classes_of(samples, name))[0]
 
 
 def _controls(treatments: pd.Series, options: ClassifyOptions) -> pd.Series:

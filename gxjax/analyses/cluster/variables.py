@@ -1,13 +1,13 @@
 """Clinical variables as classes of samples, for `cluster` and `survival`."""
 
 import itertools
-import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from gxjax.data.columns import classes_of, is_numeric, levels_of, numbers_of
+from gxjax.data.columns import classes_of, column_of, declared_column, is_quantity, levels_of
+from gxjax.data.numerals import numbers_in
 from gxjax.errors import InputError, some
 
 _MOST_LEVELS_OF_A_NUMBER, _MOST_CLASSES = 10, 50
@@ -27,28 +27,29 @@ class Variable:
 
 
 def read_variables(samples: pd.DataFrame, names: tuple[str, ...]) -> list[Variable]:
-    """Numbers with many values are cut at their quartiles, unless written `C(name)`."""
+    """Amounts with many values are cut at their quartiles, unless written `C(name)`."""
     return [_read_variable(samples, name) for name in dict.fromkeys(names)]
 
 
 def typed_column(samples: pd.DataFrame, text: str) -> tuple[pd.Series, bool]:
-    """The column that `text` names, and whether it holds numbers, which `C(name)` denies."""
-    wrapped = None if text in samples else re.fullmatch(r"C\((.+)\)", text)
-    column = classes_of(samples, wrapped[1] if wrapped else text, complete=False)
-    return column, not wrapped and is_numeric(column)
+    """The column that `text` names, and whether it holds amounts and not classes."""
+    name, numeric = declared_column(samples, text)
+    if numeric or (numeric is None and is_quantity(column_of(samples, name, complete=False))):
+        return column_of(samples, name, complete=False), True
+    return classes_of(samples, name, complete=False), False
 
 
 def _read_variable(samples: pd.DataFrame, name: str) -> Variable:
     column, numeric = typed_column(samples, name)
     column = column.dropna()
     if numeric and column.nunique() > _MOST_LEVELS_OF_A_NUMBER:
-        numbers = numbers_of(column.to_frame(), name)
+        numbers = numbers_in(column)
         cuts = np.unique(np.quantile(numbers, [0.25, 0.5, 0.75], method="lower"))
         edges = [*cuts[cuts < numbers.max()], numbers.max()]
         ranges = (f"over {low:g} to {high:g}" for low, high in itertools.pairwise(edges))
         levels, codes = [f"up to {edges[0]:g}", *ranges], np.searchsorted(edges, numbers)
     else:
-        levels = levels_of(column)
+        levels = levels_of(classes_of(samples, str(column.name), complete=False))
         codes = pd.Index(levels).get_indexer(column)
     if not 2 <= len(levels) <= min(_MOST_CLASSES, len(column) - 1):
         raise InputError(

@@ -6,8 +6,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.columns import classes_of, column_of, is_numeric, levels_of, numbers_of
-from gxjax.data.times import times_of
+from gxjax.data.columns import (
+    classes_of,
+    column_of,
+    declared_column,
+    is_quantity,
+    levels_of,
+    numbers_of,
+)
+from gxjax.data.times import times_in
 from gxjax.errors import InputError, some
 from gxjax.options.network import NetworkOptions
 from gxjax.preparation.courses import SHARED, Courses, find_courses
@@ -24,6 +31,7 @@ class TimeDesign:
     treatment: pd.DataFrame
     start: NDArray[np.bool_]
     start_is_shared: bool
+    notes: list[str]
 
     def courses(self, kept: NDArray[np.bool_]) -> Courses:
         """Over the kept samples only."""
@@ -32,12 +40,15 @@ class TimeDesign:
 
 
 def read_design(samples: pd.DataFrame, options: NetworkOptions) -> TimeDesign:
-    times = times_of(samples, options.time)
+    times, unit = times_in(column_of(samples, options.time))
+    name, numeric = (
+        declared_column(samples, options.treatment) if options.treatment else (None, None)
+    )
     earliest = times == times.min()
-    condition = _labels(samples, options.treatment)
+    condition = _labels(samples, name)
     labels = _series_labels(samples, times, condition, options)
     if condition.loc[labels.notna()].hasnans:
-        column_of(samples.loc[labels.notna()], str(options.treatment))
+        column_of(samples.loc[labels.notna()], str(name))
     shared = _shared_samples(labels, earliest, options)
     names = levels_of(labels.loc[~shared])
     series = np.where(shared, SHARED, pd.Index(names).get_indexer(labels))
@@ -53,10 +64,11 @@ def read_design(samples: pd.DataFrame, options: NetworkOptions) -> TimeDesign:
     late = ~np.isin(series, series[earliest])
     branches_off = late.any() and not condition.loc[late].isin(condition.loc[earliest]).any()
     is_shared = shared.any() or branches_off or options.shared_start or options.as_published
-    treatment = _treatment(samples.loc[~shared], options.treatment, untreated)
-    return TimeDesign(
-        series, names, times, treatment.reindex(samples.index), start, bool(is_shared)
-    )
+    treatment = _treatment(samples.loc[~shared], name, numeric, untreated).reindex(samples.index)
+    notes = [f"Times are in {unit}."] if unit else []
+    if name is not None and treatment.shape[1]:
+        notes.append(f"Inputs from the treatment: {some(treatment.columns, 6)}.")
+    return TimeDesign(series, names, times, treatment, start, bool(is_shared), notes)
 
 
 def _labels(samples: pd.DataFrame, name: str | None) -> pd.Series:
@@ -112,11 +124,16 @@ def _untreated(condition: pd.Series, earliest: NDArray[np.bool_]) -> str | None:
     return max(levels_of(at_start), key=lambda level: (at_start == level).sum(), default=None)
 
 
-def _treatment(samples: pd.DataFrame, name: str | None, untreated: str | None) -> pd.DataFrame:
-    """The column's numbers, or an indicator of each of its levels but the untreated one."""
+def _treatment(
+    samples: pd.DataFrame, name: str | None, numeric: bool | None, untreated: str | None
+) -> pd.DataFrame:
+    """The column's amounts, or an indicator of each of its levels but the untreated one."""
     if name is None:
         return pd.DataFrame(index=samples.index)
-    if is_numeric(column := column_of(samples, name)):
+    column = column_of(samples, name)
+    if numeric is None:
+        numeric = is_quantity(column)
+    if numeric:
         return pd.DataFrame({name: numbers_of(samples, name)}, index=samples.index)
     levels = sorted(levels_of(column), key=lambda level: level != untreated)[1:]
     indicators = {f"{name}={level}": column == level for level in levels}
