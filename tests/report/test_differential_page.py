@@ -62,7 +62,9 @@ def test_the_heat_map_is_the_leading_genes_corrected_and_standardised(result):
 def test_observed_z_is_the_tables_and_shuffles_lack_the_effect(result):
     table = result.details["shuffled_z"]
     observed = axes(result, "shuffled-z").lines[-1].get_ydata()
-    np.testing.assert_array_equal(observed, np.sort(result.genes["z"].dropna())[table["rank"] - 1])
+    np.testing.assert_array_equal(
+        observed, np.sort(result.genes["z_hc0"].dropna())[table["rank"] - 1]
+    )
     assert table["rank"].iloc[[0, -1]].tolist() == [1, 299]
     assert table.filter(like="shuffle_").iloc[-1].median() < 6 < 20 < observed[-1]
 
@@ -72,7 +74,7 @@ def test_a_large_study_is_shuffled_on_a_sample_of_its_genes(monkeypatch, result)
     options = {name: result.run["options"][name] for name in ("test", "reference", "inference")}
     table = gxjax.differential(study(), **options).details["shuffled_z"]
     assert table["rank"].iloc[-1] == 256
-    assert set(table["observed"]) < set(result.genes["z"])
+    assert set(table["observed"]) < set(result.genes["z_hc0"])
 
 
 def test_the_page_works_and_hostile_names_stay_text(browser, result, tmp_path):

@@ -76,9 +76,10 @@ def cautious_test(
 def _more_cautious(
     first: Inference, second: Inference, unless: Bool[np.ndarray, " genes"]
 ) -> Inference:
-    """For each gene, the larger p-value and the wider interval, or else the first's."""
+    """For each gene, the whole of the test with the larger p-value, or else the first."""
     keeps = unless | (first.log_p >= second.log_p)
-    log_p, f = np.where(keeps, first.log_p, second.log_p), np.where(keeps, first.f, second.f)
-    lower = np.where(unless[:, None], first.lower, np.minimum(first.lower, second.lower))
-    upper = np.where(unless[:, None], first.upper, np.maximum(first.upper, second.upper))
-    return Inference(first.name, f, log_p, holm(np.exp(log_p)), lower, upper)
+    effect, se, f, df, log_p = (
+        np.where(keeps, one.T, other.T).T
+        for one, other in zip(first[1:-1], second[1:-1], strict=True)
+    )
+    return Inference(first.name, effect, se, f, df, log_p, holm(np.exp(log_p)))

@@ -24,14 +24,24 @@ _QUANTILE = 0.975
 
 
 class Inference(NamedTuple):
-    """`f` is the test's statistic as an F or a squared t. The intervals are at 95%."""
+    """Each gene's test. `f` is its statistic as an F or a squared t, on `df` degrees of freedom.
+
+    `effect` and `se` have a column for each tested coefficient.
+    """
 
     name: str
+    effect: NDArray[np.float64]
+    se: NDArray[np.float64]
     f: Vector
+    df: Vector
     log_p: Vector
     p_fwer: Vector
-    lower: NDArray[np.float64]
-    upper: NDArray[np.float64]
+
+    @property
+    def margin(self) -> NDArray[np.float64]:
+        """Half the width of each effect's 95% interval."""
+        distinct, which = np.unique(self.df, return_inverse=True)
+        return special.stdtrit(distinct, _QUANTILE)[which, None] * self.se
 
 
 @jax.jit
@@ -47,12 +57,8 @@ def asymptotic_test(engine: Engine, blocks: Blocks, model: LinearModel, fit: Fit
         kind, chi_squared = "Wald", np.asarray(engine.map(_wald, blocks, model, label="Testing"))
     log_p = log_p_chi_squared(chi_squared, n_tested)
     name = f"asymptotic {kind} test, which calls too many genes in small groups"
-    margin = special.ndtri(_QUANTILE) * fit.se
-    p_fwer, interval = (
-        stepwise_bonferroni(np.exp(log_p)),
-        (fit.effect - margin, fit.effect + margin),
-    )
-    return Inference(name, chi_squared / n_tested, log_p, p_fwer, *interval)
+    df, p_fwer = np.full(len(log_p), np.inf), stepwise_bonferroni(np.exp(log_p))
+    return Inference(name, fit.effect, fit.se, chi_squared / n_tested, df, log_p, p_fwer)
 
 
 def moderated_test(fit: Fit, prior: Prior) -> Inference:
@@ -66,8 +72,4 @@ def with_holm(
     name: str, f: Vector, df: Vector, effect: NDArray[np.float64], se: NDArray[np.float64]
 ) -> Inference:
     log_p = log_p_f(f, se.shape[1], df)
-    distinct, which = np.unique(df, return_inverse=True)
-    margin = special.stdtrit(distinct, _QUANTILE)[which, None] * se
-    return Inference(
-        f"{name} with Holm", f, log_p, holm(np.exp(log_p)), effect - margin, effect + margin
-    )
+    return Inference(f"{name} with Holm", effect, se, f, df, log_p, holm(np.exp(log_p)))

@@ -5,11 +5,17 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Integer
 
-from gxjax.analyses.differential.pvalues import Vector, benjamini_hochberg
+from gxjax.analyses.differential.pvalues import (
+    Vector,
+    benjamini_hochberg,
+    log_p_chi_squared,
+    log_p_f,
+)
 from gxjax.analyses.differential.rearrangements import Codes
 from gxjax.engine import Blocks, Engine
+from gxjax.methods.differential.any_design import ModeratedF
 from gxjax.methods.differential.maxt import Statistic, relabellings_at_once, step_down
-from gxjax.methods.differential.pooled import null_histogram, pooled_counts
+from gxjax.methods.differential.pooled import largest_score, null_histogram, pooled_counts
 
 _MOST_POOLED = 1024
 _EVIDENT_Q = 0.05
@@ -25,7 +31,7 @@ def _scores(
 def resampled_p(
     engine: Engine, rows: Blocks, codes: Codes, statistic: Statistic, least_p: Vector
 ) -> tuple[Vector, Vector]:
-    """Each gene's p and its family-wise p. `least_p` is what other tests have found."""
+    """Each gene's log p, and its family-wise p. `least_p` is what other tests have found."""
     score = np.asarray(engine.map(_scores, rows, codes[:1], statistic, label="Testing"))[:, 0]
     order = np.argsort(score)
     at_once = min(len(codes), relabellings_at_once())
@@ -39,15 +45,17 @@ def resampled_p(
     parts = engine.blocks(largest, codes, most_rows=relabellings_at_once())
     counts = engine.sweep(step_down, parts, ordered.beside(score), statistic, label="Permuting")
     max_t = np.maximum.accumulate(counts[::-1])[::-1] / len(codes)
-    pooled = _pooled_p(engine, ordered, score, codes[:_MOST_POOLED], statistic, least_p[order])
+    pooled = _pooled_log_p(engine, ordered, score, codes[:_MOST_POOLED], statistic, least_p[order])
     place = np.argsort(order)
     return pooled[place], max_t[place]
 
 
-def _pooled_p(
+def _pooled_log_p(
     engine: Engine, rows: Blocks, score: Vector, codes: Codes, statistic: Statistic, least_p: Vector
 ) -> Vector:
-    """(b + 1)/(B + 1), where the B are the resampled scores of all genes.
+    """log (b + 1)/(B + 1), where the B are the resampled scores of all genes.
+
+    Beyond the largest of them, p goes on falling as the score's theoretical tail does.
 
     Genes that really differ would fatten that null, most of all under the true labels. So the
     true labels and their mirror images are left out, and then the genes that stand out without
@@ -61,8 +69,21 @@ def _pooled_p(
         blocks, shared = rows.beside(genes), (codes, other, statistic)
         histogram = engine.fold(null_histogram, jnp.add, blocks, *shared, label="Pooling")
         counts = engine.map(pooled_counts, engine.blocks(score), histogram, label="Pooling")
-        return (np.asarray(counts) + 1) / (genes.sum() * other.sum() + 1)
+        log_p = np.log((np.asarray(counts) + 1) / (genes.sum() * other.sum() + 1))
+        beyond = np.asarray(counts) == 0
+        tail = _log_tail(np.r_[largest_score(np.asarray(histogram)), score[beyond]], statistic)
+        log_p[beyond] += (tail[1:] - tail[0]).clip(max=0) if np.any(histogram) else 0
+        return log_p
 
-    p = among(np.ones(len(score), bool))
-    evident = benjamini_hochberg(np.maximum(p, least_p)) <= _EVIDENT_Q
-    return among(~evident) if 0 < evident.mean() < 0.9 else p
+    log_p = among(np.ones(len(score), bool))
+    evident = benjamini_hochberg(np.maximum(np.exp(log_p), least_p)) <= _EVIDENT_Q
+    return among(~evident) if 0 < evident.mean() < 0.9 else log_p
+
+
+def _log_tail(score: Vector, statistic: Statistic) -> Vector:
+    """The logarithm of a score's p-value under normal errors."""
+    if not isinstance(statistic, ModeratedF):
+        return log_p_chi_squared(score, 1)
+    n_tested, df = statistic.rows.shape[1], float(jax.device_get(statistic).df)
+    unexplained = (df - n_tested * score).clip(1e-12 * df)
+    return log_p_f(score * (df - n_tested) / unexplained, n_tested, df - n_tested)

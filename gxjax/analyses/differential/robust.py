@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Array, Bool, Float, Int
 
 from gxjax.analyses.differential.cautious import capped, cautious_test
 from gxjax.analyses.differential.fitting import Fit
@@ -19,8 +19,9 @@ from gxjax.methods.differential.any_design import ModeratedF
 from gxjax.methods.differential.maxt import relabellings_at_once
 from gxjax.methods.differential.model import LinearModel
 from gxjax.methods.differential.two_groups import ModeratedWelch
+from gxjax.numerics.precision import einsum
 
-_FEWEST_RESAMPLES = 200
+_FEWEST_RESAMPLES, _SHUFFLES_FOR_TIES = 200, 31
 # With more samples the prior hardly counts, and is not worth a samples × samples matrix.
 _MOST_SCATTERED = 512
 
@@ -57,6 +58,10 @@ def robust_test(
     engine = engine.holding(n_samples * held)
     basis = np.linalg.qr(design.matrix)[0]
     nuisance, axes = np.hsplit(basis, [n_terms - model.n_tested])
+    tied = _always_tied(engine, blocks, design.strata, nuisance, axes)
+    found = found._replace(
+        log_p=np.where(tied, 0, found.log_p), p_fwer=np.where(tied, 1, found.p_fwer)
+    )
     schemes = list(_schemes(design, axes, n_permutations, seed))
     enough = [scheme for scheme in schemes if scheme.resamples.distinct >= _FEWEST_RESAMPLES]
     if not enough:
@@ -75,11 +80,39 @@ def robust_test(
         else:
             statistic = ModeratedF(*map(jnp.asarray, (scheme.rows, nuisance, *prior)))
         pooled, max_t = resampled_p(engine, rows, scheme.resamples.codes, statistic, np.exp(log_p))
-        log_p, p_fwer = np.maximum(log_p, np.log(pooled)), np.maximum(p_fwer, max_t)
+        log_p, p_fwer = np.maximum(log_p, pooled), np.maximum(p_fwer, max_t)
     used = " and ".join(_described(scheme) for scheme in enough)
     name = f"{found.name}, and step-down maxT on {used}"
     # With a handful of genes, the pooled null is coarser than maxT's.
     return found._replace(name=name, log_p=log_p, p_fwer=np.maximum(p_fwer, np.exp(log_p)))
+
+
+def _always_tied(
+    engine: Engine,
+    blocks: Blocks,
+    strata: Int[np.ndarray, " samples"],
+    nuisance: Float[np.ndarray, "samples others"],
+    axes: Float[np.ndarray, "samples tested"],
+) -> Bool[np.ndarray, " genes"]:
+    """The genes whose effect, as measured, is the same size under every shuffle that is tried.
+
+    A pooled or a parametric p-value would not be 1 for them, as their own permutation p is.
+    """
+    shuffled = axes[shuffles(np.arange(len(axes)), strata, _SHUFFLES_FOR_TIES, 0).codes]
+    shuffled -= nuisance @ (nuisance.T @ shuffled)
+    # Where the design leaves nothing to exchange, every gene would tie.
+    if np.allclose(np.square(axes.T @ shuffled).sum((1, 2)), axes.shape[1]):
+        return np.zeros(blocks.n_rows, bool)
+    directions = np.resize(shuffled, (_SHUFFLES_FOR_TIES + 1, *axes.shape)).transpose(1, 2, 0)
+    return np.asarray(engine.map(_ties_throughout, blocks, directions, label="Testing"))
+
+
+@jax.jit
+def _ties_throughout(
+    y: Float[Array, "genes samples"], directions: Float[Array, "samples tested B"]
+) -> Bool[Array, " genes"]:
+    explained = (einsum("gs,stb->gtb", y - y[:, :1], directions) ** 2).sum(1)
+    return (abs(explained - explained[:, :1]) <= 1e-9 * explained[:, :1]).all(1)
 
 
 def _schemes(

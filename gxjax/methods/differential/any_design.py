@@ -23,6 +23,11 @@ class ModeratedF(eqx.Module):
     prior_df: Float[Array, ""]
     prior_variance: Float[Array, ""]
 
+    @property
+    def df(self) -> Float[Array, ""]:
+        """Of a gene's total: the prior's, the residuals' and the tested columns'."""
+        return self.prior_df + (len(self.nuisance) - self.nuisance.shape[1])
+
     def prepare(
         self, resamples: Integer[Array, "B samples"], dtype: jnp.dtype
     ) -> Float[Array, "tested samples B"]:
@@ -36,7 +41,6 @@ class ModeratedF(eqx.Module):
     def __call__(
         self, residuals: Float[Array, "genes samples"], axes: Float[Array, "tested samples B"]
     ) -> Float[Array, "genes B"]:
-        df = self.prior_df + len(self.nuisance) - self.nuisance.shape[1]
         total = self.prior_df * self.prior_variance + (residuals**2).sum(1, keepdims=True)
         explained = sum(matmul(residuals, axis) ** 2 for axis in axes)
-        return explained * ratio_or_zero(df / len(axes), total)
+        return explained * ratio_or_zero(self.df / len(axes), total)

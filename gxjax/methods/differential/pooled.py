@@ -2,16 +2,25 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from gxjax.methods.differential.maxt import Statistic, tie_threshold
 from gxjax.numerics.vectors import wide_jit
 
-_BINS_PER_UNIT, _BINS = 1024, 16 * 1024
+# Half the bins lie below a root score of 4, where each is a thousandth wide. They then widen.
+_BINS, _MIDDLE = 16 * 1024, 4.0
 
 
 def _bin(scores: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
-    return (jnp.sqrt(scores.clip(0)) * _BINS_PER_UNIT).clip(max=_BINS - 1).astype(jnp.int32)
+    place = _BINS - _BINS * _MIDDLE / (jnp.sqrt(scores.clip(0)) + _MIDDLE)
+    return place.clip(max=_BINS - 1).astype(jnp.int32)
+
+
+def largest_score(histogram: Int[np.ndarray, " bins"]) -> float:
+    """Where the last bin with any score in it ends."""
+    place = np.flatnonzero(histogram).max(initial=0) + 1
+    return float(_MIDDLE * place / max(_BINS - place, 0.5)) ** 2
 
 
 @wide_jit()

@@ -47,17 +47,12 @@ def _lead(result: Result) -> str:
 
 
 def _plots(result: Result) -> list[Plot]:
-    resampled = "maxT" in noted(result, "Inference")
-    floor = "Resampling sets a least p, so the strongest genes may share one height."
     return [
         Plot(
             "volcano",
             "Effect and significance",
-            paragraph(
-                "Each point is a gene: the further from the middle, the larger its effect, and the "
-                "higher, the stronger the evidence. The leading genes are named.",
-                floor if resampled else "",
-            ),
+            "Each point is a gene: the further from the middle, the larger its effect, and the "
+            "higher, the stronger the evidence. The leading genes are named.",
             plots.volcano,
             size=(7.0, 3.8),
         ),
@@ -73,9 +68,9 @@ def _plots(result: Result) -> list[Plot]:
         Plot(
             "shuffled-z",
             "Observed against shuffled Z",
-            "The genes' sorted Z against the median at that rank in ten shuffles of the samples, "
-            "each of which is a grey line. Points outside the lines are more extreme than chance "
-            "gave. In a large study it is drawn from a sample of the genes.",
+            "The genes' sorted sandwich (HC0) Z against the median at that rank in ten shuffles of "
+            "the samples, each of which is a grey line. Points outside the lines are more extreme "
+            "than chance gave. In a large study it is drawn from a sample of the genes.",
             plots.shuffled_z,
             needs=("shuffled_z",),
             size=(4.0, 2.8),

@@ -36,9 +36,10 @@ def _model(result: Result) -> str:
         if joint
         else f"The effect tested was {noted(result, 'Effect')}."
     )
+    sandwich = "" if "se_hc0" in result.genes else f", and given sandwich standard errors {_THOMAS}"
     return (
         f"Each of {result.genes['p'].count():,} genes was regressed on {formula}{blocks}, by least "
-        f"squares{weights}, and given sandwich standard errors {_THOMAS}. {tested}"
+        f"squares{weights}{sandwich}. {tested}"
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from gxjax.data.dtypes import TEXT
 from gxjax.report import style
 from gxjax.report.drawing import legend, points
 from gxjax.report.expression import expression_map, group_colours
@@ -107,7 +108,7 @@ def sample_factors(result: Result, ax: Axes) -> None:
         x, y = "place", "offset"
     else:
         raise NothingToPlot("The samples were not normalised.")
-    known = result.details.get("groups", pd.DataFrame({"sample": [], "group": []}, dtype="str"))
+    known = result.details.get("groups", pd.DataFrame({"sample": [], "group": []}, dtype=TEXT))
     groups = samples.merge(known, "left", "sample").loc[:, "group"]
     if groups.isna().all():
         points(ax, samples[x], samples[y], style.BLUE)
