@@ -145,9 +145,20 @@ class AnalysisOptions(RunOptions):
         "Follow the paper's procedure in place of the safer default.", default=False
     )
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.subject is not None and self.independent:
+            raise InputError("Give either --subject or --independent.")
+
 
 class PredictOptions(RunOptions):
     """Apply a saved strong-sets result to new samples, or a cluster result to new genes."""
+
+    comparable: bool = option(
+        "Use new samples although their values lie apart from the study's, or their genes are too "
+        "few to level them.",
+        default=False,
+    )
 
 
 def parse_size(text: str) -> int:
