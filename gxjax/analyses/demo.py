@@ -1,5 +1,6 @@
 """All five analyses on simulated studies, from files to tables, scored against the truth."""
 
+import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,20 +9,51 @@ from gxjax import simulate
 from gxjax.analyses.simulate import as_files
 from gxjax.data.export import write_text
 from gxjax.data.table_text import write_table
-from gxjax.errors import InputError
+from gxjax.errors import some
 from gxjax.results import Result
+from gxjax.results.checksums import listing
+from gxjax.results.folder import REPORT, FolderTaken, claimed, first_free
 
 _METHODS = ("differential", "classify", "strong-sets", "network", "cluster")
-_SIGNPOST = "gxjax-demo.txt"
+_CHECKSUMS = "gxjax-demo.sha256"
+
+
+@contextlib.contextmanager
+def demo_folder(out: Path | None, *, overwrite: bool) -> Iterator[Path]:
+    """Claim a folder where only an untouched demo would be replaced, and list what it gets."""
+    with contextlib.ExitStack() as stack:
+
+        def take(folder: Path) -> None:
+            if folder.is_file():
+                raise FolderTaken(f"--out {folder} is a file. Name a folder.")
+            record = folder / _CHECKSUMS
+            own = record.read_text("utf-8", "replace") if record.is_file() else ""
+            others = [line.split(maxsplit=1)[1][:-1] for line in _files(folder) if line not in own]
+            if others and not overwrite:
+                raise FolderTaken(
+                    f"{folder} holds {some(others)}, which is not as the demo left it. "
+                    "Choose another --out, or add --overwrite."
+                )
+            stack.enter_context(claimed(folder))
+
+        if out is None:
+            out = first_free(Path("gxjax-demo"), take)
+        else:
+            take(out)
+        try:
+            yield out
+        finally:
+            (out / _CHECKSUMS).write_text("".join(_files(out)), "utf-8", "replace")
+
+
+def _files(folder: Path) -> list[str]:
+    """Hidden ones are the system's, or a stopped run's."""
+    lines = listing(folder, [folder / name for name in (*_METHODS, REPORT)])
+    return [line for line in lines if "/." not in line]
 
 
 def run_demo(folder: Path) -> Iterator[tuple[Result, dict[str, float]]]:
     """Each command gets a subfolder with its results, and its files and truth under input/."""
-    in_the_way = [command for command in _METHODS if (folder / command).exists()]
-    if in_the_way and not (folder / _SIGNPOST).exists():
-        raise InputError(f"{folder / in_the_way[0]} already exists. Choose another --out.")
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / _SIGNPOST).write_text("Simulated studies and their results, by `gxjax demo`.\n")
     for command in _METHODS:
         name, inputs = command.replace("-", "_"), folder / command / "input"
         study: simulate.Simulation = getattr(simulate, name)()
@@ -32,5 +64,5 @@ def run_demo(folder: Path) -> Iterator[tuple[Result, dict[str, float]]]:
             write_table(table, path)
         samples = sheet if len(study.matrix.samples.columns) else None
         options |= {"samples": samples, "scale": study.matrix.scale}
-        result = getattr(gxjax, name)(matrix, out=folder / command, **options)
+        result = getattr(gxjax, name)(matrix, out=folder / command, overwrite=True, **options)
         yield result, study.score(result)

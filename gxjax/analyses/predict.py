@@ -3,7 +3,6 @@
 import functools
 import importlib
 import os
-from pathlib import Path
 from typing import Any
 
 from gxjax.analyses.workflow import run_workflow
@@ -21,10 +20,8 @@ def predict(result: Result | str | os.PathLike[str], matrix: Any, **keywords: An
     `result` may be its folder. The keywords are those that say how to read and where to save.
     """
     options = PredictOptions.from_keywords(keywords)
-    inputs: dict[str, Path] = {}
-    if not isinstance(result, Result):
-        inputs["result"] = archive_of(result)
-        result = load(result)
+    given = result if isinstance(result, Result) else archive_of(result)
+    result = given if isinstance(given, Result) else load(given)
     if result.command not in _PREDICTORS:
         raise InputError(
             f"A {result.command} result has no model to apply. "
@@ -32,4 +29,4 @@ def predict(result: Result | str | os.PathLike[str], matrix: Any, **keywords: An
         )
     module = importlib.import_module(f"gxjax.analyses.{_PREDICTORS[result.command]}.prediction")
     workflow = functools.partial(module.apply_model, result)
-    return run_workflow("predict", module.OUTPUTS, workflow, matrix, options, **inputs)
+    return run_workflow("predict", module.OUTPUTS, workflow, matrix, options, given)

@@ -1,13 +1,14 @@
-"""What a run was given: its options, and checksums of its inputs."""
+"""What a run was given: its options, checksums of its inputs, and paths fit to pass on."""
 
 import dataclasses
 import functools
-import hashlib
 import importlib.metadata
 import json
+import os
 import platform
+import re
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -17,96 +18,159 @@ import pandas as pd
 
 from gxjax.data.literals import spelt_out
 from gxjax.data.matrix import Matrix
+from gxjax.data.reading import read_matrix
 from gxjax.data.values import row_ranges
 from gxjax.options.common import RunOptions
 from gxjax.options.declaration import plain_type
+from gxjax.results import Result, load
+from gxjax.results.checksums import checksum, path_checksum
 from gxjax.version import __version__
 
 # These say where and how work is done, and cannot change it.
 _ABOUT_THE_RUN = (
-    *("out", "plots", "no_report", "checkpoint_every"),
+    *("out", "overwrite", "plots", "no_report", "checkpoint_every"),
     *("slurm", "coordinator", "processes", "process"),
 )
 
 
 class Provenance:
-    """`files` are the inputs by role. The matrix is among them unless it was given in memory."""
+    """The inputs of a run that read `matrix` from `source`, and that may apply a `result`."""
 
-    def __init__(self, options: RunOptions, files: dict[str, Path], matrix: Matrix) -> None:
-        self._settings = {f.name: getattr(options, f.name) for f in dataclasses.fields(options)}
-        self._files, self._matrix = files, matrix
-        self._sheets = [
-            field.name
-            for field in dataclasses.fields(options)
-            if plain_type(field) is Path and not isinstance(self._settings[field.name], Path | None)
-        ]
+    def __init__(
+        self, options: RunOptions, source: Any, matrix: Matrix, result: Path | Result | None
+    ) -> None:
+        fields = dataclasses.fields(options)
+        self._settings = {field.name: getattr(options, field.name) for field in fields}
+        self._sheets = {
+            field.name: self._settings[field.name]
+            for field in fields
+            if plain_type(field) is Path and field.name != "out"
+            if self._settings[field.name] is not None
+        }
+        self._matrix, self._given = matrix, dict(self._sheets)
+        if result is not None:
+            self._given["result"] = result
+        if matrix.path and isinstance(source, str | os.PathLike):
+            self._given["matrix"] = matrix.path
+        elif options.keep or options.drop_genes is not None:  # options do not change an input
+            unselected = dataclasses.replace(options, keep=(), drop_genes=None)
+            self._given["matrix"] = read_matrix(source, unselected)
+        else:
+            self._given["matrix"] = matrix
         self._inputs: Future[dict[str, Any]] = Future()
+
+    @property
+    def paths(self) -> list[Path]:
+        return [
+            each for each in (*self._given.values(), self._matrix.path) if isinstance(each, Path)
+        ]
 
     def start_checksums(self) -> None:
         """They are taken beside the analysis, on a thread that cannot delay an interrupt."""
 
         def take() -> None:
             try:
-                self._inputs.set_result(self._checksums())
+                self._inputs.set_result(
+                    {role: _entry(role, it) for role, it in self._given.items()}
+                )
             except Exception as error:
                 self._inputs.set_exception(error)
 
         threading.Thread(target=take, name="gxjax-checksums", daemon=True).start()
 
+    def inputs(self) -> dict[str, Any]:
+        """Each input's path and checksum, once they have been taken."""
+        return self._inputs.result()
+
     def record(self) -> dict[str, Any]:
-        return {
-            "options": self._options,
-            "inputs": self._inputs.result(),
-            "versions": {**versions()},
-        }
+        return {"options": self._options, "inputs": self.inputs(), "versions": {**versions()}}
 
     @property
     def _options(self) -> dict[str, Any]:
-        return {
-            name: f"<{type(value).__name__}>" if name in self._sheets else _plain(value)
-            for name, value in self._settings.items()
+        return {name: _plain(value) for name, value in self._settings.items()} | {
+            name: f"<{type(sheet).__name__}>" for name, sheet in self._in_memory.items()
         }
+
+    @property
+    def _in_memory(self) -> dict[str, Any]:
+        return {name: sheet for name, sheet in self._sheets.items() if not isinstance(sheet, Path)}
 
     @functools.cached_property
     def job(self) -> str:
         """A digest of the options, ids and annotations, which reads no values."""
         settings = {k: v for k, v in self._options.items() if k not in _ABOUT_THE_RUN}
-        sheets = [self._settings[name] for name in self._sheets]
-        text = [json.dumps([settings, versions()])]
-        text += map(_content, (*sheets, self._matrix.genes, self._matrix.samples))
-        return _digest(part.encode() for part in (*text, str(self._matrix.scale)))
+        about = [settings, versions(), self._matrix.scale]
+        parts = (about, *self._in_memory.values(), self._matrix.genes, self._matrix.samples)
+        return checksum(map(_content, parts))
 
     def fingerprint(self) -> str:
-        return self.job + json.dumps(self._inputs.result())
-
-    def _checksums(self) -> dict[str, Any]:
-        inputs = {}
-        for name, path in self._files.items():
-            with path.open("rb") as file:
-                checksum = hashlib.file_digest(file, "sha256").hexdigest()
-            inputs[name] = {"path": str(path), "sha256": checksum}
-        if "matrix" not in inputs:
-            values = self._matrix.values
-            blocks = (np.ascontiguousarray(values[rows]).data for rows in row_ranges(values))
-            inputs["matrix"] = {"path": None, "sha256": _digest(blocks)}
-        return inputs
+        return self.job + json.dumps(self.inputs())
 
 
-def _content(sheet: Any) -> str:
-    return sheet.to_csv() if isinstance(sheet, pd.DataFrame | pd.Series) else repr(spelt_out(sheet))
+def _entry(role: str, given: Any) -> dict[str, Any]:
+    """What run.json says of a file, a folder, or something in memory."""
+    if not isinstance(given, Path):
+        return {"path": None, "sha256": checksum(_parts(given))}
+    entry = {"path": str(given), "sha256": path_checksum(given)}
+    return entry | {"model_sha256": checksum(_parts(load(given)))} if role == "result" else entry
 
 
-def _digest(parts: Iterable[Any]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part)
-    return digest.hexdigest()
+def _parts(given: Any) -> Iterator[Any]:
+    if isinstance(given, Result):
+        yield from map(_content, given.model.values())
+    elif isinstance(given, Matrix):
+        yield from map(_content, (given.genes, given.samples))
+        values = given.values
+        yield from (np.ascontiguousarray(values[rows]).data for rows in row_ranges(values))
+    else:
+        yield _content(given)
+
+
+def _content(given: Any) -> bytes:
+    if isinstance(given, pd.DataFrame | pd.Series):
+        table = pd.DataFrame(given)
+        columns = (table.index, table.columns, *(column for _, column in table.items()))
+        return repr([column.tolist() for column in columns]).encode()
+    return repr(spelt_out(given)).encode()
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Path):
         return str(value)
     return list(value) if isinstance(value, tuple) else value
+
+
+def without_outer_folders(record: Any, paths: Iterable[Path]) -> Any:
+    """JSON's values, with no mention of the folders around the working one, which name users.
+
+    The `paths`, and the files beside them, become relative to the working folder if they are
+    inside it. Otherwise only their names are left.
+    """
+    shorter = {}
+    for path in paths:
+        if path.name:
+            shorter[str(path)] = _shortened(path)
+        if path.parent.name:
+            shorter[f"{path.parent}{os.sep}"] = _shortened(path).removesuffix(path.name)
+    if not shorter:
+        return record
+    longest_first = sorted(shorter, key=len, reverse=True)
+    pattern = re.compile(rf"(?<![^\s'\"(])({'|'.join(map(re.escape, longest_first))})")
+
+    def within(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {within(key): within(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(within, value))
+        return pattern.sub(lambda found: shorter[found[0]], value) if type(value) is str else value
+
+    return within(record)
+
+
+def _shortened(path: Path) -> str:
+    whole, here = Path(os.path.abspath(path)), Path.cwd()  # noqa: PTH100 (links stay as named)
+    in_line = whole.is_relative_to(here) or here.is_relative_to(whole)
+    return os.path.relpath(whole) if in_line else whole.name
 
 
 @functools.cache

@@ -2,18 +2,35 @@
 
 import contextlib
 import dataclasses
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from gxjax.analyses.provenance import without_outer_folders
+from gxjax.data.matrix import Matrix
+from gxjax.data.reading import read_matrix
 from gxjax.engine import Checkpoints, Engine, joined_team, start_engine
 from gxjax.errors import InputError
-from gxjax.options.common import ComputeOptions, parse_size
+from gxjax.options.common import ComputeOptions, InputOptions, parse_size
 from gxjax.results import Result
-from gxjax.results.folder import UNFINISHED, check_destination, claimed
+from gxjax.results.folder import UNFINISHED, Inputs, check_destination, claimed, first_free
+
+_DEFAULT_FOLDER: ContextVar[Path | None] = ContextVar("default_folder", default=None)
+
+
+@contextlib.contextmanager
+def default_folder(folder: Path | None) -> Iterator[None]:
+    """Inside, a run with no `out` saves in this folder, or beside it if that holds other work."""
+    token = _DEFAULT_FOLDER.set(folder)
+    try:
+        yield
+    finally:
+        _DEFAULT_FOLDER.reset(token)
 
 
 class Run:
@@ -21,6 +38,8 @@ class Run:
 
     def __init__(self, options: ComputeOptions, stack: contextlib.ExitStack) -> None:
         self._options, self._stack = options, stack
+        self._folder, self._read = options.out or _DEFAULT_FOLDER.get(), []
+        stack.enter_context(default_folder(None))  # a user's method may start runs of its own
         self._started, self._lap_start = datetime.now(UTC), time.perf_counter()
         self._timings: dict[str, float] = {}
         cluster = options.slurm, options.coordinator, options.processes, options.process
@@ -29,20 +48,33 @@ class Run:
         self.engine: Engine = stack.enter_context(start_engine(options.device, memory, team))
         self.leads = team.rank == 0
 
+    def read_matrix(self, source: Any, options: InputOptions) -> Matrix:
+        return read_matrix(source, options)
+
     def check_agreement(self, job: Callable[[], str]) -> None:
         team = self.engine.team
         if team.size > 1 and len({*team.gather(job().encode())}) > 1:
             raise InputError("The processes differ in input, options or versions. Match them.")
 
     def claim_folder(
-        self, command: str, outputs: Iterable[str], inputs: Iterable[Path] = ()
+        self, command: str, outputs: Iterable[str], inputs: Callable[[], Inputs], read: list[Path]
     ) -> None:
-        if self.leads and (out := self._options.out) is not None:
-            check_destination(out, command, outputs, inputs)
-            self._stack.enter_context(claimed(out))
+        """Refuse a folder that the result could not be saved in, before anything is computed."""
+        options, self._read = self._options, read
+
+        def take(folder: Path) -> None:
+            check_destination(folder, command, outputs, inputs, read, overwrite=options.overwrite)
+            self._stack.enter_context(claimed(folder))
+
+        if self.leads and options.out is not None:
+            take(options.out)
+        elif self.leads and self._folder is not None:
+            self._folder = first_free(self._folder, take)
+        chosen = self.engine.team.gather(bytes(self._folder) if self._folder else b"")[0]
+        self._folder = Path(os.fsdecode(chosen)) if chosen else None
 
     def keep_checkpoints(self, fingerprint: Callable[[], str]) -> None:
-        if (out := self._options.out) is not None:
+        if (out := self._folder) is not None:
             checkpoints = Checkpoints(out / UNFINISHED, self._options.checkpoint_every, fingerprint)
             self.engine = dataclasses.replace(self.engine, checkpoints=checkpoints)
 
@@ -60,10 +92,20 @@ class Run:
         return {"device": self.engine.description, "started": started, "timings": self._timings}
 
     def save(self, result: Result) -> Result:
-        options = self._options
-        if self.leads and options.out is not None:
-            result.save(options.out, plots=options.plots, no_report=options.no_report)
-            shutil.rmtree(options.out / UNFINISHED, ignore_errors=True)
+        """Save the result if there is a folder. Gives it as it is saved, with its paths short."""
+        options, folder = self._options, self._folder
+        run = result.run | {"options": result.run["options"] | {"out": folder and str(folder)}}
+        paths = [*self._read, folder] if folder else self._read
+        summary, run = without_outer_folders((result.summary, run), paths)
+        result = dataclasses.replace(result, summary=summary, run=run)
+        if self.leads and folder is not None:
+            result.save(
+                folder,
+                overwrite=options.overwrite,
+                plots=options.plots,
+                no_report=options.no_report,
+            )
+            shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
         self.engine.team.gather(b"saved")  # so that all fail if saving does
         return result
 

@@ -17,7 +17,6 @@ from gxjax.analyses.running import start_run
 from gxjax.analyses.study import distinct_names
 from gxjax.data.dtypes import TEXT
 from gxjax.data.matrix import Matrix
-from gxjax.data.reading import read_matrix
 from gxjax.engine import Engine
 from gxjax.options.analyses import ANALYSES
 from gxjax.options.common import RunOptions
@@ -78,20 +77,16 @@ def run_workflow(
     workflow: Workflow,
     source: Any,
     options: RunOptions,
-    **other_inputs: Path,
+    result: Path | Result | None = None,
 ) -> Result:
-    settings = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
-    files = {
-        name: path for name, path in settings.items() if isinstance(path, Path) and name != "out"
-    } | other_inputs
+    """`result` is the one that `predict` applies, which is an input too."""
     with start_run(options) as run:
-        matrix = read_matrix(source, options)
-        files |= {"matrix": matrix.path} if matrix.path and not isinstance(source, Matrix) else {}
-        given = Provenance(options, files, matrix)
+        matrix = run.read_matrix(source, options)
+        given = Provenance(options, source, matrix, result)
         run.check_agreement(lambda: given.job)
         if run.leads:
             given.start_checksums()
-        run.claim_folder(command, outputs, files.values())
+        run.claim_folder(command, outputs, given.inputs, given.paths)
         run.keep_checkpoints(given.fingerprint)
         run.finished("reading")
 

@@ -14,17 +14,22 @@ from gxjax.options.config import parse_config
 
 
 def analyse(command: str, *inputs: Path, **keywords: Any) -> None:
-    keywords["out"] = keywords.get("out") or Path(f"gxjax-{command}")
-    with plain_warnings():
+    from gxjax.analyses.running import default_folder
+
+    default = Path(f"gxjax-{command}")
+    with plain_warnings(), default_folder(default):
         result = getattr(gxjax, command.replace("-", "_"))(*inputs, **keywords)
     for line in result.summary:
         say(line)
+    folder = Path(keywords.get("out") or result.run["options"]["out"])
+    if not keywords.get("out") and folder != default:
+        say(f"{default} holds other work, which was left as it is.")
     written = [*(f"{name}.tsv" for name in result.tables), *result.documents]
-    say(f"Wrote {', '.join(written)} to {keywords['out']}")
-    _point_to_report(keywords["out"])
+    say(f"Wrote {', '.join(written)} to {folder}")
+    _point_to_report(folder)
 
 
-def report(result: Path, /, *, plots: PlotFormat = "svg") -> None:
+def report(result: Path, /, *, plots: PlotFormat = "svg", overwrite: bool = False) -> None:
     """Draw a saved result's report and plots again, leaving its tables as they are.
 
     Parameters
@@ -33,23 +38,25 @@ def report(result: Path, /, *, plots: PlotFormat = "svg") -> None:
         The folder that an analysis wrote.
     plots
         The format of the plots' files.
+    overwrite
+        Replace a report or plots that have been edited.
     """
     from gxjax.results.result import redraw
 
     with plain_warnings():
-        _point_to_report(redraw(result, plots))
+        _point_to_report(redraw(result, plots, overwrite=overwrite))
 
 
 def _point_to_report(folder: Path) -> None:
-    from gxjax.results.folder import REPORT, earlier_files
+    from gxjax.results.folder import REPORT, SavedRun
 
     folder = folder.expanduser()
-    if REPORT in (files := earlier_files(folder)):
-        plots = sorted(name for name in files if name.endswith((".svg", ".png")))
+    if REPORT in (drawn := SavedRun.of(folder).drawn):
+        plots = sorted(name for name in drawn if name != REPORT)
         say(f"Open {folder / REPORT}" + (f" (plots: {', '.join(plots)})" if plots else ""))
 
 
-def run(config: Path, *, out: Path | None = None) -> None:
+def run(config: Path, *, out: Path | None = None, overwrite: bool = False) -> None:
     """Run the analysis that a TOML file describes.
 
     Parameters
@@ -58,45 +65,43 @@ def run(config: Path, *, out: Path | None = None) -> None:
         Holds the command, the matrix and the options. Its paths are relative to its folder.
     out
         Folder for the results, in place of the config's.
+    overwrite
+        Replace another study's result in that folder.
     """
     from gxjax.data.text import open_lines
 
     with open_lines(config) as lines:
         command, matrix, keywords = parse_config("".join(lines), config)
-    analyse(command, matrix, **keywords | ({"out": out} if out else {}))
+    flags = {name: value for name, value in {"out": out, "overwrite": overwrite}.items() if value}
+    analyse(command, matrix, **keywords | flags)
 
 
-def demo(*, out: Path = Path("gxjax-demo")) -> None:
+def demo(*, out: Path | None = None, overwrite: bool = False) -> None:
     """Run all five analyses on simulated studies, and score them against the truth.
 
     Parameters
     ----------
     out
-        Folder for the simulated files and the results.
+        Folder for the simulated files and the results. The default is gxjax-demo.
+    overwrite
+        Replace files there that are not as an earlier demo left them.
     """
-    from gxjax.analyses.demo import run_demo
+    from gxjax.analyses.demo import demo_folder, run_demo
+    from gxjax.report import overview
+    from gxjax.results.folder import REPORT
 
     entries = []
-    for result, scores in run_demo(out):
-        entries.append((result, scores))
-        title, finding, *_ = result.summary
-        listed = ", ".join(
-            f"{name.replace('_', ' ')} {score:.3g}" for name, score in scores.items()
-        )
-        say(f"{title}\n  {finding}\n  Against the truth: {listed}.")
-    say(f"Inputs and results are in {out}")
-    _write_overview(out / "report.html", entries)
-
-
-def _write_overview(path: Path, entries: list[Any]) -> None:
-    from gxjax.report import overview
-
-    if path.exists() and b'content="gxjax demo"' not in path.read_bytes()[:200]:
-        say(f"gxjax: {path} is not the demo's, and was left alone.", to_errors=True)
-        return
-    with replacing([path]) as (draft,):
-        draft.write_bytes(overview(path.parent, entries))
-    say(f"Open {path}")
+    with demo_folder(out, overwrite=overwrite) as folder:
+        for result, scores in run_demo(folder):
+            entries.append((result, scores))
+            title, finding, *_ = result.summary
+            listed = ", ".join(
+                f"{name.replace('_', ' ')} {score:.3g}" for name, score in scores.items()
+            )
+            say(f"{title}\n  {finding}\n  Against the truth: {listed}.")
+        with replacing([folder / REPORT]) as (draft,):
+            draft.write_bytes(overview(folder, entries))
+    say(f"Inputs and results are in {folder}\nOpen {folder / REPORT}")
 
 
 def import_matrix(source: Path, **keywords: Any) -> None:

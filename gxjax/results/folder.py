@@ -1,17 +1,33 @@
 """Which files of a results folder gxjax may replace, and when."""
 
 import contextlib
+import errno
+import itertools
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import filelock
 
 from gxjax.errors import InputError, some
+from gxjax.results.checksums import checksum, path_checksum
 
 RECORD, ARCHIVE, REPORT = "run.json", "result.h5", "report.html"
 UNFINISHED, _LOCK = ".gxjax-unfinished", ".gxjax-lock"
+FORMAT, PLOT_SUFFIXES = "gxjax result", (".svg", ".png")
+_BLANK_CHECKSUM = "0" * 64
+_COPYING_SECONDS = 2
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
+
+# Each input's path and checksum, by its role.
+Inputs = Mapping[str, Mapping[str, Any]]
+
+
+class FolderTaken(InputError):
+    """A folder holds work that a run may not replace."""
 
 
 def file_names(outputs: Iterable[str]) -> list[str]:
@@ -25,56 +41,147 @@ def archive_of(result: str | os.PathLike[str]) -> Path:
     return path / ARCHIVE if path.is_dir() else path
 
 
-def earlier_files(folder: Path) -> set[str]:
-    """The files that an earlier run says it wrote here."""
-    return _earlier_run(folder)[1]
+def record_text(record: dict[str, Any], checksums: Mapping[str, str | None]) -> bytes:
+    """run.json, which lists the files. Its own checksum is taken with zeros in that place."""
+
+    def text(own: str) -> bytes:
+        listed = {**checksums, RECORD: own}
+        whole = record | {"files": list(listed), "checksums": listed}
+        return json.dumps(whole, indent=2).encode() + b"\n"
+
+    return text(checksum([text(_BLANK_CHECKSUM)]))
 
 
-def _earlier_run(folder: Path) -> tuple[str | None, set[str]]:
-    """Its command, and those of its files that are still there."""
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-        record = json.loads((folder / RECORD).read_bytes())
-        if record["format"] == "gxjax result":
-            return record["command"], {*record["files"]} & {path.name for path in folder.iterdir()}
-    return None, set()
+@dataclass(frozen=True)
+class SavedRun:
+    """What a folder's run.json says of the run that wrote there.
+
+    `files` are those that are still there, with their checksums. Version 1 recorded none.
+    """
+
+    folder: Path
+    command: str | None = None
+    inputs: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str | None] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, folder: Path) -> "SavedRun":
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+            record = json.loads((folder / RECORD).read_bytes())
+            if record["format"] == FORMAT:
+                present, known = {path.name for path in folder.iterdir()}, record.get("checksums")
+                files = {name: known and known[name] for name in record["files"] if name in present}
+                return cls(folder, record["command"], _identities(record.get("inputs", {})), files)
+        return cls(folder)
+
+    @property
+    def drawn(self) -> list[str]:
+        return [name for name in self.files if name == REPORT or name.endswith(PLOT_SUFFIXES)]
+
+    def untouched(self, name: str) -> bool:
+        path, recorded = self.folder / name, self.files.get(name)
+        if not path.is_file():
+            return False
+        if recorded is None:
+            # Version 1 wrote run.json just after the report, but perhaps long after the tables.
+            latest = (self.folder / RECORD).stat().st_mtime + _COPYING_SECONDS
+            return name in (*self.drawn, RECORD) and path.stat().st_mtime <= latest
+        if name == RECORD:
+            blanked = path.read_bytes().replace(str(recorded).encode(), _BLANK_CHECKSUM.encode())
+            return recorded == checksum([blanked])
+        return recorded == path_checksum(path)
+
+
+def _identities(inputs: Inputs) -> dict[str, str]:
+    """A result that was made again is the same input, although its file has another date in it."""
+    return {role: about.get("model_sha256", about["sha256"]) for role, about in inputs.items()}
 
 
 def check_destination(
-    folder: Path, command: str, outputs: Iterable[str], inputs: Iterable[Path] = ()
+    folder: Path,
+    command: str,
+    outputs: Iterable[str],
+    inputs: Callable[[], Inputs],
+    read: Iterable[Path],
+    *,
+    overwrite: bool,
 ) -> None:
-    """The command's earlier result may be replaced, unless this run reads it. Nothing else may."""
+    """Refuse a folder unless a run may write its `outputs` there.
+
+    It may replace the untouched files of the same command on the same `inputs`, and with
+    `overwrite` any file but those that it has `read`. `inputs` is slow, and seldom called.
+    """
     if not next(path for path in (folder, *folder.absolute().parents) if path.exists()).is_dir():
-        raise InputError(f"--out {folder} is a file, or inside one. Name a folder.")
-    earlier, ours = _earlier_run(folder)
-    if earlier not in (None, command):
-        raise InputError(
-            f"{folder} holds the result of {earlier}, which that of {command} would replace. "
-            f"Choose another --out, such as {folder / command}."
+        raise FolderTaken(f"--out {folder} is a file, or inside one. Name a folder.")
+    earlier, read = SavedRun.of(folder), [path for path in read if path.exists()]
+    if stores := [path for path in read if folder.resolve().is_relative_to(path.resolve())]:
+        raise InputError(f"{folder} is inside the input {stores[0]}. Choose another --out.")
+    names = dict.fromkeys([*file_names(outputs), *earlier.files])
+    paths = [folder / name for name in names if os.path.lexists(folder / name)]
+    kept = [p.name for p in paths if p.is_dir() or (p.exists() and any(map(p.samefile, read)))]
+    if kept:
+        raise FolderTaken(
+            f"Saving in {folder} would overwrite {some(kept)}, which is an input or a folder. "
+            "Choose another --out."
         )
-    read = {path.resolve() for path in inputs}
-    taken = [name for name in file_names(outputs) if (folder / name).exists() and name not in ours]
-    taken += [name for name in sorted(ours) if (folder / name).resolve() in read]
-    if taken:
-        raise InputError(f"Saving in {folder} would overwrite {some(taken)}. Choose another --out.")
+    if overwrite or not paths:
+        return
+    if earlier.command not in (None, command):
+        obstacle = f"the result of {earlier.command}"
+    elif others := [path.name for path in paths if path.name not in earlier.files]:
+        obstacle = f"{some(others)}, which is not known to be part of a result"
+    elif roles := _differing(earlier.inputs, _identities(inputs())):
+        obstacle = f"a result of other inputs ({', '.join(roles)})"
+    elif None in earlier.files.values():
+        obstacle = "a result without checksums, which may have been edited"
+    elif edited := [name for name in earlier.files if not earlier.untouched(name)]:
+        obstacle = f"a result with changes to {some(edited)}"
+    else:
+        return
+    raise FolderTaken(f"{folder} holds {obstacle}. Choose another --out, or add --overwrite.")
+
+
+def _differing(first: dict[str, str], second: dict[str, str]) -> list[str]:
+    roles = [role for role in first | second if first.get(role) != second.get(role)]
+    return roles if first or second else ["none are recorded"]
+
+
+def first_free(folder: Path, take: Callable[[Path], None]) -> Path:
+    """The first of FOLDER, FOLDER-2, FOLDER-3, … that `take` does not refuse."""
+    numbers, candidate = itertools.count(2), folder
+    while True:
+        with contextlib.suppress(FolderTaken):
+            take(candidate)
+            return candidate
+        candidate = folder.with_name(f"{folder.name}-{next(numbers)}")
 
 
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[None]:
-    """Keep other runs out of a folder. The system lifts the claim of a run that is killed."""
+    """Keep other runs out of a folder. The system lifts the claim of a run that is killed.
+
+    A file system without locks keeps nobody out, since a marker file would outlast a kill.
+    """
     created = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder.resolve() / _LOCK, blocking=False, is_singleton=True)
+    path = folder.resolve() / _LOCK
+    lock = filelock.FileLock(path, blocking=False, is_singleton=True, fallback_to_soft=False)
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise InputError(f"Another run is using {folder}. Wait, or choose another --out.") from None
+        raise FolderTaken(
+            f"Another run is using {folder}. Wait, or choose another --out."
+        ) from None
+    except OSError as error:
+        if error.errno not in _NO_LOCKS:
+            raise
     try:
         yield
     finally:
-        if lock.lock_counter == 1:
+        if lock.lock_counter <= 1:
             with contextlib.suppress(OSError):
-                Path(lock.lock_file).unlink()
+                path.unlink()
         lock.release()
         with contextlib.suppress(OSError):  # a run that failed leaves no empty folder behind
-            for path in created:
-                path.rmdir()
+            for made in created:
+                made.rmdir()

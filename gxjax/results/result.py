@@ -4,6 +4,7 @@ import html
 import json
 import os
 import warnings
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
@@ -17,17 +18,21 @@ from gxjax.data.hdf5 import new_hdf5
 from gxjax.data.table_text import write_table
 from gxjax.errors import InputError, some
 from gxjax.options.common import PlotFormat
+from gxjax.results.checksums import append_checksum, checksum, path_checksum, verify_checksum
 from gxjax.results.folder import (
+    FORMAT,
     RECORD,
     REPORT,
+    Inputs,
+    SavedRun,
     archive_of,
     check_destination,
     claimed,
-    earlier_files,
     file_names,
+    record_text,
 )
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PARTS = ("tables", "model", "details")
 
 
@@ -82,55 +87,62 @@ class Result:
         self,
         folder: str | os.PathLike[str],
         *,
+        overwrite: bool = False,
         plots: PlotFormat = "svg",
         no_report: bool = False,
     ) -> None:
         """Write the tables, result.h5, run.json, report.html and a file for each plot.
 
-        They replace the same command's earlier result. Tables are safe before anything is drawn.
+        They replace only the untouched result of the same command on the same inputs, unless
+        `overwrite` is true. Tables are safe before anything is drawn.
         """
         if plots not in get_args(PlotFormat):
             raise InputError(f"plots must be {' or '.join(get_args(PlotFormat))}, not {plots!r}.")
-        folder = Path(folder).expanduser()
-        outputs = [*self.tables, *self.documents]
-        check_destination(folder, self.command, outputs)
+        folder, inputs = Path(folder).expanduser(), self.run.get("inputs", {})
+        outputs, read = [*self.tables, *self.documents], _inputs_in(folder, inputs)
+        check_destination(folder, self.command, outputs, lambda: inputs, read, overwrite=overwrite)
         with claimed(folder):
             self._write(folder, file_names(outputs))
             if not no_report:
-                self._add_report(folder, plots)
+                self._add_report(folder, plots, overwrite)
 
     def _write(self, folder: Path, names: list[str]) -> None:
-        stale = earlier_files(folder) - set(names)
+        stale = set(SavedRun.of(folder).files) - set(names)
         with replacing([folder / name for name in names]) as (*paths, archive, record_file):
             for table, path in zip(self.tables.values(), paths, strict=False):
-                write_table(table, path)
+                write_table(table, path, escaped=True)
             for text, path in zip(self.documents.values(), paths[len(self.tables) :], strict=True):
                 path.write_text(text, "utf-8")
             self._write_archive(archive)
-            record_file.write_text(self._record(names), "utf-8")
+            checksums = dict(zip(names, map(path_checksum, (*paths, archive)), strict=False))
+            record_file.write_bytes(self._record(checksums))
         for name in stale:
             (folder / name).unlink()
 
-    def _add_report(self, folder: Path, kind: str) -> None:
+    def _add_report(self, folder: Path, kind: str, overwrite: bool) -> None:
         """What goes wrong here costs a warning, and never the tables."""
         try:
             report = _reporting().report_of(self, kind)
-            problems = report.failures + self._write_report(folder, report.files)
+            problems = report.failures + self._write_report(folder, report.files, overwrite)
         except Exception as error:
             problems = [f"{REPORT} could not be written: {error!r}."]
         for problem in problems:
             warnings.warn(f"{problem} The tables are saved.", ReportWarning, stacklevel=1)
 
-    def _write_report(self, folder: Path, files: dict[str, bytes]) -> list[str]:
-        saved = file_names([*self.tables, *self.documents])
-        earlier = earlier_files(folder) - set(saved)
-        taken = [name for name in files if name not in earlier and os.path.lexists(folder / name)]
+    def _write_report(self, folder: Path, files: dict[str, bytes], overwrite: bool) -> list[str]:
+        saved = SavedRun.of(folder)
+        taken = [
+            name
+            for name in files
+            if not overwrite and name not in saved.drawn and os.path.lexists(folder / name)
+        ]
         names = [name for name in files if name not in taken]
+        kept = {name: known for name, known in saved.files.items() if name not in saved.drawn}
         with replacing([folder / name for name in (*names, RECORD)]) as (*paths, record_file):
             for name, path in zip(names, paths, strict=True):
                 path.write_bytes(files[name])
-            record_file.write_text(self._record([*saved, *names]), "utf-8")
-        for name in earlier - set(names):
+            record_file.write_bytes(self._record(kept | {n: checksum([files[n]]) for n in names}))
+        for name in set(saved.drawn) - set(names):
             (folder / name).unlink()
         left = (
             f"Not written, because {folder} has other files of the same name: {some(taken)}. "
@@ -138,16 +150,9 @@ class Result:
         )
         return [left] if taken else []
 
-    def _record(self, files: list[str]) -> str:
-        record = {
-            "format": "gxjax result",
-            "format_version": FORMAT_VERSION,
-            "command": self.command,
-            "summary": self.summary,
-            **self.run,
-            "files": files,
-        }
-        return json.dumps(record, indent=2) + "\n"
+    def _record(self, checksums: Mapping[str, str | None]) -> bytes:
+        about = {"command": self.command, "summary": self.summary, **self.run}
+        return record_text({"format": FORMAT, "format_version": FORMAT_VERSION} | about, checksums)
 
     def _write_archive(self, path: Path) -> None:
         with new_hdf5(path) as file:
@@ -158,19 +163,33 @@ class Result:
                 group = file.create_group(part, track_order=True)
                 for name, table in getattr(self, part).items():
                     write_frame(group.create_group(name), table)
+        append_checksum(path)
 
 
-def redraw(folder: str | os.PathLike[str], plots: PlotFormat) -> Path:
+def _inputs_in(folder: Path, inputs: Inputs) -> list[Path]:
+    """A result's record may have only an input's name, so it is recognised by its checksum."""
+    named = {folder / Path(each["path"] or "").name: each["sha256"] for each in inputs.values()}
+    return [path for path in named if path.is_file() and path_checksum(path) == named[path]]
+
+
+def redraw(folder: str | os.PathLike[str], plots: PlotFormat, *, overwrite: bool) -> Path:
     """Write a saved result's report again, and leave its tables as they are. Gives its folder."""
     result, archive = load(folder), archive_of(folder)
-    if archive.name not in earlier_files(archive.parent):
+    saved = SavedRun.of(archive.parent)
+    if archive.name not in saved.files:
         raise InputError(
             f"{archive} is not in the folder that its analysis wrote. In Python, "
             "gxjax.load(FILE).save(FOLDER) makes a new one, with the report."
         )
-    with claimed(archive.parent):
-        result._add_report(archive.parent, plots)
-    return archive.parent
+    edited = [name for name in (*saved.drawn, RECORD) if not saved.untouched(name)]
+    if edited and not overwrite:
+        raise InputError(
+            f"{saved.folder} holds a report with changes to {some(edited)}. "
+            "Move what you want to keep, or add --overwrite."
+        )
+    with claimed(saved.folder):
+        result._add_report(saved.folder, plots, overwrite)
+    return saved.folder
 
 
 def _reporting() -> ModuleType:
@@ -181,12 +200,16 @@ def _reporting() -> ModuleType:
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
-    """Reopen a saved result, from its folder or its result.h5."""
+    """Reopen a saved result, from its folder or its result.h5. A damaged one is refused."""
     path = archive_of(folder)
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give the folder that an analysis wrote.")
+    with damage_reported(path):
+        verified = verify_checksum(path)
     with damage_reported(path), open_stamped(path, "result", FORMAT_VERSION) as opened:
         file: Any = opened
+        if not verified and file.attrs["format_version"] != 1:
+            raise OSError("its checksum is missing")
         about = json.loads(file["about"][()])
         tables, model, details = (
             {name: read_frame(group) for name, group in file.get(part, {}).items()}

@@ -1,5 +1,6 @@
 """Where reports are written, and what happens when they cannot be."""
 
+import dataclasses
 import json
 import re
 import shutil
@@ -7,11 +8,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import h5py
 import pytest
 
 import gxjax
-from gxjax.cli import commands
 from gxjax.results.result import ReportWarning
 from tests.report.pages import open_page, texts_of
 
@@ -104,10 +103,7 @@ def test_a_result_without_most_of_its_tables_has_a_page_and_no_plots():
 
 
 def test_a_result_saved_without_details_plots_what_it_can():
-    analysed(out="old", no_report=True)
-    with h5py.File("old/result.h5", "r+") as file:
-        del file["details"]
-    result = gxjax.load("old")
+    result = dataclasses.replace(analysed(), details={})
     del result.run["shape"], result.run["findings"]
     assert len(result.plot().axes[0].lines[0].get_xdata())
     with pytest.raises(gxjax.InputError, match="Run the analysis again"):
@@ -129,7 +125,7 @@ def test_the_demos_page_links_to_each_report_and_replaces_only_its_own(cli, brow
     browser.find_element("link text", "differential").click()
     assert browser.title == "Genes that differ with class"
     page.write_text("precious")
-    commands.demo()
+    assert "gxjax-demo-2" in cli("demo")
     assert page.read_text() == "precious"
 
 

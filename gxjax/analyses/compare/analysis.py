@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -22,6 +21,7 @@ from gxjax.options.config import parse_toml
 from gxjax.options.declaration import check_known
 from gxjax.options.grid import Grid, overridden, parse_grid, placed
 from gxjax.results import Result
+from gxjax.results.checksums import checksum
 
 _TABLES = ("scores", "replicates")
 
@@ -59,7 +59,9 @@ def _run(config: dict[str, Any], folder: Path) -> Result:
         heats = [Heat.of(scenario, grid, roster, run.engine) for scenario in grid.scenarios]
         job = functools.partial(_digest, grid, roster)
         run.check_agreement(job)
-        run.claim_folder("compare", _TABLES)
+        inputs = roster.inputs | {"config": {"path": None, "sha256": _study_digest(grid)}}
+        read = [Path(file["path"]) for file in roster.inputs.values()]
+        run.claim_folder("compare", _TABLES, lambda: inputs, read)
         # Nothing tells whether a function in memory has changed since an earlier run.
         if all(isinstance(entrant.use, str) for entrant in grid.entrants):
             run.keep_checkpoints(job)
@@ -73,7 +75,7 @@ def _run(config: dict[str, Any], folder: Path) -> Result:
             "options": _plain(dataclasses.asdict(grid.options)),
             "config": _plain(config),
             "goal": grid.goal,
-            "inputs": roster.inputs,
+            "inputs": inputs,
             "versions": {**versions()},
             **run.record,
         }
@@ -97,16 +99,21 @@ def _result(
     return Result("compare", dict(zip(_TABLES, tables, strict=True)), summary, record)
 
 
-def _digest(grid: Grid, roster: Roster) -> str:
-    """Of all that decides the scores."""
-    options = grid.options
-    job = [
-        [grid.simulator, options.seed, options.replicates, options.level, versions()],
+def _study_digest(grid: Grid) -> str:
+    """A digest of the scenarios and methods, which are what a comparison has for inputs."""
+    study = [
+        grid.simulator,
         [dataclasses.asdict(scenario.settings) for scenario in grid.scenarios],
         [(entrant.use, entrant.vmap, entrant.keywords) for entrant in grid.entrants],
-        [file["sha256"] for file in roster.inputs.values()],
     ]
-    return hashlib.sha256(json.dumps(_plain(job)).encode()).hexdigest()
+    return checksum([json.dumps(_plain(study)).encode()])
+
+
+def _digest(grid: Grid, roster: Roster) -> str:
+    """A digest of all that decides the scores."""
+    options, files = grid.options, [file["sha256"] for file in roster.inputs.values()]
+    job = [_study_digest(grid), options.seed, options.replicates, options.level, versions(), files]
+    return checksum([json.dumps(job).encode()])
 
 
 def _plain(value: Any) -> Any:
