@@ -1,6 +1,6 @@
-"""Long checks of strong-sets: a planted triple, the guards on noise, and Khan's test samples.
+"""Long checks of strong-sets: a planted triple, the guards on noise, and held-out samples.
 
-python -m benchmarks.validation.strong_sets planted noise khan
+python -m benchmarks.validation.strong_sets planted noise khan cohorts
 """
 
 import argparse
@@ -12,6 +12,7 @@ import pandas as pd
 
 import gxjax
 
+DATA = Path(os.environ.get("GXJAX_TEST_DATA", "../shared/data"))
 GENES = ["gene_1", "gene_2", "gene_3"]
 
 
@@ -83,7 +84,7 @@ def lasso_errors(train, labels, test, truth):
 
 
 def khan():
-    folder = Path(os.environ.get("GXJAX_TEST_DATA", "../shared/data")) / "khan_srbct"
+    folder = DATA / "khan_srbct"
     train, test = (
         gxjax.read(
             folder / "expression.tsv.gz", samples=folder / "samples.tsv", keep=f"split={part}"
@@ -107,8 +108,39 @@ def khan():
     print(best.groupby("size")[["wrong", "l1_wrong", "calls"]].sum())
 
 
+def cohorts():
+    """Wrong calls by the best pair, on held-out samples whose values were then changed."""
+    splits = [
+        ("nki295", "esr1", "log10", 100),
+        ("nutt_glioma", "histology", "log2", 25),
+        ("crc_gse24550", "tissue", "log2", 45),
+        ("armstrong", "class", "linear", 24),
+        ("khan_srbct", "class", "ratio", 50),
+    ]
+    for name, label, scale, n_fitted in splits:
+        matrix = gxjax.read(DATA / name / "expression.tsv.gz", samples=DATA / name / "samples.tsv")
+        frame, rows = matrix.to_frame(), []
+        for seed in range(3):
+            random = np.random.default_rng(seed)
+            order = random.permutation(frame.columns)
+            old, new = frame[order[:n_fitted]], frame[order[n_fitted:]]
+            given = {"samples": matrix.samples, "scale": scale}
+            result = gxjax.strong_sets(
+                old, label=label, size=2, permutations=0, depth=100, no_report=True, **given
+            )
+            row = {"cv_error": result.validation.query("size == 2")["cv_error"].mean().round(3)}
+            shifts = {"none": 0, "+1": 1, "-2": -2, "each": random.normal(size=new.shape[1])}
+            for change, shift in shifts.items():
+                step = {"log10": np.log10(2), "log2": 1}.get(scale)
+                moved = new + step * shift if step else new * 2.0**shift
+                best = gxjax.predict(result, moved, **given).accuracy.query("best and size == 2")
+                row[change] = best["wrong"].sum()
+            rows.append(row | {"calls": best["calls"].sum()})
+        print(name, pd.DataFrame(rows).to_string(index=False), sep="\n")
+
+
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (planted, noise, khan)}
+    checks = {check.__name__: check for check in (planted, noise, khan, cohorts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="+", choices=checks)
     for name in parser.parse_args().checks:

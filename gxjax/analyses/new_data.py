@@ -1,54 +1,153 @@
 """Preparing new data in the way that a saved result's study was prepared."""
 
 import functools
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gxjax.analyses.levels import Rows, sample_levels
 from gxjax.analyses.libraries import sizes_against
-from gxjax.analyses.study import LOG_CPM, distinct_names, examine
+from gxjax.analyses.study import distinct_names, examine
+from gxjax.data.dtypes import TEXT
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.preparation.counts import FEWEST_EXPRESSING, Vector, expressed, log_cpm
-from gxjax.preparation.scale import LOG_BASES, STEPS, Block, check_scale, evident_scale
+from gxjax.preparation.levels import FEWEST_FOR_MEDIANS
+from gxjax.preparation.scale import (
+    LOG,
+    LOG_BASES,
+    LOG_CPM,
+    LOG_PLUS_ONE,
+    LOGARITHMS,
+    Block,
+    Scaling,
+    check_scale,
+    evident_scale,
+)
 from gxjax.preparation.survey import Survey
 
 _ENOUGH_TO_JUDGE = 200
 
 
 def prepared_like(
-    model: dict[str, pd.DataFrame], matrix: Matrix, engine: Engine, *, same_samples: bool = False
+    model: dict[str, pd.DataFrame],
+    matrix: Matrix,
+    engine: Engine,
+    *,
+    same_samples: bool = False,
+    chosen: Collection[str] = (),
+    comparable: bool = False,
 ) -> Matrix:
     """New samples, or new genes of the `same_samples`, from a `Study.recipe` in `model`.
 
-    Gene ids become distinct, as a study's `names` are.
+    Gene ids become distinct, as a study's `names` are. `chosen` genes were picked for differing
+    between classes. Samples with too few genes to be levelled are refused, unless `comparable`.
     """
     study: Any = model["preparation"].iloc[0]
-    names = pd.Index(distinct_names(matrix.genes.index), dtype="str", name="gene")
-    matrix = replace(matrix, genes=matrix.genes.set_axis(names))
+    names = pd.Index(distinct_names(matrix.genes.index), dtype=TEXT, name="gene")
+    matrix = _on_scale_of(study, replace(matrix, genes=matrix.genes.set_axis(names)))
     found, _ = examine(Transformed(matrix.values), engine)
-    _check_comparable(study, matrix, found)
+    _check_scale(study, matrix, found)
+    scaling = LOGARITHMS
+    if study.step == LOG_CPM:
+        matrix = _in_log_cpm(model, matrix, engine, same_samples)
+    else:
+        scaling = Scaling(study.scale, study.step, study.get("floor", -math.inf))
+
+    levels = None
+    if "reference_genes" in model:
+        typical = model["reference_genes"].set_index("gene").loc[:, "typical"]
+        rows = _reference_rows(typical.index, matrix, chosen)
+        if rows is not None:
+            shared = typical.loc[names[rows]].to_numpy()
+            levels = sample_levels(matrix.values, rows, shared, scaling, engine)
+            matrix = matrix.with_note(f"Reference genes that levelled each sample: {len(rows):,}.")
+        elif comparable and study.step != LOG_CPM:
+            matrix = matrix.with_note("The samples were not levelled, for want of reference genes.")
+        else:
+            raise _too_few_to_level(typical.index, matrix)
+
+    step = functools.partial(scaling.to_logs, levels=levels)
+    if (study.step == LOG and found.least <= 0) or (
+        study.step == LOG_PLUS_ONE and found.least <= -1
+    ):
+        least = study.least * (1 if levels is None else np.exp2(levels))
+        step = functools.partial(_floored, step, least)
+        matrix = matrix.with_note(f"Values with no logarithm were raised to {study.least:g}.")
+    return replace(matrix, values=Transformed(matrix.values, step))
+
+
+def is_levelled(model: dict[str, pd.DataFrame]) -> bool:
+    """Whether `prepared_like` takes out a shift that all of a sample's genes share."""
+    return "reference_genes" in model or "count_reference" in model
+
+
+def _on_scale_of(study: Any, matrix: Matrix) -> Matrix:
+    """Converted from another declared scale, where both bases are known and nothing was added."""
+    logs_of_known_base = study.scale in LOG_BASES and study.get("declared", False)
+    given, convert = matrix.scale, None
+    if given in LOG_BASES and logs_of_known_base:
+        convert = functools.partial(np.multiply, math.log(LOG_BASES[given], LOG_BASES[study.scale]))
+    elif given in LOG_BASES and study.step == LOG and "declared" in study:
+        convert = functools.partial(np.power, LOG_BASES[given])
+    if convert is None or given == study.scale:
+        return matrix
+    converted = replace(matrix, values=Transformed(matrix.values, convert), scale=study.scale)
+    return converted.with_note(f"The values were converted from {given} to {study.scale}.")
+
+
+def _in_log_cpm(
+    model: dict[str, pd.DataFrame], matrix: Matrix, engine: Engine, same_samples: bool
+) -> Matrix:
     step: Callable[[Block], Block]
-    if study.step == LOG_CPM and same_samples:
+    if same_samples:
         step = functools.partial(_expressed_only, *_known_sizes(model["library_sizes"], matrix))
         matrix = matrix.with_note("Genes with too few reads for the study count as all_missing.")
-    elif study.step == LOG_CPM:
-        reference = model["count_reference"].set_index("gene").loc[:, "count"]
-        sizes = sizes_against(reference, study.reference_factor, matrix, engine)
-        step = functools.partial(log_cpm, sizes=sizes)
+    elif "reference_genes" in model:  # levelling on them cancels any library size
+        step = functools.partial(log_cpm, sizes=np.zeros(matrix.shape[1]))
     else:
-        step = STEPS[study.step]
-        with np.errstate(all="ignore"):
-            unloggable = found.n_values and not np.isfinite(step(np.array(found.least)))
-        if unloggable:
-            step = functools.partial(_floored, step, study.least)
-            matrix = matrix.with_note(f"Values with no logarithm were raised to {study.least:g}.")
+        reference = model["count_reference"].set_index("gene").loc[:, "count"]
+        factor = model["preparation"]["reference_factor"].iloc[0]
+        step = functools.partial(log_cpm, sizes=sizes_against(reference, factor, matrix, engine))
     return replace(matrix, values=Transformed(matrix.values, step))
+
+
+def _reference_rows(reference: pd.Index, matrix: Matrix, chosen: Collection[str]) -> Rows | None:
+    """The rows by which to level the samples, or None if too few are present.
+
+    In a matrix cut down to a panel, the `chosen` genes would make a class pass for a level.
+    """
+    present = matrix.genes.index.isin(reference)
+    if present.sum() == len(reference):
+        return np.flatnonzero(present)
+    if len(reference) < FEWEST_FOR_MEDIANS:
+        return None
+    if 2 * present.sum() >= len(reference):
+        return np.flatnonzero(present)
+    rows = np.flatnonzero(present & ~matrix.genes.index.isin(list(chosen)))
+    return rows if len(rows) >= FEWEST_FOR_MEDIANS else None
+
+
+def _too_few_to_level(reference: pd.Index, matrix: Matrix) -> InputError:
+    absent = reference.difference(matrix.genes.index)
+    if len(reference) < FEWEST_FOR_MEDIANS:
+        return InputError(
+            f"{matrix.name} lacks the reference gene {some(absent)}, by which the study's samples "
+            "were levelled. Measure it too, or run the analysis again with other --reference-genes."
+        )
+    return InputError(
+        f"{matrix.name} has {len(reference) - len(absent):,} of the {len(reference):,} genes by "
+        f"which the study's samples were levelled, such as {some(reference, 3)}. Give the whole "
+        f"matrix, or {FEWEST_FOR_MEDIANS} of them that the result did not pick. For a panel, run "
+        "strong-sets again with --reference-genes, and measure those too. If the values were "
+        "normalised together with the study's, add --comparable."
+    )
 
 
 def _expressed_only(sizes: Vector, totals: Vector, counts: Block) -> Block:
@@ -57,14 +156,19 @@ def _expressed_only(sizes: Vector, totals: Vector, counts: Block) -> Block:
     return np.where(kept[:, None], log_cpm(counts, sizes), np.nan)
 
 
-def _floored(step: Callable[[Block], Block], least: float, block: Block) -> Block:
+def _floored(step: Callable[[Block], Block], least: float | Vector, block: Block) -> Block:
     return step(np.where(block <= 0, least, block))
 
 
-def _check_comparable(study: Any, matrix: Matrix, found: Survey) -> None:
+def _check_scale(study: Any, matrix: Matrix, found: Survey) -> None:
     remedy = f"The result was fitted on {study.scale} values, and needs the same."
     if matrix.scale is not None:
         if matrix.scale != study.scale:
+            if study.scale in LOG_BASES and matrix.scale in LOG_BASES:
+                remedy = (
+                    "The result does not record the base of its logarithms. Run the analysis "
+                    "again with --scale, or leave --scale out here if the base is the same."
+                )
             raise InputError(f"The scale of {matrix.name} is {matrix.scale}. {remedy}")
     elif found.n_values >= _ENOUGH_TO_JUDGE:
         seen = evident_scale(found)

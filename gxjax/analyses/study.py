@@ -15,16 +15,17 @@ from gxjax.errors import InputError
 from gxjax.preparation.counts import FEWEST_EXPRESSING, log_cpm
 from gxjax.preparation.genes import LOW_COUNT, OK, GeneFacts, gene_facts
 from gxjax.preparation.scale import (
-    STEPS,
+    LOG_CPM,
+    NEGATED,
     UNCHANGED,
     Block,
+    Scaling,
     check_scale,
     evident_scale,
     step_to_logs,
 )
 from gxjax.preparation.survey import Survey, merge_surveys, survey
 
-LOG_CPM = "taken as log2 counts per million"
 Seen = tuple[Survey, list[GeneFacts]]
 
 
@@ -32,18 +33,28 @@ Seen = tuple[Survey, list[GeneFacts]]
 class Study:
     """`values` are the prepared ones, which `survey` and `facts` describe. `names` are distinct.
 
-    `step` says what was done to them. Counts that were logged have `libraries`.
+    `scaling` says what was done to them. Counts that were logged have `libraries`. A study that
+    was levelled has its `reference` genes' typical logs, by name.
     """
 
     matrix: Matrix
-    scale: str
-    step: str
+    scaling: Scaling
     raw: Survey
     libraries: Libraries | None
     values: Values
     survey: Survey
     facts: GeneFacts
     status: NDArray[np.object_]
+    reference: pd.Series | None = None
+
+    @property
+    def scale(self) -> str:
+        """What the values were before any logarithm was taken. Negated cycles are log2."""
+        return "log2" if self.step == NEGATED else self.scaling.name
+
+    @property
+    def step(self) -> str:
+        return self.scaling.step
 
     @functools.cached_property
     def usable(self) -> NDArray[np.bool_]:
@@ -57,9 +68,12 @@ class Study:
     def notes(self) -> tuple[str, ...]:
         declared = self.matrix.scale is not None
         how = "as declared" if declared else "judging by the values; set --scale if not"
-        kind = "logarithms" if self.scale == "log2" and not declared else self.scale
+        kind = "logarithms" if self.scale == "log2" and not declared else self.scaling.name
         scale = f"Scale: {kind} ({how}), {self.step}."
-        return (scale,) if self.usable.all() else (scale, f"Genes left out: {self.left_out}.")
+        notes = [scale] if self.usable.all() else [scale, f"Genes left out: {self.left_out}."]
+        if self.reference is not None:
+            notes += [f"Reference genes that levelled each sample: {len(self.reference):,}."]
+        return tuple(notes)
 
     @property
     def left_out(self) -> str:
@@ -70,20 +84,26 @@ class Study:
     def recipe(self) -> dict[str, pd.DataFrame]:
         """Tables for a result's model, from which `prepared_like` repeats the preparation."""
         about = {
-            "scale": self.scale,
+            "scale": self.scaling.name,
+            "declared": self.matrix.scale is not None,
             "evident_scale": evident_scale(self.raw),
             "step": self.step,
             "least": self.raw.least,
+            "floor": self.scaling.floor,
         }
+        tables = {}
+        if self.reference is not None:
+            levels = {"gene": self.reference.index, "typical": self.reference.to_numpy()}
+            tables["reference_genes"] = pd.DataFrame(levels)
         if (libraries := self.libraries) is None:
-            return {"preparation": pd.DataFrame([about])}
+            return tables | {"preparation": pd.DataFrame([about])}
         reference = {"gene": self.names[libraries.expressed], "count": libraries.reference}
         sizes = {
             "sample": self.matrix.samples.index,
             "size": libraries.sizes,
             "total": self.raw.sample_sums,
         }
-        return {
+        return tables | {
             "preparation": pd.DataFrame([about | {"reference_factor": libraries.reference_factor}]),
             "count_reference": pd.DataFrame(reference),
             "library_sizes": pd.DataFrame(sizes),
@@ -107,29 +127,41 @@ def prepare_study(
     """The last two arguments concern counts: how many samples must express a gene, and TMM."""
     values = Transformed(matrix.values)
     raw, facts = found = examine(values, engine)
-    if raw.n_values == 0:
-        raise InputError(f"Every value of {matrix.name} is missing.")
-    if matrix.scale is not None:
-        check_scale(matrix.scale, raw)
-    scale, step, libraries = matrix.scale or evident_scale(raw), UNCHANGED, None
-    if take_logs and scale == "counts":
+    scaling, libraries = _scale_from(matrix, found), None
+    if take_logs and scaling.name == "counts":
         fewest = min(smallest_group, matrix.shape[1])
         libraries = fit_libraries(matrix, raw.sample_sums, engine, smallest_group=fewest, tmm=tmm)
-        step = LOG_CPM
+        scaling = Scaling("counts", LOG_CPM)
         values = Transformed(matrix.values, functools.partial(log_cpm, sizes=libraries.sizes))
-    elif take_logs:
-        step = step_to_logs(scale, raw)
-        values = Transformed(matrix.values, STEPS[step])
+    elif (take_logs and scaling.takes_logs) or scaling.step == NEGATED:
+        values = Transformed(matrix.values, scaling.to_logs)
+    elif not take_logs:
+        scaling = Scaling(scaling.name, UNCHANGED)
     if values.function is not np.asarray:
         found = examine(values, engine)
 
     status = facts.status(gaps_allowed=gaps_allowed)
     if libraries is not None:
         status[~libraries.expressed & ~np.isnan(facts.mean)] = LOW_COUNT
-    study = Study(matrix, scale, step, raw, libraries, values, *found, status)
+    study = Study(matrix, scaling, raw, libraries, values, *found, status)
     if not study.usable.any():
         raise InputError(f"No gene of {matrix.name} can be analysed: {study.left_out}.")
     return study
+
+
+def scale_of(matrix: Matrix, engine: Engine) -> Scaling:
+    """What a matrix's values are and how they become logs, with no library sizes for counts."""
+    return _scale_from(matrix, examine(Transformed(matrix.values), engine))
+
+
+def _scale_from(matrix: Matrix, found: tuple[Survey, GeneFacts]) -> Scaling:
+    raw, _ = found
+    if raw.n_values == 0:
+        raise InputError(f"Every value of {matrix.name} is missing.")
+    if matrix.scale is not None:
+        check_scale(matrix.scale, raw)
+    scale = matrix.scale or evident_scale(raw)
+    return Scaling(scale, step_to_logs(scale, raw))
 
 
 def examine(values: Values, engine: Engine) -> tuple[Survey, GeneFacts]:

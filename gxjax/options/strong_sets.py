@@ -32,6 +32,11 @@ class StrongSetsOptions(AnalysisOptions):
     candidates: Path | None = option(
         "Search only these genes: a list, or a table with ids in its first column.", default=None
     )
+    reference_genes: tuple[str, ...] = option(
+        "Housekeeping genes by which to level each sample, so that a panel needs only these and "
+        "its own. The default is all genes, if there are 100 or more.",
+        default=(),
+    )
     most_missing: float = option(
         "Leave out a gene with more than this share of its values missing. Other gaps are imputed.",
         default=0.2,
@@ -65,7 +70,11 @@ class StrongSetsOptions(AnalysisOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "include", tuple(sorted({name.strip() for name in self.include})))
+        for name in ("include", "reference_genes"):
+            genes = {gene.strip() for gene in getattr(self, name)}
+            object.__setattr__(self, name, tuple(sorted(genes)))
+        if self.reference_genes and self.as_published:
+            raise InputError("The paper has no --reference-genes. Drop them or --as-published.")
         if self.folds == 1:
             raise InputError("--folds must be 2 or more, or 0 to skip cross-validation.")
         if len(self.include) > self.size:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 OK, CONSTANT, ALL_MISSING, HAS_GAPS = "ok", "constant", "all_missing", "has_gaps"
-LOW_COUNT = "low_count"
+LOW_COUNT, REFERENCE = "low_count", "reference"
 
 
 class GeneFacts(NamedTuple):

@@ -10,6 +10,8 @@ from gxjax.preparation.scale import LOG_BASES, Block
 # The assay is trusted from 1/20 to 20 times the sample's median.
 LOG10_LIMIT = math.log10(20)
 MOST_CLIPPED, MOST_MISSING = 5, 4
+# The median of a few chosen genes follows their biology, not the amount of sample.
+FEWEST_FOR_MEDIANS = 100
 _TINY = 1e-300
 
 

@@ -17,11 +17,13 @@ from gxjax.analyses.cluster.signatures import (
 )
 from gxjax.analyses.cluster.variables import Variable, read_variables
 from gxjax.analyses.cluster.ward import cross_check, ward_profiles
+from gxjax.analyses.levels import levelled
 from gxjax.analyses.study import prepare_study
 from gxjax.analyses.workflow import Findings, analysis
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.options.cluster import ClusterOptions
+from gxjax.preparation.scale import LOG_FLOORED, LOG_PLUS_ONE
 
 _OUTPUTS = (
     *("genes", "samples", "models", "clusters", "memberships", "factors", "imputation"),
@@ -35,6 +37,8 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings
     variables = read_variables(matrix.samples, options.clinical)
     study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
     of_genes = options.axis == "genes"
+    if not of_genes and study.step in (LOG_PLUS_ONE, LOG_FLOORED):
+        study = levelled(study, engine)  # after such a step, other units are no longer a shift
     profiles = (gene_profiles if of_genes else sample_profiles)(study, options, engine)
     kind, names, rows = profiles.kind, profiles.names, profiles.rows
     for_ward, ward_notes = ward_profiles(study, profiles, options, engine)
@@ -74,7 +78,7 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings
             tables["extended"] = extend_signatures(tables["signatures"], by_gene)
 
     notes += [*ward_notes, *study.notes, *profiles.notes]
-    model = study.recipe | saved_model(profiles, factors, found.model)
+    model = study.recipe | saved_model(profiles, factors, found)
     details = {"outlines": found.model.outlines()}
     if of_genes:
         details |= signature_values(profiles, tables["signatures"], variables)

@@ -10,11 +10,14 @@ from gxjax.data.scratch import Transposed
 from gxjax.data.values import Selected
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
-from gxjax.preparation.levels import about_row_medians, clipped, log10_ratios, row_medians
+from gxjax.preparation.levels import (
+    FEWEST_FOR_MEDIANS,
+    about_row_medians,
+    clipped,
+    log10_ratios,
+    row_medians,
+)
 from gxjax.preparation.scale import LOG_BASES, Block
-
-# The median of a few chosen genes follows their biology, not the amount of sample.
-FEWEST_FOR_MEDIANS = 100
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,16 @@ from numpy.typing import NDArray
 from gxjax.analyses.cluster.factors import Factors
 from gxjax.analyses.cluster.levelling import Levelling
 from gxjax.analyses.cluster.model import Model
+from gxjax.analyses.cluster.partition import Partition
 from gxjax.analyses.cluster.placements import in_file_order, memberships, placements
 from gxjax.analyses.cluster.profiles import MOSTLY_MISSING, Profiles, beyond_assay
-from gxjax.analyses.new_data import prepared_like
+from gxjax.analyses.cohorts import Cohort
+from gxjax.analyses.new_data import is_levelled, prepared_like
+from gxjax.analyses.study import distinct_names
 from gxjax.analyses.workflow import Findings
 from gxjax.data.matrix import Matrix
 from gxjax.data.scratch import Transposed
-from gxjax.data.values import Values
+from gxjax.data.values import Selected, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.options.common import PredictOptions
@@ -26,9 +29,10 @@ from gxjax.preparation.scale import Block
 from gxjax.results import Result
 
 OUTPUTS = ("genes", "samples", "memberships")
+_MOST_COMPARED = 500
 
 
-def saved_model(profiles: Profiles, factors: Factors, model: Model) -> dict[str, pd.DataFrame]:
+def saved_model(profiles: Profiles, factors: Factors, found: Partition) -> dict[str, pd.DataFrame]:
     """What `apply_model` needs, beside the study's recipe."""
     levelling = profiles.levelling
     features = {
@@ -43,10 +47,23 @@ def saved_model(profiles: Profiles, factors: Factors, model: Model) -> dict[str,
         "scale": levelling.scale,
         "as_published": levelling.as_published,
     }
-    return {"about": pd.DataFrame([about]), "features": pd.DataFrame(features), **model.to_tables()}
+    tables = {"about": pd.DataFrame([about]), "features": pd.DataFrame(features)}
+    if profiles.kind == "sample":
+        rows, columns = _spaced(len(profiles.rows)), _spaced(len(profiles.features))
+        values = Selected(profiles.values, rows, columns)[:] + profiles.offsets[columns]
+        genes = pd.DataFrame(values.T, profiles.features[columns])
+        tables |= Cohort.of(genes, found.labels[rows]).to_tables()
+    return tables | found.model.to_tables()
 
 
-def apply_model(result: Result, matrix: Matrix, _: PredictOptions, engine: Engine) -> Findings:
+def _spaced(count: int) -> NDArray[np.intp]:
+    """Enough of the genes, or of the samples, to compare two cohorts by."""
+    return np.arange(0, count, -(-count // _MOST_COMPARED))
+
+
+def apply_model(
+    result: Result, matrix: Matrix, options: PredictOptions, engine: Engine
+) -> Findings:
     if "features" not in result.model:
         raise InputError("This result was saved without its mixture. Run gxjax cluster again.")
     about: Any = result.model["about"].iloc[0]
@@ -57,9 +74,12 @@ def apply_model(result: Result, matrix: Matrix, _: PredictOptions, engine: Engin
         matrix = prepared_like(result.model, matrix, engine, same_samples=True)
         values, points, columns = matrix.values, matrix.genes.index, matrix.samples.index
     else:
-        matrix = prepared_like(result.model, matrix, engine)
-        _find_features(features.index, matrix.genes.index, matrix.name, "genes")
+        names = pd.Index(distinct_names(matrix.genes.index))
+        _find_features(features.index, names, matrix.name, "genes")
+        matrix = prepared_like(result.model, matrix, engine, comparable=options.comparable)
         matrix = matrix.select(genes=matrix.genes.index.isin(features.index))
+        if "cohort" in result.model and not options.comparable:
+            _check_cohort(result.model, matrix, about.own_level)
         values, points, columns = (
             Transposed(matrix.values),
             matrix.samples.index,
@@ -85,6 +105,14 @@ def apply_model(result: Result, matrix: Matrix, _: PredictOptions, engine: Engin
     notes = [f"Absent, and taken as gaps: {some(absent)}."] if len(absent) else []
     details = {"outlines": mixture.outlines()}
     return Findings(tables, [headline], [*notes, *matrix.notes], details=details)
+
+
+def _check_cohort(model: dict[str, pd.DataFrame], matrix: Matrix, own_level: bool) -> None:
+    cohort = Cohort.from_tables(model)
+    rows = np.flatnonzero(matrix.genes.index.isin(cohort.genes.index))
+    columns = np.sort(matrix.samples.index.argsort()[_spaced(matrix.shape[1])])
+    values = pd.DataFrame(Selected(matrix.values, rows, columns)[:], matrix.genes.index[rows])
+    cohort.check(values, matrix.name, levelled=is_levelled(model), own_level=own_level)
 
 
 def _find_features(needed: pd.Index, given: pd.Index, name: str, what: str) -> None:

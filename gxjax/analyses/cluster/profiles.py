@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.cluster.levelling import FEWEST_FOR_MEDIANS, Levelling, fit_levelling
+from gxjax.analyses.cluster.levelling import Levelling, fit_levelling
 from gxjax.analyses.imputation import impute, try_neighbour_counts
 from gxjax.analyses.study import Study
 from gxjax.data.scratch import Transposed
@@ -15,7 +15,13 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.options.cluster import ClusterOptions
 from gxjax.preparation.genes import OK
-from gxjax.preparation.levels import MOST_CLIPPED, MOST_MISSING, about_row_means, count_clipped
+from gxjax.preparation.levels import (
+    FEWEST_FOR_MEDIANS,
+    MOST_CLIPPED,
+    MOST_MISSING,
+    about_row_means,
+    count_clipped,
+)
 
 MOSTLY_MISSING = "mostly_missing"
 PUBLISHED_NEIGHBOURS = 15

@@ -3,12 +3,14 @@
 import numpy as np
 import pandas as pd
 
+from gxjax.analyses.cohorts import Cohort
 from gxjax.analyses.strong_sets import budget, summary, tables
 from gxjax.analyses.strong_sets.appraisal import appraised
 from gxjax.analyses.strong_sets.candidates import (
     Candidates,
     check_measured,
     choose_rows,
+    levelled_study,
     standardised,
 )
 from gxjax.analyses.strong_sets.classes import Target, choose_targets
@@ -34,10 +36,10 @@ _BYTES_PER_VALUE = 32
 def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> Findings:
     # In the order of their ids, samples get the same shuffles and folds from any file.
     columns = matrix.samples.index.argsort()
-    targets, class_notes = choose_targets(
-        classes_of(matrix.samples, options.label).iloc[columns], options
-    )
+    classes = classes_of(matrix.samples, options.label).iloc[columns]
+    targets, class_notes = choose_targets(classes, options)
     study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
+    study = levelled_study(study, options, engine)
     rows, donors, gene_notes = choose_rows(study, options)
     load = Workload(len(rows), len(columns), len(options.include), options.size)
     check_search(load, len(targets), options.most_sets, engine)
@@ -75,9 +77,11 @@ def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> F
     sides = pd.DataFrame(
         [{"label": options.label, "target": t.name, "rest": t.rest} for t in targets]
     )
-    levels = tables.level_table(sets, candidates.names, values)
-    model = {"classifiers": found["classifiers"], "targets": sides, "levels": levels}
-    model |= study.recipe
+    listed = tables.listed_values(sets, candidates.names, values)
+    model = {"classifiers": found["classifiers"], "targets": sides} | study.recipe
+    model["levels"] = tables.level_table(listed)
+    if not options.as_published:
+        model |= Cohort.of(listed, classes).to_tables()
     leading = summary.leading_sets(validation)
     headlines = summary.headlines(leading, found["sets"], targets)
     details = {}

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.imputation import impute
+from gxjax.analyses.levels import levelled
 from gxjax.analyses.study import Study
 from gxjax.data.sheets import read_sheet
 from gxjax.engine import Engine
@@ -67,11 +68,19 @@ def standardised(values: NDArray[np.float64], fitted: NDArray[np.bool_]) -> NDAr
     return np.divide(values, sd, out=np.zeros_like(values), where=sd > 0)
 
 
+def levelled_study(study: Study, options: StrongSetsOptions, engine: Engine) -> Study:
+    """With the samples on one level, so that the classifiers hold for another cohort."""
+    if options.as_published:
+        return study
+    named = _named_rows(study, options.reference_genes, "--reference-genes", options)
+    return levelled(study, engine, named if len(named) else None)
+
+
 def choose_rows(study: Study, options: StrongSetsOptions) -> tuple[Rows, Rows, list[str]]:
     """The rows to search, the rows that only help to fill their gaps, and notes."""
     n_missing, ids = study.facts.n_missing, study.matrix.genes.index
-    usable = study.usable & (n_missing <= options.most_missing * study.matrix.shape[1])
-    forced = _forced_rows(study, usable, options)
+    usable = _searchable(study, options)
+    forced = _named_rows(study, options.include, "--include", options)
     wanted, notes = np.ones(len(ids), bool), []
     if options.candidates is not None:
         wanted, notes = _candidates(options.candidates, ids)
@@ -100,15 +109,22 @@ def _candidates(source: Path, ids: pd.Index) -> tuple[NDArray[np.bool_], list[st
     return listed, [f"Candidates: {listed.sum():,}{unknown}."]
 
 
-def _forced_rows(study: Study, usable: NDArray[np.bool_], options: StrongSetsOptions) -> Rows:
-    rows = pd.Index(study.names).get_indexer(pd.Index(options.include, dtype=object))
-    for name, row in zip(options.include, rows, strict=True):
+def _searchable(study: Study, options: StrongSetsOptions) -> NDArray[np.bool_]:
+    return study.usable & (study.facts.n_missing <= options.most_missing * study.matrix.shape[1])
+
+
+def _named_rows(
+    study: Study, names: tuple[str, ...], flag: str, options: StrongSetsOptions
+) -> Rows:
+    rows = pd.Index(study.names).get_indexer(pd.Index(names, dtype=object))
+    usable = _searchable(study, options)
+    for name, row in zip(names, rows, strict=True):
         if row < 0:
             twins = study.names[study.matrix.genes.index == name]
             choices = f"is on several rows; name one of {some(twins)}"
             absent = f"is not among the genes, whose ids are like {some(study.names[:3])}"
-            raise InputError(f"--include {name!r} {choices if len(twins) else absent}.")
+            raise InputError(f"{flag} {name!r} {choices if len(twins) else absent}.")
         if not usable[row]:
             why = "more gaps than --most-missing" if study.usable[row] else study.status[row]
-            raise InputError(f"--include {name!r} cannot be used ({why}). Leave it out.")
+            raise InputError(f"{flag} {name!r} cannot be used ({why}). Leave it out.")
     return rows.astype(np.intp)

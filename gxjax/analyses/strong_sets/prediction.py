@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.new_data import prepared_like
+from gxjax.analyses.cohorts import FAR, Cohort
+from gxjax.analyses.new_data import is_levelled, prepared_like
 from gxjax.analyses.strong_sets.classes import rest_of
+from gxjax.analyses.study import distinct_names
 from gxjax.analyses.workflow import Findings
 from gxjax.data.columns import classes_of, levels_of
 from gxjax.data.labels import folded
@@ -15,10 +17,10 @@ from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.options.common import PredictOptions
+from gxjax.preparation.levels import row_medians
 from gxjax.results import Result
 
 OUTPUTS = ("predictions", "classes", "accuracy")
-_FAR = 3
 
 
 def apply_model(
@@ -26,23 +28,28 @@ def apply_model(
 ) -> Findings:
     if "levels" not in result.model:
         raise InputError("This result holds no model to apply. Run strong-sets again to get one.")
-    n_reading_notes, ids = len(matrix.notes), matrix.genes.index
-    matrix = prepared_like(result.model, matrix, engine)
-    sides = result.model["targets"].set_index("target")
-    sets, notes = _applicable(result.model["classifiers"], matrix, ids[ids.duplicated()])
-    rows = np.flatnonzero(matrix.genes.index.isin(result.model["levels"].loc[:, "gene"]))
+    n_reading_notes = len(matrix.notes)
+    sides, listed = (
+        result.model["targets"].set_index("target"),
+        result.model["levels"].loc[:, "gene"],
+    )
+    sets, notes = _applicable(result.model["classifiers"], matrix)
+    matrix = prepared_like(
+        result.model, matrix, engine, chosen=listed, comparable=options.comparable
+    )
+    rows = np.flatnonzero(matrix.genes.index.isin(listed))
     values = pd.DataFrame(
         engine.gather(matrix.values, rows)[:], matrix.genes.index[rows], matrix.samples.index
     )
-    notes += _check_levels(values, result.model, matrix)
-    scores = _scores(sets, values)
+    withheld, far_notes = _check_samples(values, result.model, matrix, options.comparable)
+    scores, notes = np.where(withheld, np.nan, _scores(sets, values)), notes + far_notes
     which = ["target", "size", *sets.filter(regex=r"^gene_\d+$").columns, "best", "strong"]
 
     shown = (sets["best"] | sets["strong"]).to_numpy()
     predictions = _predictions(sets.loc[shown, which], scores[shown], matrix, sides["rest"])
     classes = _classes(predictions.loc[predictions["best"]], len(sides))
     tables = {"predictions": predictions, "classes": classes}
-    if n_uncalled := int(np.isnan(scores[shown]).sum()):
+    if n_uncalled := int(np.isnan(scores[shown][:, ~withheld]).sum()):
         notes += [f"Calls not made, because the sample lacks a gene's value: {n_uncalled:,}."]
     size = classes["size"].max()
     called = classes.loc[classes["size"] == size, "predicted"].fillna("no call").value_counts()
@@ -60,11 +67,10 @@ def apply_model(
     return Findings(tables, headlines, [*notes, *matrix.notes[n_reading_notes:]])
 
 
-def _applicable(
-    classifiers: pd.DataFrame, matrix: Matrix, repeated: pd.Index
-) -> tuple[pd.DataFrame, list[str]]:
+def _applicable(classifiers: pd.DataFrame, matrix: Matrix) -> tuple[pd.DataFrame, list[str]]:
     """The sets whose genes the matrix has. `best` marks the least error of each class and size."""
-    genes, ids = classifiers.filter(regex=r"^gene_\d+$"), matrix.genes.index
+    genes, ids = classifiers.filter(regex=r"^gene_\d+$"), distinct_names(matrix.genes.index)
+    repeated = matrix.genes.index[matrix.genes.index.duplicated()]
     lacking = genes.notna() & ~genes.isin(ids.tolist())
     absent = pd.unique(genes.to_numpy()[lacking.to_numpy()])
     if ambiguous := sorted(set(absent) & set(repeated)):
@@ -86,24 +92,36 @@ def _applicable(
     return sets.assign(best=~sets.duplicated(["target", "size"])), [note] if len(absent) else []
 
 
-def _check_levels(
-    values: pd.DataFrame, model: dict[str, pd.DataFrame], matrix: Matrix
-) -> list[str]:
-    """A few values do not show their scale, but their distance from the study's does."""
-    levels = model["levels"].set_index("gene").loc[values.index]
-    distance = values.sub(levels["mean"], axis=0).div(levels["sd"], axis=0).abs()
-    far = distance.dropna(axis=1, how="all").median().gt(_FAR)
+def _check_samples(
+    values: pd.DataFrame, model: dict[str, pd.DataFrame], matrix: Matrix, comparable: bool
+) -> tuple[NDArray[np.bool_], list[str]]:
+    """The samples that get no call, and a note on those that are far from the study's.
+
+    A few values do not show their scale, but their distance from the study's does. A model with
+    no record of its classes, as the paper's has none, calls every sample.
+    """
+    cohort = Cohort.from_tables(model) if "cohort" in model else None
+    if cohort is None:
+        levels = model["levels"].set_index("gene").loc[values.index]
+        distance = values.sub(levels["mean"], axis=0).div(levels["sd"], axis=0).abs()
+        far = row_medians(distance.to_numpy().T) > FAR
+    else:
+        far = cohort.far_samples(values)
     finding = (
-        f"In sample {some(far.loc[far].index)}, most of the sets' genes are over {_FAR} SD from "
+        f"In sample {some(values.columns[far])}, most of the sets' genes are over {FAR} SD from "
         "their mean in the study"
     )
-    if matrix.scale is None and far.mean() > 0.5:
+    if matrix.scale is None and not comparable and 2 * far.sum() > values.notna().any().sum():
         scale = model["preparation"]["scale"].iloc[0]
         raise InputError(
             f"{finding}. The result was fitted on {scale} values, and needs the same, normalised "
-            f"in the same way. If those of {matrix.name} are, add --scale {scale}."
+            f"in the same way. If those of {matrix.name} are, add --comparable."
         )
-    return [f"{finding}, so its calls are doubtful."] if far.any() else []
+    withheld, outcome = np.zeros_like(far), "its calls are doubtful"
+    if cohort is not None and not comparable:
+        cohort.check(values, matrix.name, levelled=is_levelled(model))
+        withheld, outcome = far, "it gets no call without --comparable"
+    return withheld, [f"{finding}, so {outcome}."] if far.any() else []
 
 
 def _scores(sets: pd.DataFrame, values: pd.DataFrame) -> NDArray[np.float64]:

@@ -83,10 +83,14 @@ def gene_table(
     return table.loc[:, ["gene", *tree.columns, "listed_sets", "strong_sets"]]
 
 
-def level_table(
+def listed_values(
     sets: pd.DataFrame, names: NDArray[np.object_], values: NDArray[np.float64]
 ) -> pd.DataFrame:
-    """The listed genes' means and SDs, by which `predict` notices data on another scale."""
+    """Genes × samples, for the genes of any of the sets."""
     rows = np.unique(np.concatenate(sets["members"].tolist()))
-    genes = values[rows]
-    return pd.DataFrame({"gene": names[rows], "mean": genes.mean(1), "sd": genes.std(1, ddof=1)})
+    return pd.DataFrame(values[rows], pd.Index(names[rows], name="gene"))
+
+
+def level_table(listed: pd.DataFrame) -> pd.DataFrame:
+    """The listed genes' means and SDs, by which `predict` notices data on another scale."""
+    return pd.DataFrame({"mean": listed.mean(axis=1), "sd": listed.std(axis=1)}).reset_index()

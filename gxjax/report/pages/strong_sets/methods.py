@@ -24,7 +24,11 @@ def _genes(result: Result) -> str:
         noted(result, "Genes left out for gaps, past --most-missing"),
     )
     n_gaps = noted(result, "Gaps imputed from the 10 nearest genes")
+    n_reference = noted(result, "Reference genes that levelled each sample")
+    reference = listed(options.get("reference_genes", ())) or f"{n_reference} genes"
     return paragraph(
+        f"Each sample was levelled by its median log ratio to the study's average over {reference}."
+        * bool(n_reference),
         "Only listed candidate genes were searched." * bool(options["candidates"]),
         f"Genes with over {options['most_missing']:.0%} of their values missing ({n_sparse}) were "
         "left out." * bool(n_sparse),

@@ -1,0 +1,84 @@
+"""Levelling each sample on reference genes, alike in a study and in samples that come later."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gxjax.analyses.study import Study, examine
+from gxjax.data.scratch import Transposed
+from gxjax.data.values import Selected, Transformed, Values
+from gxjax.engine import Engine
+from gxjax.errors import InputError, some
+from gxjax.preparation.genes import CONSTANT, REFERENCE
+from gxjax.preparation.levels import FEWEST_FOR_MEDIANS, row_medians
+from gxjax.preparation.scale import LOG_FLOORED, LOG_PLUS_ONE, LOGARITHMS, Block, Scaling
+
+Rows = NDArray[np.intp]
+
+
+def levelled(study: Study, engine: Engine, named: Rows | None = None) -> Study:
+    """The study with each sample's level taken out, or as it is if it cannot or need not be.
+
+    A sample's level is its median log ratio to the study's average, as DESeq's size factor is, so
+    it can be had from any large share of the genes. `named` rows replace the default reference
+    genes, which are all that never touch the floor. Library sizes have levelled counts already.
+    """
+    counts = study.libraries is not None
+    if named is None and counts:
+        return study
+    at_floor = _at_floor(study, engine)
+    rows = np.flatnonzero(study.usable & ~at_floor) if named is None else np.sort(named)
+    if named is None and len(rows) < FEWEST_FOR_MEDIANS:
+        return study
+    source, scaling = (study.values, LOGARITHMS) if counts else (study.matrix.values, study.scaling)
+    blocks = engine.host_blocks(_logs_of(source, rows, scaling))
+    typical = engine.map(_finite_means, blocks, label="Averaging the reference genes")
+    offsets = sample_levels(source, rows, typical, scaling, engine)
+    if named is not None and np.isnan(offsets).any():
+        lacking = some(study.matrix.samples.index[np.isnan(offsets)])
+        raise InputError(f"Sample {lacking} lacks most of the --reference-genes. Leave it out.")
+    offsets = np.nan_to_num(offsets)
+    if at_floor.any() and not counts and scaling.step not in (LOG_PLUS_ONE, LOG_FLOORED):
+        # Left where they fall, a floor's values would trace the levels and pass for expression.
+        scaling = replace(scaling, floor=study.survey.least - np.quantile(offsets, 0.05))
+    values = Transformed(source, functools.partial(scaling.to_logs, levels=offsets))
+    survey, facts = examine(values, engine)
+    status = np.where(study.usable & (facts.sum_of_squares == 0), CONSTANT, study.status)
+    if named is not None:
+        status[named] = REFERENCE
+    reference = pd.Series(typical, study.names[rows])
+    study = replace(study, scaling=replace(study.scaling, floor=scaling.floor), reference=reference)
+    return replace(study, values=values, survey=survey, facts=facts, status=status)
+
+
+def sample_levels(
+    values: Values, rows: Rows, typical: NDArray[np.float64], scaling: Scaling, engine: Engine
+) -> NDArray[np.float64]:
+    """Each sample's median departure from the `typical` logs of some rows; NaN if it has few."""
+    fewest = min(FEWEST_FOR_MEDIANS, len(rows) / 2)
+
+    def levels_of(logs: Block) -> NDArray[np.float64]:
+        levels, n_values = row_medians(logs - typical), np.count_nonzero(~np.isnan(logs), axis=1)
+        return np.where(np.isfinite(levels) & (n_values >= fewest), levels, np.nan)
+
+    blocks = engine.host_blocks(Transposed(_logs_of(values, rows, scaling)))
+    return engine.map(levels_of, blocks, label="Levelling")
+
+
+def _logs_of(values: Values, rows: Rows, scaling: Scaling) -> Values:
+    return Transformed(Selected(values, rows, np.arange(values.shape[1])), scaling.exact_logs)
+
+
+def _finite_means(logs: Block) -> NDArray[np.float64]:
+    return logs.mean(1, where=np.isfinite(logs))
+
+
+def _at_floor(study: Study, engine: Engine) -> NDArray[np.bool_]:
+    """The genes that share the least value, such as zero, which follows no sample's level."""
+    blocks = engine.host_blocks(study.values)
+    least = engine.map(lambda block: np.fmin.reduce(block, axis=1), blocks, label="Finding floors")
+    lowest = least == study.survey.least
+    return lowest & (lowest.sum() > 1)
