@@ -5,6 +5,7 @@ Here NumPy finds the delimiters and Arrow converts the cells where they lie. Any
 raises ValueError, and is left to the reader that goes row by row and can name a fault.
 """
 
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,20 @@ import pyarrow as pa
 import pyarrow.compute
 from numpy.typing import NDArray
 
-from gxjax.data.cells import MISSING
+from gxjax.data.cells import FINITE, MISSING, NO_SIGNAL
 
 pc: Any = pyarrow.compute  # its functions are made at import, out of a type checker's sight
 _NEWLINE, _QUOTE = b'\n"'
-_MISSING = pa.array(sorted(MISSING))
+_NO_SIGNAL = pa.array(sorted(NO_SIGNAL))
 # A point cannot be a decimal mark where commas are, so it is made unreadable.
 _POINT_FOR_COMMA = bytes.maketrans(b".,", b"?.")
+
+
+class NotANumber(ValueError):
+    """Says which of some cells is the first that holds neither a finite number nor a gap."""
+
+    def __init__(self, position: int) -> None:
+        self.position = position
 
 
 class Grid:
@@ -51,8 +59,10 @@ class Grid:
         entries = 2 * np.arange(column, self.shape[0] * self.shape[1], self.shape[1])
         return self._bare(self._entries(self._block).take(entries))
 
-    def numbers(self, measured: NDArray[np.bool_], decimal_comma: bool) -> NDArray[np.float64]:
-        """The columns that are marked."""
+    def numbers(
+        self, measured: NDArray[np.bool_], also_missing: Set[str], decimal_comma: bool
+    ) -> NDArray[np.float64]:
+        """The columns that are marked, as `to_numbers` gives them."""
         block = self._block.translate(_POINT_FOR_COMMA) if decimal_comma else self._block
         wanted = np.zeros(self.shape, bool)
         wanted[:, : len(measured)] = measured
@@ -65,13 +75,13 @@ class Grid:
         except pa.ArrowInvalid:
             plain, numbers = np.zeros_like(plain), np.empty(len(plain))
         if len(others := np.flatnonzero(wanted.ravel() ^ plain)):
-            numbers = numbers.copy()
-            numbers[others] = to_numbers(self._bare(self._entries(block).take(2 * others)))
+            numbers, cells = numbers.copy(), self._bare(self._entries(self._block).take(2 * others))
+            numbers[others] = to_numbers(cells, also_missing, decimal_comma)
         columns = np.flatnonzero(measured)
         together = columns[-1] - columns[0] + 1 == len(columns)
         chosen = slice(columns[0], columns[-1] + 1) if together else columns
         numbers = np.ascontiguousarray(numbers.reshape(self.shape)[:, chosen])
-        if np.isinf(numbers).any():
+        if (numbers == np.inf).any():
             raise ValueError("an infinite value")
         return numbers
 
@@ -89,9 +99,24 @@ class Grid:
         )
 
 
-def to_numbers(cells: pa.Array) -> NDArray[np.float64]:
-    missing = pc.is_in(pc.ascii_lower(cells), _MISSING)
-    return pc.if_else(missing, "nan", cells).cast(pa.float64()).to_numpy()
+def to_numbers(
+    cells: Any, also_missing: Set[str], decimal_comma: bool = False
+) -> NDArray[np.float64]:
+    """NaN for a missing value, and minus infinity for one that says that there was no signal."""
+    words = pc.utf8_lower(cells)
+    no_signal = pc.is_in(words, _NO_SIGNAL)
+    absent = pc.or_(no_signal, pc.is_in(words, pa.array([*MISSING, *also_missing])))
+    for old, new in [("−", "-"), *[(".", "?"), (",", ".")] * decimal_comma]:
+        words = pc.replace_substring(words, old, new)
+    words = pc.if_else(absent, None, words)
+    try:
+        numbers = words.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        is_number = pc.match_substring_regex(words, f"^{FINITE}$")
+        raise NotANumber(pc.index(is_number, False).as_py()) from None
+    if (infinite := numbers == np.inf).any():
+        raise NotANumber(int(infinite.argmax()))
+    return np.where(no_signal.to_numpy(zero_copy_only=False), -np.inf, numbers)
 
 
 def _outside_quotes(

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 
 # TCGA and cBioPortal give the reason for a gap in brackets.
 _REASONS = (
@@ -15,6 +16,7 @@ MISSING = frozenset(
 )
 # Missing among numbers only: a PCR machine's words for no signal, and the logarithm of 0.
 NO_SIGNAL = frozenset({"undetermined", "undet.", "undet", "no ct", "no cq", "-inf", "-infinity"})
+FINITE = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 _NUMERIC = re.compile(
     r"[-+−(<>$€£]?\s*[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?[%)]?|[-+]?inf(inity)?|#[a-z/0]+[!?]", re.I
 )
@@ -24,6 +26,17 @@ def is_missing(cell: str) -> bool:
     """Whether a cell that should hold a number says that there is none."""
     word = cell.strip().lower()
     return word in MISSING or word in NO_SIGNAL
+
+
+def missing_numbers(tokens: Iterable[str]) -> list[float]:
+    """Of the tokens that `--missing` gives, those that are matched by value."""
+    return [float(token.replace(",", ".")) for token in tokens if _is_number(token)]
+
+
+def missing_words(tokens: Iterable[str]) -> frozenset[str]:
+    """The other tokens that are not missing anyway, in lower case."""
+    words = (token for token in tokens if not _is_number(token) and not is_missing(token))
+    return frozenset(word.strip().lower() for word in words)
 
 
 def looks_numeric(cell: str) -> bool:
@@ -45,3 +58,7 @@ def to_number(cell: str, decimal_comma: bool = False) -> float:
 
 def could_be_thousands(cell: str, mark: str) -> bool:
     return re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}[{mark}]\d{{3}}", cell.strip()) is not None
+
+
+def _is_number(token: str) -> bool:
+    return re.fullmatch(FINITE, token.strip().replace(",", ".")) is not None

@@ -6,14 +6,13 @@ HDF5 inflates under one global lock. Taking the raw chunks lets zlib run on ever
 import itertools
 import math
 import zlib
-from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from gxjax.data.damage import damage_reported
+from gxjax.data.hdf5 import watch
 from gxjax.data.threads import in_order
 
 # Under this size, handing a chunk to a thread costs more than inflating it.
@@ -23,11 +22,9 @@ _LEAST_CHUNK_BYTES = 2**15
 class ChunkedValues:
     """An HDF5 dataset as `Values`. `checksums` has the CRC-32 of each chunk as it is stored."""
 
-    def __init__(
-        self, dataset: h5py.Dataset, path: Path | str, checksums: NDArray[Any] | None = None
-    ) -> None:
+    def __init__(self, dataset: h5py.Dataset, checksums: NDArray[Any] | None = None) -> None:
         self.shape, self.dtype = dataset.shape, dataset.dtype
-        self._dataset, self._path = dataset, path
+        self._dataset, self._watch = dataset, watch(dataset)
         self._chunk: Any = dataset.chunks
         self._checksums, self._gzipped = checksums, dataset.compression == "gzip"
         # Raw reads know only plain gzip, and fail on chunks that were never written.
@@ -45,7 +42,7 @@ class ChunkedValues:
         return self.tile(slice(start, max(start, stop)), slice(0, self.shape[1]))
 
     def tile(self, rows: slice, columns: slice) -> NDArray[Any]:
-        with damage_reported(self._path):
+        with self._watch.reading():
             return (
                 self._from_raw(rows, columns) if self._reads_raw else self._dataset[rows, columns]
             )

@@ -16,17 +16,20 @@ from numpy.typing import NDArray
 
 from gxjax.data.atomic import replacing
 from gxjax.data.bulk import pc
-from gxjax.data.formats.delimited import LITERAL_CORNER, find_layout, read_delimited
+from gxjax.data.formats.delimited import LITERAL_CORNER, find_columns, read_delimited
 from gxjax.data.h5ad_export import write_h5ad
 from gxjax.data.header import Row
+from gxjax.data.labels import as_text
 from gxjax.data.matrix import Matrix
 from gxjax.data.opening import text_reader
 from gxjax.data.plain_tables import lists_other_rows
-from gxjax.data.table_text import write_table
+from gxjax.data.table_text import unescape_formulas, write_table
+from gxjax.data.tabular import uses_decimal_comma
 from gxjax.data.text import Text, suffix_of
 from gxjax.data.threads import in_order
 from gxjax.data.values import row_ranges
 from gxjax.errors import InputError, some
+from gxjax.options.common import InputOptions
 
 _DELIMITERS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 
@@ -55,7 +58,7 @@ def write_text(matrix: Matrix, path: Path) -> None:
     blocks = _value_lines(matrix, matrix.genes.iloc[:, :0], delimiter)
     first = next(blocks)
     header = _lines([["gene", *matrix.samples.index]], delimiter)
-    if lists_other_rows(matrix.genes.index.tolist()) or not _reads_plainly(header, first, matrix):
+    if not _reads_plainly(header, first, matrix):
         header = _lines([[LITERAL_CORNER, *matrix.samples.index]], delimiter)
     with replacing([*sheets, path]) as (*drafts, draft):
         for table, sheet in zip(sheets.values(), drafts, strict=True):
@@ -101,13 +104,16 @@ def _check_ids(matrix: Matrix, forbidden: str, path: Path) -> None:
 
 
 def _reads_plainly(header: bytes, rows: bytes, matrix: Matrix) -> bool:
-    """Whether no id would be mistaken for a heading, an annotation or the mark of a format."""
+    """Whether no id would be taken for a heading, an annotation, a format's mark or an escape."""
+    ids = as_text(matrix.genes.index.append(matrix.samples.index))
+    if lists_other_rows(matrix.genes.index.tolist()) or not unescape_formulas(ids).equals(ids):
+        return False
     text = Text(iter([header + rows]), "")
     with contextlib.suppress(InputError):
         if text_reader(text) is read_delimited:
-            found = find_layout(text)
-            plain = found.table.header == ["gene", *matrix.samples.index]
-            return plain and found.labelled == [0] and not found.decimal_comma
+            table, layout = find_columns(text, InputOptions())
+            plain = table.header == ["gene", *matrix.samples.index] and layout.ids == 0
+            return plain and not layout.described and not uses_decimal_comma(table, layout.measured)
     return False
 
 

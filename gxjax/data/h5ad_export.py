@@ -1,4 +1,4 @@
-"""Writing a Matrix as h5ad, by AnnData's on-disk specification."""
+"""Writing a Matrix as h5ad. X is written a block at a time, and the rest by anndata."""
 
 import contextlib
 from pathlib import Path
@@ -17,19 +17,20 @@ from gxjax.data.sparse import SparseValues
 from gxjax.data.values import Selected, Values, row_ranges
 
 _CHUNK_ENTRIES = 2**16
-_VERSIONS = {"anndata": "0.1.0", "csc_matrix": "0.1.0"}
 
 
 def write_h5ad(matrix: Matrix, path: Path) -> None:
     """X is cells × genes, and sparse if the values were."""
+    from anndata.io import write_elem
+
     values = matrix.values
     while isinstance(values, Selected):
         values = values.base
     with new_hdf5(path) as file:
         _marked(file, "anndata")
         (_write_sparse if isinstance(values, SparseValues) else _write_dense)(file, matrix.values)
-        _write_table(file.create_group("obs"), matrix.samples)
-        _write_table(file.create_group("var"), matrix.genes)
+        write_elem(file, "obs", _typed(matrix.samples))
+        write_elem(file, "var", _typed(matrix.genes))
 
 
 def _write_dense(file: h5py.File, values: Values) -> None:
@@ -58,41 +59,29 @@ def _write_sparse(file: h5py.File, values: Values) -> None:
     group["indptr"] = counts.cumsum()
 
 
-def _write_table(group: h5py.Group, table: pd.DataFrame) -> None:
+def _typed(table: pd.DataFrame) -> pd.DataFrame:
     """A column's name is its path, so it cannot have a slash."""
     safe = (name.replace("/", "_") if name.strip(".") else "_" for name in table.columns)
-    index, *names = distinct(["_index", *safe])
-    _marked(group, "dataframe").attrs["_index"] = index
-    group.attrs.create("column-order", names, dtype=h5py.string_dtype())
-    _write_strings(group, index, table.index)
-    for name, (_, column) in zip(names, table.items(), strict=True):
-        if (numbers := _as_numbers(column)) is not None:
-            _marked(group.create_dataset(name, data=numbers), "array")
-            continue
-        codes, categories = column.factorize(sort=True)
-        labels = _marked(group.create_group(name), "categorical")
-        labels.attrs["ordered"] = False
-        _marked(labels.create_dataset("codes", data=codes.astype(np.int32)), "array")
-        _write_strings(labels, "categories", categories)
+    names = distinct(["_index", *safe])[1:]
+    columns = {
+        name: _typed_column(cells) for name, (_, cells) in zip(names, table.items(), strict=True)
+    }
+    return pd.DataFrame(columns, pd.Index(table.index.tolist(), dtype=object))
 
 
-def _as_numbers(column: pd.Series) -> Any:
-    """None unless the numbers give the same text again, as 007 would not."""
+def _typed_column(column: pd.Series) -> Any:
+    """Numbers or booleans if they give the same text again, as 007 would not; else categories."""
     text = as_text(column)
-    for kind in (pa.int64(), pa.float64()):
+    for kind in (pa.int64(), pa.float64(), pa.bool_()):
         with contextlib.suppress(pa.ArrowInvalid):
-            numbers = text.cast(kind).to_numpy(zero_copy_only=False)
-            if as_text(numbers).to_pylist() == text.to_pylist():
-                return numbers
-    return None
-
-
-def _write_strings(group: h5py.Group, name: str, texts: Any) -> None:
-    dataset = group.create_dataset(name, data=np.asarray(texts, object), dtype=h5py.string_dtype())
-    _marked(dataset, "string-array")
+            cells = text.cast(kind).to_numpy(zero_copy_only=False)
+            if as_text(cells).to_pylist() == text.to_pylist():
+                return pd.array(cells, "boolean") if cells.dtype == object else cells
+    codes, categories = column.factorize(sort=True)
+    return pd.Categorical.from_codes(codes, pd.Index(categories.tolist(), dtype=object))
 
 
 def _marked(item: Any, encoding: str) -> Any:
     item.attrs["encoding-type"] = encoding
-    item.attrs["encoding-version"] = _VERSIONS.get(encoding, "0.2.0")
+    item.attrs["encoding-version"] = "0.2.0" if encoding == "array" else "0.1.0"
     return item

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,15 @@ from numpy.typing import NDArray
 
 from gxjax.data import limits
 from gxjax.data.atomic import replacing
-from gxjax.data.damage import damage_reported
+from gxjax.data.damage import Watch, damage_reported
 from gxjax.data.scratch import scratch_in
 from gxjax.errors import InputError
 
 
 def open_hdf5(path: Path) -> h5py.File:
-    """Open for reading only, and without locks, which shared file systems often lack."""
+    """Open for reading only, and keep no lock."""
     with damage_reported(path):
-        file = h5py.File(path, "r", locking=False)
+        file = _open_unlocked(path)
         links: list[tuple[bytes, int]] = []
         file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
         for name, kind in links:
@@ -54,6 +55,11 @@ def new_hdf5(path: Path) -> Iterator[h5py.File]:
             if (number := re.search(r"errno = (\d+)", str(error))) is None:
                 raise
             raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from None
+
+
+def watch(item: Any) -> Watch:
+    """HDF5 itself keeps track of a file that this process is writing."""
+    return Watch(item.file.filename, lambda: bool(item.id.valid), fixed=item.file.mode == "r")
 
 
 def checked(dataset: Any) -> h5py.Dataset:
@@ -115,6 +121,21 @@ def text_attribute(item: Any, name: str) -> str:
     value = item.attrs.get(name, "")
     value = value.item() if getattr(value, "size", 0) == 1 else value
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _open_unlocked(path: Path) -> h5py.File:
+    """HDF5 lets a process open a file twice only with one setting for locks, so try the usual."""
+    try:
+        file = h5py.File(path, "r")
+    except OSError:  # the file system has no locks, or another process holds this one
+        return h5py.File(path, "r", locking=False)
+    if sys.platform != "win32" and file.mode == "r" and file.driver == "sec2":
+        import fcntl
+
+        # A writer that meets a lock has emptied the file by then, and leaves it so.
+        with contextlib.suppress(OSError):
+            fcntl.flock(file.id.get_vfd_handle(), fcntl.LOCK_UN)
+    return file
 
 
 def _borrows(item: Any) -> bool:

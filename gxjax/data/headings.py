@@ -13,7 +13,10 @@ _ANNOTATION = re.compile(
     r"|symbol|id|biotype)([ ._]?(pos|position|name|[(.]bp[).]))?|chromosome.scaffold.name"
     r"|.*(gene|hgnc|tax)[ ._]?id|.*gc[ ._]content|aveexpr|logcpm"
     r"|(.*[ ._])?(call|detection([ ._]?p)?|p[ ._-]?val(ue)?)([ ._]\d+)?|entrez.*|notes?|comments?"
-    r"|basemean|log2?[ ._]?(fc|fold[ ._]?change)|lfcse|padj|fdr|gweight|gorder|uniqid",
+    r"|basemean|log2?[ ._]?(fc|fold[ ._]?change)|lfcse|padj|fdr|gweight|gorder|uniqid"
+    # The uncertainty of a sample's values.
+    r"|(.*[ ._])?(conf[ ._]?(lo|hi|low|high)|(conf|ci)[ ._]?(lower|upper)|ci\.[lr]"
+    r"|(lower|upper)[ ._]?(bound|limit|ci)|std[ ._]?(err|dev)|nbeads)|.*[ ._]status",
     re.IGNORECASE,
 )
 # DESeq2's, limma's and edgeR's statistics could be samples, but for the column before them.
@@ -25,7 +28,22 @@ _ID = re.compile(
     re.IGNORECASE,
 )
 _NUMBERED_ID = re.compile(r"gene|probe|entrez.*|id_ref|(gene|probe|feature)?[ ._]?id", re.I)
-_NO_ID = re.compile(r"(.*[ ._])?description|#?chr(om(osome)?)?|seqnames?|start|end|stop", re.I)
+_NO_ID = re.compile(
+    r"(.*[ ._])?description|#?chr(om(osome)?)?|seqnames?|start|end|stop|.*(type|class|category)",
+    re.IGNORECASE,
+)
+_GENE_ID = re.compile(
+    r"(gene|target|probe|feature|protein|transcript|detector|assay)s?[ ._]?(id|name|symbol)?"
+    r"|symbol",
+    re.IGNORECASE,
+)
+_TIME = re.compile(r"(time([ ._]?point)?|hour|minute|day|week)s?([ ._(\[]\D*)?", re.IGNORECASE)
+# Columns that describe samples in rows even when they hold numbers.
+_ABOUT_SAMPLES = re.compile(
+    r"series|replicate|batch|class|label|group|condition|treatment|dose|age|sex|status|event"
+    r"|(patient|subject|donor)([ ._]?id)?",
+    re.IGNORECASE,
+)
 
 
 def annotation_marks(headings: Sequence[str]) -> list[bool]:
@@ -40,8 +58,22 @@ def heads_ids(heading: str) -> bool:
     return _ID.fullmatch(heading) is not None
 
 
-def heads_sample_ids(heading: str) -> bool:
-    return re.fullmatch(r"#?(sample|(sample[ ._-]?)?id)", heading.strip(), re.I) is not None
+def heads_gene_ids(heading: str) -> bool:
+    return _GENE_ID.fullmatch(heading) is not None
+
+
+def heads_sample_ids(heading: str, *, surely: bool = False) -> bool:
+    """A plain `id` may, but not surely."""
+    pattern = r"samples?[ ._-]?(id|name)?" if surely else r"#?(sample|(sample[ ._-]?)?id)"
+    return re.fullmatch(pattern, heading.strip(), re.IGNORECASE) is not None
+
+
+def heads_times(heading: str) -> bool:
+    return _TIME.fullmatch(heading) is not None
+
+
+def describes_samples(heading: str) -> bool:
+    return heads_times(heading) or _ABOUT_SAMPLES.fullmatch(heading) is not None
 
 
 def holds_ids(heading: str, numeric: bool) -> bool:

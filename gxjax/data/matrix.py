@@ -1,8 +1,9 @@
 """An expression matrix with its ids and annotations."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,9 @@ class Matrix:
 
     `genes` and `samples` hold annotations as text, indexed by id. `scale` is what the values were
     declared to be, if anything, and `notes` say what was noticed while reading.
+
+    The values of an HDF5 or Parquet file stay in it, so it is open until the matrix is closed or
+    dropped. A matrix is a context manager that closes itself.
     """
 
     values: Values
@@ -29,6 +33,7 @@ class Matrix:
     scale: str | None = None
     path: Path | None = None
     notes: tuple[str, ...] = ()
+    close_file: Callable[[], None] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -44,8 +49,10 @@ class Matrix:
 
     def to_frame(self) -> pd.DataFrame:
         # Labels of pandas' default type, which under pandas 2 is the only one that anndata writes.
-        ids = (pd.Index(t.index.tolist(), name=t.index.name) for t in (self.genes, self.samples))
-        return pd.DataFrame(self.values[:], *ids)
+        genes, samples = (
+            pd.Index(ids.tolist(), name=ids.name) for ids in (self.genes.index, self.samples.index)
+        )
+        return pd.DataFrame(self.values[:], genes, samples)
 
     def select(
         self, genes: NDArray[np.bool_] | None = None, samples: NDArray[np.bool_] | None = None
@@ -77,6 +84,17 @@ class Matrix:
 
     def with_note(self, note: str) -> "Matrix":
         return replace(self, notes=(*self.notes, note))
+
+    def close(self) -> None:
+        """Close the file that holds the values, for this matrix and any selected from it."""
+        if self.close_file is not None:
+            self.close_file()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def __repr__(self) -> str:
         return f"<Matrix: {self.shape[0]:,} genes × {self.shape[1]:,} samples>"

@@ -1,15 +1,19 @@
 """Telling a file's format from its content, and handing it to that format's reader."""
 
+import contextlib
 import os
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import h5py
+import numpy as np
 import pandas as pd
 
-from gxjax.data.arrays import from_anndata, from_array
+from gxjax.data.arrays import from_anndata, from_array, from_frame
+from gxjax.data.cells import missing_words
 from gxjax.data.damage import damage_reported
 from gxjax.data.dtypes import TEXT
 from gxjax.data.formats import (
@@ -26,7 +30,7 @@ from gxjax.data.formats import (
     res,
     tenx,
 )
-from gxjax.data.formats.delimited import is_literal, read_delimited
+from gxjax.data.formats.delimited import LITERAL, read_delimited, read_literal
 from gxjax.data.formats.plain_hdf5 import read_plain_hdf5
 from gxjax.data.hdf5 import open_hdf5, text_attribute
 from gxjax.data.ids import repeated
@@ -37,8 +41,10 @@ from gxjax.data.store import read_store
 from gxjax.data.text import Text, first_bytes, open_lines, suffix_of
 from gxjax.data.values import NewSink
 from gxjax.errors import InputError, some
+from gxjax.options.common import InputOptions
 
 _TEXT_FORMATS = (
+    (LITERAL, read_literal),
     (gct.SIGNATURE, gct.read_gct),
     (geo_soft.SIGNATURE, geo_soft.read_soft),
     (geo_series.SIGNATURE, geo_series.read_series),
@@ -57,61 +63,100 @@ _NO_VALUES = {
 }
 
 
-def open_matrix(source: Any, layer: str | None, new_sink: NewSink) -> Matrix:
+def open_matrix(source: Any, options: InputOptions, new_sink: NewSink) -> Matrix:
     """Formats that must be parsed put their values in a sink. The rest are read where they lie."""
-    if isinstance(source, Matrix):
-        refuse_layer(layer, "A Matrix")
-        return source
+    layer = options.layer
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        path = matrix_market.matrix_in(path) if path.is_dir() else path
-        return replace(_read_file(path, layer, new_sink), path=path)
+        if path.is_dir() and h5ad.is_zarr(path):
+            return replace(_of_numbers(h5ad.read_zarr(path, layer), options), path=path)
+        notes = ()
+        if path.is_dir():
+            path, layer, notes = matrix_market.matrix_in(path, layer)
+        matrix = _read_file(path, layer, options, new_sink)
+        return replace(matrix, path=path, notes=(*notes, *matrix.notes))
     if all(hasattr(type(source), name) for name in ("obs", "var", "layers")):
-        return _with_samples_apart(from_anndata(source, layer))
-    return from_array(source, layer)
+        return _of_numbers(from_anndata(source, layer), options)
+    refuse_layer(layer, f"This {type(source).__name__}")
+    if isinstance(source, pd.DataFrame):
+        return from_frame(source, options)
+    return _of_numbers(source if isinstance(source, Matrix) else from_array(source), options)
 
 
-def _read_file(path: Path, layer: str | None, new_sink: NewSink) -> Matrix:
+def _read_file(path: Path, layer: str | None, options: InputOptions, new_sink: NewSink) -> Matrix:
     if not path.is_file():
         raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
     if suffix_of(path) in _NO_VALUES:
         raise InputError(f"{path} lists {_NO_VALUES[suffix_of(path)]}, beside a matrix.")
     start = first_bytes(path)
     if h5py.is_hdf5(path):
-        return _with_samples_apart(_read_hdf5(path, layer))
+        return _of_numbers(_read_hdf5(path, layer), options)
     if start.startswith(parquet.MAGIC):
         refuse_layer(layer, path)
-        return parquet.read_parquet(path)
+        return parquet.read_parquet(path, options)
     if excel.is_workbook(path, start):
-        return _read_text(excel.matrix_worksheet(path, layer), new_sink)
+        return _read_text(excel.matrix_worksheet(path, layer), options, new_sink)
     with open_lines(path) as text:
         if matrix_market.SIGNATURE.match(text.peek()):
-            return _with_samples_apart(matrix_market.read_matrix_market(text, path, layer))
+            return _of_numbers(matrix_market.read_matrix_market(text, path, layer), options)
         refuse_layer(layer, path)
-        return _read_text(text, new_sink)
+        return _read_text(text, options, new_sink)
 
 
-def _read_text(text: Text, new_sink: NewSink) -> Matrix:
+def _read_text(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
     read = text_reader(text)
-    matrix = read(text, new_sink)
-    return matrix if read is read_delimited else _with_samples_apart(matrix)
+    matrix = read(text, options, new_sink)
+    if read is read_delimited:
+        return matrix
+    return _as_chosen(matrix if read is read_literal else _with_samples_apart(matrix), options)
 
 
-def text_reader(text: Text) -> Callable[[Text, NewSink], Matrix]:
-    if is_literal(text):
-        return read_delimited
+def text_reader(text: Text) -> Callable[[Text, InputOptions, NewSink], Matrix]:
     top = text.peek()
     return next((read for mark, read in _TEXT_FORMATS if mark.search(top)), read_delimited)
 
 
 def _read_hdf5(path: Path, layer: str | None) -> Matrix:
-    file = open_hdf5(path)
-    with damage_reported(path):
+    with contextlib.ExitStack() as unless_read, damage_reported(path):
+        file = unless_read.enter_context(open_hdf5(path))
         if text_attribute(file, "format").startswith("gxjax"):
             refuse_layer(layer, path)
-            return read_store(file)
-        read = next((read for fits, read in _HDF5_FORMATS if fits(file)), read_plain_hdf5)
-        return read(file, layer)
+            matrix = read_store(file)
+        else:
+            read = next((read for fits, read in _HDF5_FORMATS if fits(file)), read_plain_hdf5)
+            matrix = read(file, layer)
+        unless_read.pop_all()
+    return replace(matrix, close_file=file.close)
+
+
+def _of_numbers(matrix: Matrix, options: InputOptions) -> Matrix:
+    """For formats that store their values as numbers, where a word can only be an annotation."""
+    words, tables = missing_words(options.missing), (matrix.genes, matrix.samples)
+    has_labels = any(len(table.columns) for table in tables)
+    if words and not has_labels and options.samples is None and options.genes is None:
+        raise InputError(f"--missing {some(words)} cannot apply to a matrix of numbers alone.")
+    return _as_chosen(_with_samples_apart(matrix), options)
+
+
+def _as_chosen(matrix: Matrix, options: InputOptions) -> Matrix:
+    """Where the format says what the columns are, options choose among samples and annotations."""
+    if (pattern := options.columns) is not None:
+        chosen = np.array([re.search(pattern, name) is not None for name in matrix.samples.index])
+        if not chosen.any():
+            raise InputError(f"--columns {pattern!r} matches none of {some(matrix.samples.index)}.")
+        matrix = matrix.select(samples=chosen)
+    if (name := options.id_column) is None:
+        return matrix
+    if name not in (genes := matrix.genes).columns:
+        raise InputError(
+            f"This format has ids of its own. --id-column can take one of its annotations instead "
+            f"({some(genes.columns, 12) or 'it has none'}), but not {name!r}."
+        )
+    if (empty := genes[name].isna().to_numpy()).any():
+        raise InputError(f"--id-column {name!r} is empty for {some(genes.index[empty])}.")
+    former = distinct([*genes.columns, "id"])[-1]
+    others = genes.drop(columns=name).assign(**{former: genes.index})
+    return replace(matrix, genes=others.set_axis(pd.Index(genes[name], name="gene")))
 
 
 def _with_samples_apart(matrix: Matrix) -> Matrix:

@@ -1,33 +1,45 @@
-"""What a plain table may hold that is neither a gene nor a sample: tallies, totals, measures."""
+"""From a plain table's rows as they stand to a matrix: tallies, totals and missing sample ids."""
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+import numpy as np
+import pandas as pd
+
+from gxjax.data.dtypes import TEXT
+from gxjax.data.headings import heads_times
+from gxjax.data.layout import Layout
+from gxjax.data.long_tables import pivoted, refuse_unmarked_long_table
 from gxjax.data.matrix import Matrix
+from gxjax.data.measures import SUMMARY
 from gxjax.errors import InputError, some
+from gxjax.options.common import InputOptions
 
 # What htseq-count and STAR list among the genes.
 TALLIES = (
     *(f"__{why}" for why in ("no_feature", "ambiguous", "too_low_aQual", "not_aligned")),
     *("__alignment_not_unique", "N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
 )
-_SUMMARY = re.compile(r"((grand |row )?totals?|sum|mean|average):?", re.IGNORECASE)
-# The columns of one sample's file from salmon, kallisto, RSEM, StringTie or the GDC.
-_MEASURE = re.compile(
-    r"tpm|fpkm|numreads|est_counts|expected_count|isopct|coverage"
-    r"|((tpm|fpkm|fpkm_uq)_)?unstranded|stranded_(first|second)",
-    re.IGNORECASE,
-)
 
 
-def tidied(matrix: Matrix, name: str, left_out: Sequence[str] = ()) -> Matrix:
+def tidied(
+    matrix: Matrix, layout: Layout, options: InputOptions, name: str, left_out: Sequence[str] = ()
+) -> Matrix:
     """Without its tallies, and with notes. `left_out` are tallies that its reader has dropped."""
+    matrix = replace(matrix, notes=(*layout.notes, *matrix.notes))
+    if layout.is_long:
+        matrix = pivoted(matrix, name)
+    elif layout.ids is None:
+        matrix = _with_sample_ids(matrix)
+    else:
+        refuse_unmarked_long_table(matrix, name)
+    if options.transpose:
+        matrix = _with_series(matrix)
     if (is_tally := matrix.genes.index.isin(TALLIES)).any():
         if is_tally.all():
             raise InputError(f"{name} has no genes.")
         left_out, matrix = matrix.genes.index[is_tally].tolist(), matrix.select(genes=~is_tally)
     refuse_summary_row(matrix, name)
-    check_samples(matrix.samples.index.tolist(), matrix.genes.columns.tolist(), name)
     if left_out:
         matrix = matrix.with_note(f"Left out, as tallies of unassigned reads: {some(left_out)}.")
     if len(names := matrix.genes.columns):
@@ -36,25 +48,33 @@ def tidied(matrix: Matrix, name: str, left_out: Sequence[str] = ()) -> Matrix:
 
 
 def refuse_summary_row(matrix: Matrix, name: str) -> None:
-    if _SUMMARY.fullmatch(last := str(matrix.genes.index[-1])):
+    if SUMMARY.fullmatch(last := str(matrix.genes.index[-1])):
         raise InputError(f"{name}: the last row, {last!r}, is a summary, not a gene. Remove it.")
-
-
-def check_samples(samples: Sequence[str], annotations: Sequence[str], place: str) -> None:
-    if _SUMMARY.fullmatch(samples[-1]):
-        raise InputError(f"{place}: {samples[-1]!r} is a summary, not a sample. Remove the column.")
-    if len(samples) > 1 and all(map(_MEASURE.fullmatch, samples)):
-        raise InputError(
-            f"{place}: {some(samples)} are measures of one sample. Join one of them from each "
-            "sample's file into a table, as tximport does."
-        )
-    if "countsFromAbundance" in annotations:
-        raise InputError(
-            f"{place}: tximport's abundances, counts and lengths stand side by side. "
-            "Save one of them, as in write.csv(txi$counts, ...)."
-        )
 
 
 def lists_other_rows(ids: list[str]) -> bool:
     """Whether any of these would be taken for a tally or a summary."""
-    return bool(_SUMMARY.fullmatch(ids[-1])) or not set(TALLIES).isdisjoint(ids)
+    return bool(SUMMARY.fullmatch(ids[-1])) or not set(TALLIES).isdisjoint(ids)
+
+
+def _with_sample_ids(matrix: Matrix) -> Matrix:
+    """The rows are samples. A first annotation that tells them apart, as times may, names them."""
+    rows = matrix.genes
+    if len(rows.columns) and (first := rows.iloc[:, 0]).is_unique and not first.hasnans:
+        return replace(matrix, genes=rows.set_axis(pd.Index(first, name="gene")))
+    return matrix.with_note("The samples have no ids, so they are numbered from 0.")
+
+
+def _with_series(matrix: Matrix) -> Matrix:
+    """Where the rows have nothing but times, and those start again, so does a time course."""
+    rows = matrix.genes
+    if len(rows.columns) != 1 or not heads_times(rows.columns[0]):
+        return matrix
+    times = np.asarray(pd.to_numeric(rows.iloc[:, 0].str.replace(",", "."), errors="coerce"), float)
+    restarts = np.append(True, (times[1:] < times[:-1]) & (times[1:] == times[0]))
+    if restarts.sum() == 1:
+        return matrix
+    matrix = replace(
+        matrix, genes=rows.assign(series=pd.array(restarts.cumsum().astype(str), TEXT))
+    )
+    return matrix.with_note(f"The times start {restarts.sum()} times; 'series' numbers the runs.")

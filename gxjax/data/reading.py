@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from gxjax.data.cells import missing_numbers, missing_words
 from gxjax.data.columns import classes_of, levels_of
+from gxjax.data.gaps import Masked
 from gxjax.data.ids import date_like, repeated
 from gxjax.data.joining import join_sheets
+from gxjax.data.labels import described
 from gxjax.data.matrix import Matrix
 from gxjax.data.opening import open_matrix
 from gxjax.data.scratch import Scratch
@@ -20,11 +23,12 @@ from gxjax.options.common import InputOptions
 
 def read_matrix(source: Any, options: InputOptions, new_sink: NewSink = Scratch) -> Matrix:
     """`new_sink` is used only for values that the options leave as they are parsed."""
-    changed = options.transpose or options.keep or options.drop_genes is not None
-    matrix = open_matrix(source, options.layer, Scratch if changed else new_sink)
+    selects = options.keep or options.drop_unmatched or options.drop_genes or options.columns
+    changed = selects or options.transpose or missing_numbers(options.missing)
+    matrix = open_matrix(source, options, Scratch if changed else new_sink)
     if options.transpose:
         matrix = matrix.transposed()
-    matrix = join_sheets(_check_ids(matrix), options)
+    matrix = _with_gaps(join_sheets(_check_ids(matrix), options), options.missing)
     matrix = _drop_genes(_keep_samples(matrix, options.keep), options.drop_genes)
     return replace(matrix, scale=options.scale or matrix.scale)
 
@@ -41,6 +45,19 @@ def _check_ids(matrix: Matrix) -> Matrix:
     if dates := date_like(genes):
         notes.append(f"Gene ids that a spreadsheet may have turned into dates: {some(dates)}.")
     return replace(matrix, notes=tuple(dict.fromkeys([*matrix.notes, *notes])))
+
+
+def _with_gaps(matrix: Matrix, tokens: tuple[str, ...]) -> Matrix:
+    """Numbers are looked for among the values only, since 0 is also a code for an event."""
+    if numbers := missing_numbers(tokens):
+        matrix = replace(matrix, values=Masked(matrix.values, numbers))
+    if words := missing_words(tokens):
+        genes, samples = (
+            described(table.index, str(table.index.name), dict(table), words)
+            for table in (matrix.genes, matrix.samples)
+        )
+        matrix = replace(matrix, genes=genes, samples=samples)
+    return matrix.with_note(f"Read as missing: {some(tokens)}.") if tokens else matrix
 
 
 def _keep_samples(matrix: Matrix, conditions: tuple[str, ...]) -> Matrix:
@@ -76,6 +93,7 @@ def _drop_genes(matrix: Matrix, pattern: str | None) -> Matrix:
 def read(source: Any, **options: Any) -> Matrix:
     """Read an expression file, or wrap a DataFrame, AnnData object or array, as a Matrix.
 
-    Takes the options `layer`, `samples`, `genes`, `keep`, `drop_genes`, `transpose` and `scale`.
+    Takes the options `layer`, `samples`, `genes`, `keep`, `drop_genes`, `transpose`, `id_column`,
+    `columns`, `missing`, `drop_unmatched` and `scale`.
     """
     return read_matrix(source, InputOptions.from_keywords(options))

@@ -1,7 +1,10 @@
-"""Parsing the rows under a header into labels and numbers, a block at a time."""
+"""Parsing the rows under a header into labels and numbers, a block at a time.
+
+A block of regular rows is split in bulk. Any other is split row by row, which can name a fault.
+"""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -9,8 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gxjax.data.bulk import Grid, pc, to_numbers
-from gxjax.data.cells import to_number
+from gxjax.data.bulk import Grid, NotANumber, pc, to_numbers
 from gxjax.data.header import Row, Table, trimmed
 from gxjax.data.text import Text
 from gxjax.data.threads import in_order
@@ -21,14 +23,17 @@ Parsed = tuple[list[pa.Array], NDArray[np.float64]]
 
 @dataclass(frozen=True)
 class Records:
-    """A table whose `labelled` columns are text, the ids first, and whose `measured` are values.
+    """A table whose `labelled` columns are text, and whose `measured` are values.
 
-    Rows with values must be whole and have an id.
+    Rows with values must be whole, and have something in the column `ids`. Values are as
+    `to_numbers` gives them.
     """
 
     table: Table
     labelled: Sequence[int]
     measured: Sequence[int] = ()
+    ids: int | None = None
+    also_missing: Set[str] = frozenset()
     decimal_comma: bool = False
 
     def __iter__(self) -> Iterator[Parsed]:
@@ -67,7 +72,7 @@ class Records:
                 return None
             if not self.measured:
                 return labels, np.empty((grid.shape[0], 0))
-            return labels, grid.numbers(self._is_measured, self.decimal_comma)
+            return labels, grid.numbers(self._is_measured, self.also_missing, self.decimal_comma)
         except ValueError:
             return None
 
@@ -88,34 +93,22 @@ class Records:
     def _checked(self, table: Table, row: Row) -> Row:
         if len(row) != len(table.header):
             row = table.fitted(row, short_allowed=not self.measured)
-        if self.measured and self.labelled and not row[self.labelled[0]].strip():
+        if self.ids is not None and not row[self.ids].strip():
             raise InputError(f"{table.place()}: the row has no id. Add one or remove it.")
         return row
 
     def _numbers(self, rows: list[Row], lines: list[int]) -> NDArray[np.float64]:
         cells = pa.array([row[column] for row in rows for column in self.measured], pa.string())
-        if self.decimal_comma:
-            cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
         try:
-            numbers = to_numbers(pc.utf8_trim_whitespace(cells))
-            if not np.isinf(numbers).any():
-                return numbers
-        except ValueError:
-            pass
-        return np.array([self._cell_by_cell(*found) for found in zip(rows, lines, strict=True)])
-
-    def _cell_by_cell(self, row: Row, line: int) -> list[float]:
-        numbers = []
-        for column in self.measured:
-            try:
-                numbers.append(to_number(row[column], self.decimal_comma))
-            except ValueError:
-                raise InputError(
-                    f"{self.table.text.name}, line {line}, column {column + 1} "
-                    f"({self.table.header[column]!r}): {row[column][:60]!r} is not a finite "
-                    "number. Correct it, or write NA if it is missing."
-                ) from None
-        return numbers
+            return to_numbers(pc.utf8_trim_whitespace(cells), self.also_missing, self.decimal_comma)
+        except NotANumber as fault:
+            row, position = divmod(fault.position, len(self.measured))
+            column = self.measured[position]
+            raise InputError(
+                f"{self.table.text.name}, line {lines[row]}, column {column + 1} "
+                f"({self.table.header[column]!r}): {rows[row][column][:60]!r} is not a finite "
+                "number. Correct it, or name it with --missing if it stands for no value."
+            ) from None
 
 
 def _is_footnote(row: Row) -> bool:

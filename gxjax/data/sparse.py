@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gxjax.data.bands import Banded, Bands
+from gxjax.data.gaps import finite, stored_at
 from gxjax.data.scratch import Scratch
 from gxjax.data.values import float_type
 from gxjax.errors import InputError
@@ -55,19 +56,15 @@ def compressed_rows(
         if len(columns) and not 0 <= columns.min() <= columns.max() < shape[1]:
             raise damaged
         starts = offsets[rows.start : rows.stop + 1] - first
-        if len(infinite := np.flatnonzero(np.isinf(values))):
-            row = rows.start + np.searchsorted(starts, infinite[0], side="right") - 1
-            raise infinite_value(name, row, columns[infinite[0]])
+
+        def place(entry: int) -> str:
+            row = rows.start + int(np.searchsorted(starts, entry, side="right")) - 1
+            return stored_at(row, int(columns[entry]))
+
+        values = finite(values, name, place)
         return _csr(values.astype(dtype, copy=False), columns, starts, shape[1])
 
     return SparseValues(shape, dtype, lambda: Bands(_edges(offsets), load))
-
-
-def infinite_value(name: str, row: Any, column: Any) -> InputError:
-    return InputError(
-        f"{name} has an infinite value in stored row {int(row) + 1}, column {int(column) + 1}. "
-        "Correct it, or use NaN if it is missing."
-    )
 
 
 def regrouped(pieces: Iterable[Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Bands:

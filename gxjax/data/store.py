@@ -49,7 +49,7 @@ def read_store(file: Any) -> Matrix:
         raise InputError(
             f"{file.filename} is damaged: its ids do not match its values. Import again."
         )
-    values = ChunkedValues(file["values"], file.filename, checked(file["checksums"])[:])
+    values = ChunkedValues(file["values"], checked(file["checksums"])[:])
     return Matrix(values, genes, samples, text_attribute(file, "scale") or None)
 
 
@@ -89,7 +89,7 @@ class _GrowingValues:
             self._write(self._waiting[: self._n_waiting])
         n_across = -(-self._waiting.shape[1] // self._chunk_width)
         checksums = self._file["checksums"] = np.array(self._checksums, "u4").reshape(-1, n_across)
-        return ChunkedValues(self._dataset, self._file.filename, checksums)
+        return ChunkedValues(self._dataset, checksums)
 
     def _write(self, block: NDArray[Any]) -> None:
         if self._dataset is None:

@@ -3,29 +3,34 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from gxjax.data.cells import could_be_thousands
+from gxjax.data.cells import could_be_thousands, missing_words
+from gxjax.data.gaps import count_no_signal, no_signal_notes
 from gxjax.data.header import Row, Table
-from gxjax.data.labels import as_labels, described, distinct
+from gxjax.data.labels import as_labels, as_text, described, distinct
 from gxjax.data.matrix import Matrix, annotations
 from gxjax.data.records import Parsed, Records
 from gxjax.data.values import NewSink
 from gxjax.errors import InputError
+from gxjax.options.common import InputOptions
 
 
 def read_rows(
     table: Table,
+    ids: int | None,
     labelled: Sequence[int],
     measured: Sequence[int],
+    options: InputOptions,
     new_sink: NewSink,
     *,
     about_samples: Mapping[str, Any] | None = None,
-    also_missing: Sequence[str] = (),
+    no_label: Sequence[str] = (),
     decimal_comma: bool | None = None,
     sift: Callable[[Parsed], Parsed] = lambda parsed: parsed,
 ) -> Matrix:
-    """The first `labelled` column has the ids. `also_missing` is for annotations, not values."""
+    """Rows without `ids` are numbered. `no_label` marks a missing annotation, but not a value."""
     place = f"{table.text.name}, line {table.header_line}"
     names = [table.header[column] for column in measured]
     if not names:
@@ -34,21 +39,26 @@ def read_rows(
         column = measured[names.index("")] + 1
         raise InputError(f"{place}: column {column} has no name. Name it in the header.")
     if decimal_comma is None:
-        decimal_comma = uses_decimal_comma(table, measured, first_rows(table))
-    sink, pieces = new_sink(len(measured)), []
-    for labels, numbers in map(sift, Records(table, labelled, measured, decimal_comma)):
+        decimal_comma = uses_decimal_comma(table, measured)
+    texts = labelled if ids is None else [ids, *labelled]
+    records = Records(table, texts, measured, ids, missing_words(options.missing), decimal_comma)
+    sink, pieces, n_rows, n_silent = new_sink(len(measured)), [], 0, 0
+    for labels, numbers in map(sift, records):
         pieces.append(labels)
-        sink.append(numbers)
-    ids, *columns = map(pa.chunked_array, zip(*pieces, strict=True))
-    if len(ids) == 0:
+        n_rows, n_silent = n_rows + len(numbers), n_silent + (found := count_no_signal(numbers))
+        sink.append(np.where(numbers == -np.inf, np.nan, numbers) if found else numbers)
+    if n_rows == 0:
         raise InputError(f"{table.text.name} has no genes.")
-    headings = distinct(table.header[column] or f"column {column + 1}" for column in labelled[1:])
+    columns = list(map(pa.chunked_array, zip(*pieces, strict=True)))
+    row_ids = as_text(np.arange(n_rows)) if ids is None else columns.pop(0)
+    headings = distinct(table.header[column] or f"column {column + 1}" for column in labelled)
     return Matrix(
         sink.finish(),
         annotations(
-            ids, "gene", as_labels(dict(zip(headings, columns, strict=True)), also_missing)
+            row_ids, "gene", as_labels(dict(zip(headings, columns, strict=True)), no_label)
         ),
-        described(names, "sample", about_samples or {}, also_missing),
+        described(names, "sample", about_samples or {}, no_label),
+        notes=no_signal_notes(n_silent),
     )
 
 
@@ -78,9 +88,11 @@ def check_count(matrix: Matrix, stated: int, name: str) -> Matrix:
     return matrix
 
 
-def uses_decimal_comma(table: Table, measured: Sequence[int], preview: list[Row]) -> bool:
+def uses_decimal_comma(table: Table, measured: Sequence[int]) -> bool:
+    preview = first_rows(table)
     cells = [row[column] for row in preview for column in measured if column < len(row)]
-    marked = {mark: [cell for cell in cells if mark in cell] for mark in ",."}
+    # Words for a gap, such as n.d., say nothing of the mark.
+    marked = {mark: [c for c in cells if mark in c and c.rstrip()[-1].isdigit()] for mark in ",."}
     mark = "," if len(marked[","]) > len(marked["."]) else "."
     usual = "," if table.delimiter == ";" else "."
     if not marked[mark]:

@@ -1,6 +1,8 @@
 """The threads that parse, inflate and deflate."""
 
+import functools
 import itertools
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,12 +13,18 @@ from gxjax.machine import count_cores
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _N_THREADS = min(count_cores(), 16)
-_THREADS = ThreadPoolExecutor(_N_THREADS, thread_name_prefix="gxjax-data")
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a forked child inherits a pool without its threads."""
+    return ThreadPoolExecutor(_N_THREADS, thread_name_prefix=f"gxjax-data-{process}")
 
 
 def in_order(work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
     """Like `map`, on every core, and only a few items ahead of its consumer."""
-    return outcomes((_THREADS.submit(work, item) for item in items), ahead=2 * _N_THREADS + 1)
+    pool = _pool(os.getpid())
+    return outcomes((pool.submit(work, item) for item in items), ahead=2 * _N_THREADS + 1)
 
 
 def outcomes(started: Iterator[Future[Outcome]], ahead: int) -> Iterator[Outcome]:

@@ -251,7 +251,6 @@ def test_parsing_in_bulk_agrees_with_parsing_row_by_row(tmp_path_factory, rows):
     in_bulk = gxjax.read(path)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(records.Records, "_in_bulk", lambda *_: None)
-        patch.setattr(records, "to_numbers", lambda _: np.array([np.inf]))  # so, cell by cell
         by_row = gxjax.read(path)
     assert_array_equal(in_bulk.to_numpy(), by_row.to_numpy())
     assert in_bulk.genes.equals(by_row.genes)

@@ -49,11 +49,14 @@ def assert_is_counts(matrix, times=1):
 
 
 @pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
-@pytest.mark.parametrize("source", ["file", "object", "backed"])
+@pytest.mark.parametrize("source", ["file", "object", "backed", "zarr"])
 def test_anndata_gives_the_named_matrix_and_its_annotations(tmp_path, store, source):
     cells, path = annotated(store), tmp_path / "m.h5ad"
     cells.write_h5ad(path, compression="gzip")
-    given = {"file": path, "object": cells}.get(source)
+    given = {"file": path, "object": cells, "zarr": tmp_path / "m.zarr"}.get(source)
+    if source == "zarr":
+        with anndata.settings.override(zarr_write_format=3):
+            cells.write_zarr(given)
     given = anndata.read_h5ad(path, backed="r") if given is None else given
     matrix = gxjax.read(given)
     assert_is_counts(matrix)
@@ -81,6 +84,14 @@ def test_only_the_named_matrix_is_read(tmp_path):
         gxjax.read(tmp_path / "m.h5ad").to_numpy()
 
 
+def with_tables(path, **ids):
+    nullable = anndata.settings.override(allow_write_nullable_strings=True)
+    with h5py.File(path, "r+") as file, nullable:
+        for name, index in ids.items():
+            anndata.io.write_elem(file, name, pd.DataFrame(index=index))
+    return path
+
+
 def test_older_and_newer_h5ad_tables(made):
     old = made(
         {
@@ -92,24 +103,18 @@ def test_older_and_newer_h5ad_tables(made):
     )
     assert list(gxjax.read(old).samples["donor"].fillna("-")) == ["b", "a", "-", "b"]
     old.unlink()
-    new = made(
-        {
-            "layers/counts": COUNTS.T,
-            "obs/cell": texts(CELLS),
-            "var/_index/values": texts(GENES),
-            "var/_index/mask": np.zeros(6, bool),
-        },
-        obs={"_index": "cell"},
+    new = with_tables(
+        made({"layers/counts": COUNTS.T}),
+        obs=as_objects(CELLS).rename("cell"),
+        var=pd.Index(GENES, dtype="string"),
     )
     assert_is_counts(gxjax.read(new))
 
 
 def sparse_h5ad(made, matrix, layout):
     parts = {f"X/{name}": getattr(matrix, name) for name in ("data", "indices", "indptr")}
-    ids = {
-        f"{axis}/_index": np.arange(n) for axis, n in zip(("obs", "var"), matrix.shape, strict=True)
-    }
-    return made(parts | ids, X={"encoding-type": f"{layout}_matrix", "shape": matrix.shape})
+    path = made(parts, X={"encoding-type": f"{layout}_matrix", "shape": matrix.shape})
+    return with_tables(path, obs=range(matrix.shape[0]), var=range(matrix.shape[1]))
 
 
 @pytest.mark.parametrize("layout", ["csr", "csc"])
@@ -129,12 +134,12 @@ def test_a_sparse_matrix_is_never_dense_whole(made, monkeypatch, layout):
 def test_offsets_may_pass_32_bits(tmp_path):
     n_genes, n_cells = 2**16 + 200, 2**15
     with h5py.File(tmp_path / "m.h5ad", "w") as file:
-        file["obs/_index"], file["var/_index"] = np.arange(n_cells), np.arange(n_genes)
         file["X/indptr"] = np.arange(n_genes + 1) * n_cells
         file["X"].attrs.update({"encoding-type": "csc_matrix", "shape": (n_cells, n_genes)})
         for name in ("data", "indices"):  # only the last gene's chunk is ever written
             entries = file.create_dataset(f"X/{name}", n_genes * n_cells, "u2", chunks=n_cells)
             entries[-n_cells:] = np.arange(n_cells)
+    with_tables(tmp_path / "m.h5ad", obs=range(n_cells), var=range(n_genes))
     assert_array_equal(gxjax.read(tmp_path / "m.h5ad").values[-1:], [np.arange(n_cells)])
 
 

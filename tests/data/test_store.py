@@ -28,7 +28,7 @@ def test_any_range_of_rows_reads_back(tmp_path, shape, compress):
     assert stored.dtype == np.float32
     for rows in (slice(None), slice(3, 11), slice(7, 1500), slice(17, 10**6)):
         assert_array_equal(stored[rows], values[rows])
-    with h5py.File(tmp_path / "m.h5", locking=False) as file:
+    with h5py.File(tmp_path / "m.h5") as file:
         assert_array_equal(file["values"][:], values)
 
 

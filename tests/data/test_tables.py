@@ -2,6 +2,7 @@
 
 import datetime
 import pickle
+import re
 import sys
 import zipfile
 
@@ -59,6 +60,20 @@ def test_dates_and_errors_in_a_workbook_are_reported(workbook):
     assert "dates: '2020-03-01'" in matrix.notes[0]
     with pytest.raises(gxjax.InputError, match=r"worksheet 'm', line 4, column 3 .*#DIV/0!"):
         gxjax.read(workbook(m=[*ROWS, ["g", 1, "#DIV/0!", 3]]))
+
+
+@pytest.mark.parametrize(("stored", "value"), [("", None), ("0", None), ("3", 3)])
+def test_a_formula_needs_its_stored_value(workbook, tmp_path, stored, value):
+    path = workbook(about=[["=1+1"]], m=[*ROWS, ["g", 1, 2, "=B4+C4"]])
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "new.xlsx", "w") as new:
+        for name in old.namelist():
+            cell = f"B4+C4</f><v>{stored}</v>".encode()
+            new.writestr(name, re.sub(rb"B4\+C4</f><v ?(/>|></v>)", cell, old.read(name)))
+    if value is None:
+        with pytest.raises(gxjax.InputError, match="'m': the formula in cell D4 has no stored"):
+            gxjax.read(tmp_path / "new.xlsx")
+    else:
+        assert gxjax.read(tmp_path / "new.xlsx").to_numpy()[-1, -1] == value
 
 
 def test_a_missing_extra_gives_its_install_command(workbook, monkeypatch):

@@ -291,3 +291,45 @@ def test_lists_of_the_wrong_length_are_refused(saved):
     saved("a\nb\nc\nd\n", "genes.tsv")
     with pytest.raises(gxjax.InputError, match="list 4 genes"):
         gxjax.read(saved(MTX, "matrix.mtx"))
+
+
+@pytest.mark.parametrize(
+    ("names", "by_cell"),
+    [
+        ("UniqueAndMult-EM.mtx features.tsv barcodes.tsv", False),
+        ("GSM1_matrix_a.mtx GSM1_genes_a.tsv GSM1_barcodes_a.tsv", False),
+        ("GSM1_a.matrix.mtx GSE9_features.tsv GSM1_a.barcodes.txt", False),
+        ("raw_feature_bc_matrix.mtx features.tsv cell_names.txt", False),
+        ("quants_mat.mtx quants_mat_cols.txt quants_mat_rows.txt", True),
+        ("a.mtx a.mtx_cols a.mtx_rows", True),
+        ("cells_x_genes.mtx cells_x_genes.genes.txt cells_x_genes.barcodes.txt", True),
+    ],
+)
+def test_matrix_market_as_pipelines_name_it(saved, tmp_path, names, by_cell):
+    (matrix, *lists), square = names.split(), COUNTS[:5]
+    expected = pd.DataFrame(square / 1, list("vwxyz"), [f"{'ACGTN'[i] * 16}-1" for i in range(5)])
+    scipy.io.mmwrite(tmp_path / matrix, scipy.sparse.coo_array(square.T if by_cell else square))
+    saved((tmp_path / matrix).read_text().replace("integer", "float"), matrix)
+    for other in ("matrix.mtx", "GSM2_a.barcodes.txt", "GSM1_genes_b.tsv", "marker_genes.txt"):
+        saved("1\n2\n3\n4\n5\n", other)
+    for name, ids in zip(lists, expected.axes, strict=True):
+        saved("\n".join(ids), name)
+    for found in (gxjax.read(tmp_path / matrix), gxjax.read(tmp_path, layer=matrix[:-4])):
+        pd.testing.assert_frame_equal(found.to_frame(), expected, check_names=False)
+
+
+def test_lists_may_be_tables_with_a_header(saved, tmp_path):
+    saved(MTX, "count_matrix.mtx")
+    saved('"","x"\n"1","MYC"\n"2","FOS"\n', "all_genes.csv")
+    saved("barcode,donor\nc1,A\nc2,A\nc3,B\n", "cell_metadata.csv")
+    matrix = gxjax.read(tmp_path)
+    assert list(matrix.genes.index) == ["MYC", "FOS"]
+    assert matrix.samples.to_dict() == {"donor": {"c1": "A", "c2": "A", "c3": "B"}}
+
+
+@pytest.mark.parametrize("store", [np.asarray, scipy.sparse.coo_array])
+def test_matrix_market_as_scipy_writes_symmetric_and_unsigned_values(tmp_path, store):
+    values = (COUNTS.T @ COUNTS).astype(np.uint32)
+    scipy.io.mmwrite(tmp_path / "m.mtx", store(values))
+    assert "unsigned-integer symmetric" in (tmp_path / "m.mtx").read_text()
+    assert_array_equal(gxjax.read(tmp_path).to_numpy(), values)

@@ -10,6 +10,7 @@ from gxjax.data.plain_tables import refuse_summary_row
 from gxjax.data.tabular import first_rows, read_rows, sample_rows
 from gxjax.data.text import Text
 from gxjax.data.values import NewSink
+from gxjax.options.common import InputOptions
 
 # GID and AID are also the names of genes, so they count only above their kind of id.
 SIGNATURE = re.compile(
@@ -19,7 +20,7 @@ SIGNATURE = re.compile(
 )
 
 
-def read_cdt(text: Text, new_sink: NewSink) -> Matrix:
+def read_cdt(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
     """Every column up to GWEIGHT, and every row down to EWEIGHT, is an annotation."""
     table = find_table(text, holds_values)
     names, preview = [name.upper() for name in table.header], first_rows(table)
@@ -32,8 +33,10 @@ def read_cdt(text: Text, new_sink: NewSink) -> Matrix:
         first += 1  # the names, under another heading
     matrix = read_rows(
         table,
-        [ids, *(column for column in range(first) if column != ids)],
+        ids,
+        [column for column in range(first) if column != ids],
         range(first, len(names)),
+        options,
         new_sink,
         about_samples=sample_rows(table, n_rows, first),
     )

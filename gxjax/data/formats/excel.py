@@ -5,10 +5,13 @@ import csv
 import datetime
 import io
 import itertools
+import posixpath
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 from gxjax.data import limits
 from gxjax.data.cells import looks_numeric
@@ -18,6 +21,7 @@ from gxjax.errors import InputError, some
 
 _OLD_EXCEL, _ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
 _ROWS_TO_JUDGE, _CELLS_AT_ONCE = 200, 2**16
+_FORMULA = re.compile(rb"[<:]f[ >/]")
 
 
 def is_workbook(path: Path, start: bytes) -> bool:
@@ -56,6 +60,13 @@ def _worksheet(
         raise InputError(f"{path} is empty.")
     if len(names) > 1:
         raise InputError(f"{path} has the worksheets {some(names, 12)}. {remedy}")
+    with _faults_reported(path):
+        cell = _uncalculated_cell(path, names[0])
+    if cell is not None:
+        raise InputError(
+            f"{path}, worksheet {names[0]!r}: the formula in cell {cell} has no stored value. Open "
+            "the workbook in a spreadsheet program, recalculate it and save it."
+        )
     return Text(_blocks(_rows(book, names[0], path)), f"{path}, worksheet {names[0]!r}")
 
 
@@ -99,6 +110,41 @@ def _rows(book: Any, name: str, path: Path) -> Iterator[Row]:
         sheet = book.get_sheet_by_name(name, load_merged_cells=False)
         for row in sheet.iter_rows(preserve_errors=True):
             yield [_as_text(cell) for cell in row]
+
+
+def _uncalculated_cell(path: Path, name: str) -> str | None:
+    """The first cell of an xlsx worksheet whose formula no spreadsheet program has worked out.
+
+    The library gives only stored values. A program that writes formulas stores none, or stores 0
+    and asks for the workbook to be calculated when it is opened.
+    """
+    if not first_bytes(path).startswith(_ZIP):
+        return None
+    with zipfile.ZipFile(path) as archive:
+        if "xl/workbook.xml" not in archive.namelist():
+            return None
+        book, links = (
+            ElementTree.fromstring(archive.read(f"xl/{part}"))
+            for part in ("workbook.xml", "_rels/workbook.xml.rels")
+        )
+        (ids,) = (s.attrib for s in book.iterfind(".//{*}sheet") if s.get("name") == name)
+        (link,) = (value for key, value in ids.items() if key.endswith("}id"))
+        (target,) = (other.attrib["Target"] for other in links if other.get("Id") == link)
+        part = posixpath.normpath(posixpath.join("/xl", target))[1:]
+        if not _FORMULA.search(archive.read(part)):  # far quicker than parsing it
+            return None
+        pending = any(c.get("fullCalcOnLoad") in ("1", "true") for c in book.iterfind("{*}calcPr"))
+        with archive.open(part) as file:
+            rows = (row for _, row in ElementTree.iterparse(file) if row.tag.endswith("}row"))
+            for row in rows:
+                formulas = (cell for cell in row if cell.find("{*}f") is not None)
+                for cell in formulas:
+                    stored = cell.findtext("{*}v") or ""
+                    is_text = cell.get("t") in ("str", "inlineStr")
+                    if (not stored and not is_text) or (pending and stored == "0"):
+                        return cell.get("r", "?")
+                row.clear()
+    return None
 
 
 def _as_text(cell: Any) -> str:

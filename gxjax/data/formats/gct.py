@@ -8,6 +8,7 @@ from gxjax.data.tabular import check_count, read_rows, sample_rows
 from gxjax.data.text import Text
 from gxjax.data.values import NewSink
 from gxjax.errors import InputError
+from gxjax.options.common import InputOptions
 
 _VERSION = r'[ "]*#1\.([23])[\s,;"]*$'
 SIGNATURE = re.compile(_VERSION + r'\n[ "]*\d', re.MULTILINE)
@@ -15,7 +16,7 @@ SIGNATURE = re.compile(_VERSION + r'\n[ "]*\d', re.MULTILINE)
 NO_METADATA = ("-666", "-666.0")
 
 
-def read_gct(text: Text, new_sink: NewSink) -> Matrix:
+def read_gct(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
     version = next(found[1] for line in text if (found := re.search(_VERSION, line)))
     counts = next(counts for line in text if (counts := re.findall(r"\d{1,18}", line)))
     counts_place = f"{text.name}, line {text.line}"
@@ -31,10 +32,12 @@ def read_gct(text: Text, new_sink: NewSink) -> Matrix:
         )
     matrix = read_rows(
         table,
-        range(first),
+        0,
+        range(1, first),
         range(first, len(table.header)),
+        options,
         new_sink,
         about_samples=sample_rows(table, n_about_samples, first),
-        also_missing=NO_METADATA if version == "3" else (),
+        no_label=NO_METADATA if version == "3" else (),
     )
     return check_count(matrix, n_genes, text.name)

@@ -10,6 +10,7 @@ from gxjax.data.tabular import read_rows
 from gxjax.data.text import Text
 from gxjax.data.values import NewSink
 from gxjax.errors import InputError
+from gxjax.options.common import InputOptions
 
 SIGNATURE = re.compile(r'^"?!(series_|sample_)[\w/]+"? *([\t,;]|$)', re.IGNORECASE | re.MULTILINE)
 # Kept even when all the samples agree. Other fields are kept when they differ.
@@ -17,7 +18,7 @@ _ALWAYS_KEPT = ("geo_accession", "title", "source_name", "organism", "platform_i
 Fields = dict[str, list[Row]]
 
 
-def read_series(text: Text, new_sink: NewSink) -> Matrix:
+def read_series(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
     fields = _fields(text)
     text.end_at("!series_matrix_table_end")
     table = table_here(text) if text.peek().strip() else None
@@ -35,7 +36,8 @@ def read_series(text: Text, new_sink: NewSink) -> Matrix:
             "!Sample_geo_accession line. Download the file again, and choose samples with --keep."
         )
     about = {name: cells for name, cells in columns.items() if len(cells) == len(table.header) - 1}
-    return read_rows(table, [0], range(1, len(table.header)), new_sink, about_samples=about)
+    measured = range(1, len(table.header))
+    return read_rows(table, 0, (), measured, options, new_sink, about_samples=about)
 
 
 def series_sheet(text: Text, known: Set[str]) -> tuple[Row, dict[str, Row]]:

@@ -9,23 +9,24 @@ from gxjax.data.tabular import read_rows
 from gxjax.data.text import Text
 from gxjax.data.values import NewSink
 from gxjax.errors import InputError
+from gxjax.options.common import InputOptions
 
 SIGNATURE = re.compile(r"^\^(database|dataset|series|platform|sample) *=", re.I | re.MULTILINE)
 _TITLE = re.compile(r"#(GSM\d+) = Value for \1: *(.*?)(; src: *(.*))?$")
 
 
-def read_soft(text: Text, new_sink: NewSink) -> Matrix:
+def read_soft(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
     """In the "full" files, columns that describe the genes follow the samples."""
     labels = _sample_labels(text)
     text.end_at("!dataset_table_end")
     table = table_here(text)
     measured = [c for c, name in enumerate(table.header) if re.fullmatch(r"GSM\d+", name, re.I)]
-    labelled = sorted(set(range(len(table.header))) - set(measured[measured[:1] == [0] :]))
+    labelled = sorted(set(range(1, len(table.header))) - set(measured))
     about = {
         name: ["; ".join(cells[table.header[column]]) for column in measured]
         for name, cells in labels.items()
     }
-    return read_rows(table, labelled, measured, new_sink, about_samples=about)
+    return read_rows(table, 0, labelled, measured, options, new_sink, about_samples=about)
 
 
 def _sample_labels(text: Text) -> dict[str, dict[str, list[str]]]:

@@ -1,42 +1,64 @@
-"""AnnData's h5ad, in every layout since version 0.5. Only the chosen matrix is touched."""
+"""AnnData as h5ad, since version 0.5, or as a zarr store. Only the chosen matrix is touched."""
 
+import warnings
+from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from gxjax.data import limits
+from gxjax.data.damage import damage_reported
 from gxjax.data.hdf5 import checked, text_attribute, vector
-from gxjax.data.in_place import dense_values, sparse_rows
+from gxjax.data.in_place import dense_values, source_of, sparse_rows
 from gxjax.data.labels import as_text, described
 from gxjax.data.layers import choose_layer
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Values
+from gxjax.errors import InputError
 
 
 def is_h5ad(file: Any) -> bool:
     return "obs" in file and "var" in file
 
 
-def read_h5ad(file: Any, layer: str | None) -> Matrix:
+def is_zarr(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def read_zarr(folder: Path, layer: str | None) -> Matrix:
+    import zarr
+
+    with damage_reported(folder), warnings.catch_warnings(action="ignore"):
+        store = zarr.open(folder.absolute(), mode="r", use_consolidated=False)
+        if not isinstance(store, zarr.Group) or not is_h5ad(store):
+            raise InputError(f"{folder} is a zarr store, but not AnnData's. Save it as AnnData.")
+        for name, item in store.members(max_depth=None):
+            if isinstance(item, zarr.Array) and "pickle" in repr(item.metadata).lower():
+                raise InputError(
+                    f"{folder}: {name!r} is pickled, which gxjax never reads. Save it as h5ad."
+                )
+        return read_h5ad(store, layer)
+
+
+def read_h5ad(root: Any, layer: str | None) -> Matrix:
     """`raw` is a layer like the others, but has its own genes."""
     places = {"X": ("X", "var")}
-    places |= {name: (f"layers/{name}", "var") for name in file.get("layers", ())}
-    raw = "raw." if "raw.X" in file else "raw/"
+    places |= {name: (f"layers/{name}", "var") for name in sorted(root.get("layers", ()))}
+    raw = "raw." if "raw.X" in root else "raw/"
     places["raw.X" if "raw" in places else "raw"] = f"{raw}X", f"{raw}var"
-    places = {name: place for name, place in places.items() if _is_matrix(file.get(place[0]))}
-    name, notes = choose_layer(list(places), layer, file.filename, usual="X")
+    places = {name: place for name, place in places.items() if _is_matrix(root.get(place[0]))}
+    name, notes = choose_layer(list(places), layer, source_of(root), usual="X")
     matrix, genes = places[name]
-    values = stored_values(file[matrix])
-    n_genes, n_cells = values.shape
-    tables = _table(file[genes], n_genes, "gene"), _table(file["obs"], n_cells, "sample")
-    return Matrix(values, *tables, notes=notes)
+    values = stored_values(root[matrix])
+    tables = _table(root[genes], values.shape[0]), _table(root["obs"], values.shape[1])
+    return Matrix(values, *as_annotations(*tables), notes=notes)
 
 
 def stored_values(item: Any) -> Values:
-    """Genes × cells, from a dataset or a sparse group of cells × genes."""
-    if isinstance(item, h5py.Dataset):
+    """Genes × cells, from an array or a sparse group of cells × genes."""
+    if hasattr(item, "shape"):
         return dense_values(item, genes_first=False)
     shape = item.attrs["shape" if "shape" in item.attrs else "h5sparse_shape"]
     layout = text_attribute(item, "encoding-type") or text_attribute(item, "h5sparse_format")
@@ -47,53 +69,53 @@ def stored_values(item: Any) -> Values:
     )
 
 
+def as_annotations(var: pd.DataFrame, obs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Where pandas took an id such as `nan` for a missing value, it is `nan` again."""
+    genes, cells = (
+        described(as_text(table.index).fill_null("nan"), axis, dict(table.rename(columns=str)))
+        for table, axis in ((var, "gene"), (obs, "sample"))
+    )
+    return genes, cells
+
+
 def _is_matrix(item: Any) -> bool:
-    return isinstance(item, h5py.Group) or (item is not None and len(item.shape or ()) == 2)
+    return item is not None and len(getattr(item, "shape", (0, 0)) or ()) == 2
 
 
-def _table(item: Any, length: int, axis: str) -> pd.DataFrame:
+def _table(item: Any, length: int) -> pd.DataFrame:
     if isinstance(item, h5py.Dataset):
-        return _old_table(item, length, axis)
-    index = text_attribute(item, "_index") or "_index"
-    order = as_text(np.atleast_1d(item.attrs.get("column-order", []))).to_pylist()
-    columns = {name: _column(item, name, length) for name in order if name in item}
-    readable = {name: cells for name, cells in columns.items() if cells is not None}
-    return described(_column(item, index, length), axis, readable)
+        return _old_table(item, length)
+    from anndata.io import read_elem
+
+    _check_sizes(item)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            table = read_elem(item)
+    except Exception as error:  # anndata's own errors have no common kind
+        raise ValueError(f"anndata cannot read {item.name}: {error}") from None
+    if not isinstance(table, pd.DataFrame) or len(table) != length:
+        raise ValueError(f"{item.name} is not a table of {length:,} rows")
+    return table
 
 
-def _old_table(dataset: Any, length: int, axis: str) -> pd.DataFrame:
-    """Before version 0.7, a table was one compound dataset, with its categories under `uns`."""
+def _check_sizes(item: Any) -> None:
+    if isinstance(item, h5py.Dataset):
+        checked(item)
+    if not hasattr(item, "shape"):
+        for name in item:
+            _check_sizes(item[name])
+    elif (item.size or 0) > limits.AXIS_LENGTH:
+        raise ValueError(f"{item.name} claims over {limits.AXIS_LENGTH:,} entries")
+
+
+def _old_table(dataset: Any, length: int) -> pd.DataFrame:
+    """Before version 0.7, categories were under `uns`. anndata finds them only with all of X."""
     records: Any = vector(dataset, length)
-    index, *names = records.dtype.names
-    columns = {}
-    for name in (name for name in names if records[name].ndim == 1):
+    flat = (name for name in records.dtype.names if records[name].ndim == 1)
+    columns = {name: np.ascontiguousarray(records[name]) for name in flat}
+    for name, cells in columns.items():
         categories = dataset.file.get(f"uns/{name}_categories")
-        coded = categories is not None and records[name].dtype.kind == "i"
-        cells = np.ascontiguousarray(records[name])
-        columns[name] = _decoded(cells, categories) if coded else cells
-    return described(np.ascontiguousarray(records[index]), axis, columns)
-
-
-def _column(table: Any, name: str, length: int) -> Any:
-    """None for a kind of column that is not one label for each row."""
-    item = table[name]
-    if isinstance(item, h5py.Dataset):
-        if "categories" in item.attrs:  # version 0.7
-            return _decoded(vector(item, length), table[f"__categories/{name}"])
-        return vector(item, length) if item.ndim == 1 else None
-    if "codes" in item:
-        return _decoded(vector(item["codes"], length), item["categories"])
-    if "mask" not in item:
-        return None
-    present = ~vector(item["mask"], length).astype(bool)
-    return _at(as_text(vector(item["values"], length)), np.where(present, np.arange(length), -1))
-
-
-def _decoded(codes: Any, categories: Any) -> Any:
-    names = categories["values"] if isinstance(categories, h5py.Group) else categories
-    return _at(as_text(np.atleast_1d(checked(names)[...])), codes)
-
-
-def _at(labels: Any, positions: Any) -> Any:
-    """A negative position is a missing label."""
-    return labels.take(pa.array(positions, mask=positions < 0))
+        if categories is not None and cells.dtype.kind == "i":
+            names = np.atleast_1d(checked(categories)[...])
+            columns[name] = np.append(names.astype(object), np.array([None]))[cells]
+    return pd.DataFrame(columns).set_index(records.dtype.names[0])

@@ -1,101 +1,73 @@
-"""Matrix Market, with the lists of genes and barcodes that lie beside it."""
+"""Matrix Market, as a file or as the folder that holds it."""
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
+from gxjax.data.formats.market_lists import lists_beside
 from gxjax.data.formats.tenx import of_feature_type
+from gxjax.data.gaps import finite, stored_at
 from gxjax.data.hdf5 import checked_shape
-from gxjax.data.header import Table, split_cells
-from gxjax.data.headings import is_row_numbers
-from gxjax.data.labels import described
+from gxjax.data.header import Table
+from gxjax.data.layers import choose_layer
 from gxjax.data.matrix import Matrix
 from gxjax.data.records import Records
 from gxjax.data.scratch import Scratch, Transposed
 from gxjax.data.sparse import BAND_ENTRIES, SparseValues, regrouped
-from gxjax.data.text import Text, open_lines
+from gxjax.data.text import Text
 from gxjax.data.threads import in_order
 from gxjax.data.values import Values
-from gxjax.errors import InputError, some
+from gxjax.errors import InputError
 
 SIGNATURE = re.compile(r"\A\s*%%?MatrixMarket\s", re.IGNORECASE)
-_KINDS = re.compile(r"matrix (coordinate|array) (real|double|integer|pattern) general")
+_KINDS = re.compile(
+    r"matrix (coordinate|array) (real|double|float|(?:unsigned-)?integer|pattern) "
+    r"(general|symmetric)"
+)
 Entries = tuple[NDArray[np.float64], NDArray[np.int32], NDArray[np.int32]]
-_LISTS = {"gene": "features|genes|rows", "sample": "barcodes|cells|samples|cols"}
 
 
-def matrix_in(folder: Path) -> Path:
-    """The one matrix of a folder such as Cell Ranger writes."""
-    found = sorted(p for p in folder.iterdir() if re.search(r"\.mtx(\.gz)?$", p.name))
-    if len(found) != 1:
-        held = f"the matrices {some(p.name for p in found)}" if found else "no .mtx file"
-        raise InputError(f"{folder} is a folder, with {held}. Name the file to read.")
-    return found[0]
+def matrix_in(folder: Path, layer: str | None) -> tuple[Path, str | None, tuple[str, ...]]:
+    """A folder's matrix, the layer still to be chosen within it, and notes.
+
+    Where there are several, as STARsolo writes them, each is a layer.
+    """
+    named = (re.fullmatch(r"(.+)\.mtx(\.gz)?", path.name) for path in sorted(folder.iterdir()))
+    found = {name[1]: folder / name[0] for name in named if name and name[0][0] != "."}
+    if not found:
+        raise InputError(
+            f"{folder} is a folder, but no zarr store, and has no .mtx file. Name the file to read."
+        )
+    within = len(found) == 1 and layer not in found
+    name, notes = choose_layer(list(found), None if within else layer, str(folder), usual="matrix")
+    return found[name], layer if within else None, notes
 
 
 def read_matrix_market(text: Text, path: Path, layer: str | None) -> Matrix:
-    """The rows are genes, unless only the other way fits the lists."""
     banner = " ".join(next(line for line in text if line.strip()).lower().split()[1:])
     if (kind := _KINDS.fullmatch(banner)) is None:
         raise InputError(f"{path} holds a {banner!r}. Save it as a general matrix of real numbers.")
     sizes = next((line.split() for line in text if line.strip() and line[0] != "%"), [])
-    sparse = kind[1] == "coordinate"
-    if len(sizes) != 2 + sparse or not all(re.fullmatch(r"[0-9]{1,18}", size) for size in sizes):
+    sparse, mirrored = kind[1] == "coordinate", kind[3] == "symmetric"
+    given = len(sizes) == 2 + sparse and all(re.fullmatch(r"[0-9]{1,18}", size) for size in sizes)
+    if not given or (mirrored and sizes[0] != sizes[1]):
         raise InputError(f"{path}, line {text.line}: give the matrix's size here.")
     shape = checked_shape(sizes[:2], path)
-    genes, samples = (_listed(path, axis) for axis in _LISTS)
-    lengths = [None if table is None else len(table) for table in (genes, samples)]
-    fitting = [
-        way
-        for way in (1, -1)
-        if all(n in (None, m) for n, m in zip(lengths, shape[::way], strict=True))
-    ]
-    if not fitting:
-        raise InputError(
-            f"{path} is {shape[0]:,} × {shape[1]:,}, but the files beside it list "
-            f"{lengths[0] or 0:,} genes and {lengths[1] or 0:,} samples. Give each one line."
-        )
-    way, header = fitting[0], ["row", "column", "value"][: 2 if kind[2] == "pattern" else 3]
-    values = (
-        _sparse(_entries(text, header, int(sizes[2])), shape, way, path)
-        if sparse
-        else _dense(_entries(text, ["value"], shape[0] * shape[1]), shape, way)
-    )
-    genes, samples = (
-        described(np.arange(n), axis, {}) if table is None else table
-        for table, axis, n in zip((genes, samples), _LISTS, values.shape, strict=True)
-    )
-    matrix = of_feature_type(Matrix(values, genes, samples), layer, str(path))
-    note = "No list of genes or of barcodes lies beside the matrix, so they are numbered from 0."
-    return matrix.with_note(note) if None in lengths else matrix
-
-
-def _listed(path: Path, axis: str) -> pd.DataFrame | None:
-    """For A_matrix.mtx, a file such as A_genes.tsv; for A.mtx, A.genes.txt or A.mtx_rows too."""
-    stem = re.sub(r"(\.mtx)?(\.gz)?$", "", path.name)
-    prefixes = (re.escape(stem), re.escape(re.sub(r"[._-]?(matrix|counts)$", "", stem)))
-    ending = rf"[._-]?(mtx_)?({_LISTS[axis]})(\.tsv|\.txt)?(\.gz)?"
-    beside = sorted(filter(Path.is_file, path.parent.iterdir()))
-    alone = sum(".mtx" in Path(other.name.removesuffix(".gz")).suffix for other in beside) == 1
-    names = (prefix + ending for prefix in (*prefixes, *[""] * alone))
-    found = next(
-        (other for name in names for other in beside if re.fullmatch(name, other.name)), None
-    )
-    if found is None:
-        return None
-    with open_lines(found) as text:
-        lines = (line for block in text.rest() for line in block.decode().split("\n"))
-        rows = [split_cells(line, "\t") for line in lines if line.strip()]
-    ids, *columns = list(zip(*rows, strict=False)) or [()]
-    if columns and is_row_numbers("", ids):
-        ids, *columns = columns
-    headings = ("name", "feature_type") if axis == "gene" else ()
-    return described(ids, axis, dict(zip(headings, columns, strict=False)))
+    genes, samples, way, note = lists_beside(path, shape)
+    if sparse:
+        header = ["row", "column", "value"][: 2 if kind[2] == "pattern" else 3]
+        blocks = _entries(text, header, int(sizes[2]))
+        values = _sparse(map(_with_mirror_image, blocks) if mirrored else blocks, shape, way, path)
+    elif mirrored:
+        values = _from_triangle(_entries(text, ["value"], math.comb(shape[0] + 1, 2)), shape[0])
+    else:
+        values = _dense(_entries(text, ["value"], shape[0] * shape[1]), shape, way)
+    return of_feature_type(Matrix(values, genes, samples, notes=(note,)), layer, str(path))
 
 
 def _entries(text: Text, header: list[str], stated: int) -> Iterator[NDArray[np.float64]]:
@@ -103,7 +75,7 @@ def _entries(text: Text, header: list[str], stated: int) -> Iterator[NDArray[np.
     count = 0
     for _, numbers in Records(table, (), range(len(header))):
         count += len(numbers)
-        yield numbers
+        yield finite(numbers, text.name, stored_at)
     if count != stated:
         raise InputError(
             f"{text.name} says that it has {stated:,} entries, but has {count:,}. "
@@ -146,6 +118,19 @@ def _placed(block: NDArray[np.float64], shape: tuple[int, int], path: Path) -> E
         )
     values = block[:, 2].copy() if block.shape[1] == 3 else np.ones(len(block))
     return values, places[0] - 1, places[1] - 1
+
+
+def _with_mirror_image(block: NDArray[np.float64]) -> NDArray[np.float64]:
+    """SciPy writes only the lower half of a small matrix that happens to be symmetric."""
+    beside = block[block[:, 0] != block[:, 1]]
+    return np.concatenate([block, np.c_[beside[:, 1], beside[:, 0], beside[:, 2:]]])
+
+
+def _from_triangle(blocks: Iterator[NDArray[np.float64]], size: int) -> Values:
+    cells, (columns, rows) = np.concatenate(list(blocks)).ravel(), np.triu_indices(size)
+    values = np.empty((size, size))
+    values[rows, columns] = values[columns, rows] = cells
+    return values
 
 
 def _dense(blocks: Iterator[NDArray[np.float64]], shape: tuple[int, int], way: int) -> Values:

@@ -1,5 +1,7 @@
 """Parquet, read a few columns at a time."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,35 +11,39 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gxjax.data import limits
-from gxjax.data.arrays import check_finite, gene_table
-from gxjax.data.damage import damage_reported
+from gxjax.data.damage import Watch, damage_reported
+from gxjax.data.gaps import finite
 from gxjax.data.hdf5 import checked_shape
-from gxjax.data.headings import annotation_marks, holds_ids
-from gxjax.data.labels import described
+from gxjax.data.headings import holds_ids
 from gxjax.data.matrix import Matrix
-from gxjax.data.plain_tables import tidied
 from gxjax.data.scratch import Transposed
+from gxjax.data.typed_tables import Column, TypedTable
 from gxjax.errors import InputError
+from gxjax.options.common import InputOptions
 
 MAGIC = b"PAR1"
+_UNNAMED = re.compile(r"^__index_level_\d+__$")
 
 
-def read_parquet(path: Path) -> Matrix:
-    """Ids are the index that pandas saved, or else the first column."""
+def read_parquet(path: Path, options: InputOptions) -> Matrix:
+    """Ids are the index that pandas saved, or else in a column."""
     with damage_reported(path):
         file = _open(path)
-        index, others = _id_columns(file.schema_arrow, path)
-        marks = zip(others, annotation_marks([field.name for field in others]), strict=True)
-        measured = [field for field, marked in marks if _is_number(field.type) and not marked]
-        samples = [field.name for field in measured]
-        checked_shape((file.metadata.num_rows, len(samples)), path)
-        taken = set(samples)
-        names = [*index, *(field.name for field in others if field.name not in taken)]
-        texts = file.read(names)
-        genes = gene_table(texts[names[0]], {name: texts[name] for name in names[1:]}, str(path))
-    single = all(field.type == pa.float32() for field in measured)
-    columns = _Columns(file, samples, genes.index, np.dtype("f4" if single else "f8"), path)
-    return tidied(Matrix(Transposed(columns), genes, described(samples, "sample", {})), str(path))
+        index, columns = _columns(file.schema_arrow, path)
+        checked_shape((n_rows := file.metadata.num_rows, len(columns)), path)
+        named = holds_ids(columns[0].heading, columns[0].is_number) or options.id_column
+        if not (index or named or options.transpose):
+            raise InputError(f"{path} has no gene ids. Name their column with --id-column.")
+
+        def cells(name: str | None) -> Any:
+            return np.arange(n_rows) if name is None else file.read([name])[name]
+
+        def values(names: list[str], parsed: dict[str, Any], genes: pd.Index) -> Any:
+            return Transposed(_Columns(file, names, parsed, genes, path)), ()
+
+        index = index or [Column("", True, None)]
+        matrix = TypedTable(str(path), index, columns, cells, values).read(options)
+        return replace(matrix, close_file=file.close)
 
 
 def parquet_frame(path: Path) -> pd.DataFrame:
@@ -47,22 +53,28 @@ def parquet_frame(path: Path) -> pd.DataFrame:
 
 
 class _Columns:
-    """The samples' columns as rows."""
+    """The samples' columns as rows. Those that hold text are `parsed` already."""
 
     def __init__(
-        self, file: Any, names: list[str], genes: pd.Index, dtype: np.dtype[Any], path: Path
+        self, file: Any, names: list[str], parsed: dict[str, Any], genes: pd.Index, path: Path
     ) -> None:
-        self.shape, self.dtype = (len(names), len(genes)), dtype
-        self._file, self._names, self._genes, self._path = file, names, genes, path
+        schema = file.schema_arrow
+        single = all(schema.field(name).type == pa.float32() for name in names)
+        self.shape, self.dtype = (len(names), len(genes)), np.dtype("f4" if single else "f8")
+        self._file, self._names, self._parsed = file, names, parsed
+        self._genes, self._path = genes, path
+        self._watch = Watch(path, lambda: not file.closed)
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         kind, names = pa.from_numpy_dtype(self.dtype), self._names[rows]
-        with damage_reported(self._path):
+        with self._watch.reading():
             table = self._file.read(names)
-            block = np.array([table[name].cast(kind, safe=False).to_numpy() for name in names])
-            block = block.reshape(len(names), self.shape[1])
-        check_finite(block.T, self._genes, str(self._path))
-        return block
+            columns = [
+                self._parsed[name] if name in self._parsed else table[name].cast(kind, safe=False)
+                for name in names
+            ]
+            block = np.array([*map(np.asarray, columns)]).reshape(len(names), self.shape[1])
+        return finite(block, str(self._path), lambda _, gene: f"for gene {self._genes[gene]!r}")
 
 
 def _open(path: Path) -> Any:
@@ -80,20 +92,17 @@ def _open(path: Path) -> Any:
     return file
 
 
-def _id_columns(schema: pa.Schema, path: Path) -> tuple[list[str], list[pa.Field]]:
-    """The names of the ids and of any further levels of the index, and the other fields."""
+def _columns(schema: pa.Schema, path: Path) -> tuple[list[Column], list[Column]]:
+    """Those of the index, and the others."""
     saved = (schema.pandas_metadata or {}).get("index_columns", [])
-    index = [name for name in saved if isinstance(name, str)]
-    if not (others := [field for field in schema if field.name not in index]):
+    columns = {
+        field.name: Column(_UNNAMED.sub("", field.name), _is_number(field.type), field.name)
+        for field in schema
+    }
+    index = [columns.pop(name) for name in saved if isinstance(name, str)]
+    if not columns:
         raise InputError(f"{path} has no columns. Give it a column of values for each sample.")
-    first, *rest = others
-    # pandas saves its row numbers as an unnamed index, once rows have been dropped.
-    counted = index == ["__index_level_0__"] and _is_number(schema.field(index[0]).type)
-    if (counted or not index) and holds_ids(first.name, _is_number(first.type)):
-        return [first.name], rest
-    if not index:
-        raise InputError(f"{path} has no gene ids. Put them first, in a column called 'gene'.")
-    return index, others
+    return index, list(columns.values())
 
 
 def _is_number(kind: pa.DataType) -> bool:

@@ -10,12 +10,13 @@ from gxjax.data.tabular import check_count, read_rows
 from gxjax.data.text import Text
 from gxjax.data.values import NewSink
 from gxjax.errors import InputError
+from gxjax.options.common import InputOptions
 
 _HEADER = r'^"?description"?([\t,;])"?accession"?\1[^\t,;\n]+(\1("")?\1|\1? *$)'
 SIGNATURE = re.compile(_HEADER, re.IGNORECASE | re.MULTILINE)
 
 
-def read_res(text: Text, new_sink: NewSink) -> Matrix:
+def read_res(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
     text.put_back([next(line for line in text if SIGNATURE.search(line))])
     table = table_here(text)
     samples = table.header[2::2]
@@ -24,7 +25,7 @@ def read_res(text: Text, new_sink: NewSink) -> Matrix:
     # A line of sample descriptions, which may be empty, comes before the number of rows.
     for row in itertools.islice(table.rows(), 2):
         if len(trimmed(row)) == 1 and re.fullmatch(r"\d{1,18}", row[0].strip()):
-            labelled = [1, 0, *range(3, len(header), 2)]
-            matrix = read_rows(table, labelled, range(2, len(header), 2), new_sink)
+            labelled = [0, *range(3, len(header), 2)]
+            matrix = read_rows(table, 1, labelled, range(2, len(header), 2), options, new_sink)
             return check_count(matrix, int(row[0]), text.name)
     raise InputError(f"{table.place()}: a RES file gives its number of rows on its third line.")

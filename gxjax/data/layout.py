@@ -1,0 +1,253 @@
+"""Which columns of a plain table hold its ids, its annotations and its values.
+
+Text, worksheets, Parquet files and DataFrames are all judged here, by their headings and by their
+first cells as text.
+"""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gxjax.data.cells import is_missing, looks_numeric, missing_words
+from gxjax.data.header import Row
+from gxjax.data.headings import (
+    UNNAMED,
+    annotation_marks,
+    describes_samples,
+    heads_gene_ids,
+    heads_ids,
+    heads_sample_ids,
+    holds_ids,
+    is_row_numbers,
+    named_alike,
+    never_heads_ids,
+    words_of,
+)
+from gxjax.data.measures import check_one_measure, check_samples
+from gxjax.errors import InputError, some
+from gxjax.options.common import InputOptions
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Positions of columns. `ids` is None where samples in rows have none.
+
+    In a long table, which has a row for each gene and sample, the first of `described` names
+    the samples.
+    """
+
+    ids: int | None
+    described: list[int]
+    measured: list[int]
+    is_long: bool = False
+    notes: tuple[str, ...] = ()
+
+
+def find_layout(
+    header: Row, cells: list[Row], options: InputOptions, place: str, *, n_index: int = 0
+) -> Layout:
+    """`cells` has the first cells of each column. The first `n_index` columns are an index."""
+    if words := missing_words(options.missing):
+        cells = [["NA" if c.strip().lower() in words else c for c in column] for column in cells]
+    columns = _Columns(header, cells, options, place)
+    used = [c for c, name in enumerate(header) if name or any(map(str.strip, cells[c]))] or [0]
+    if not n_index and columns.starts_with_row_numbers(used):
+        used = used[1:]
+    if (long := columns.long_layout(used)) is not None:
+        return long
+    first, notes = used[0], ()
+    if options.id_column is not None:
+        ids = columns.named(options.id_column)
+    elif (ids := first if n_index else columns.id_column(used)) is not None:
+        notes = (f"The ids are those of column {header[ids]!r}.",) if ids != first else ()
+    labels = used[: n_index or (ids is not None and not columns.starts_with_values(used))]
+    described, measured = columns.sorted([c for c in used if c != ids], labels)
+    names = [header[column] for column in measured]
+    check_samples(names, [header[column] for column in described], place)
+    if options.columns is None and not options.transpose:
+        check_one_measure(names, place)
+    if options.id_column is None and not n_index:
+        corner = first if ids is None else ids
+        _check_header(header[corner], cells[corner], names, place)
+    return Layout(ids, described, measured, notes=notes)
+
+
+@dataclass(frozen=True)
+class _Columns:
+    header: Row
+    cells: list[Row]
+    options: InputOptions
+    place: str
+
+    def named(self, heading: str) -> int:
+        if heading not in self.header:
+            raise InputError(
+                f"{self.place}: --id-column {heading!r} is none of {some(self.header, 12)}."
+            )
+        return self.header.index(heading)
+
+    def starts_with_row_numbers(self, used: list[int]) -> bool:
+        """Numbers may be ids too, so better ones must follow."""
+        if len(used) < 3:
+            return False
+        (heading, cells), (beside, others) = ((self.header[c], self.cells[c]) for c in used[:2])
+        n_names = len(words_of(others))
+        if is_row_numbers(heading, cells):
+            is_label = n_names and _few_distinct(others) and self._headed_as_ids(used[1:])
+            return bool(is_label) or holds_ids(beside, 2 * n_names <= len(others))
+        # Sorted or filtered rows keep their old numbers.
+        numbered = heading in UNNAMED and all(cell.isdecimal() and len(cell) < 7 for cell in cells)
+        return numbered and holds_ids(beside, numeric=True) and n_names == len(others)
+
+    def starts_with_values(self, used: list[int]) -> bool:
+        """Whether the first column has fractions, repeats, or a name like its neighbour's."""
+        heading, cells = self.header[used[0]], self.cells[used[0]]
+        if not all(looks_numeric(cell) or is_missing(cell) for cell in cells):
+            return False
+        alike = len(used) > 1 and named_alike(heading, self.header[used[1]])
+        if heads_ids(heading):
+            return alike and heading[-1:].isdecimal() and heading not in UNNAMED
+        whole = all(cell.strip().isdecimal() for cell in cells)
+        return alike or not whole or len(set(cells)) < len(cells) or self._is_chosen(heading)
+
+    def id_column(self, used: list[int]) -> int | None:
+        """The first, unless it holds something else. Only samples in rows may go without ids."""
+        first, transposed = used[0], self.options.transpose
+        heading, cells = self.header[first], self.cells[first]
+        is_values = self.starts_with_values(used)
+        is_kinds = _few_distinct(cells) and (never_heads_ids(heading) or not heads_ids(heading))
+        is_other = is_values or is_kinds or (transposed and describes_samples(heading))
+        if (is_other or never_heads_ids(heading)) and (later := self._headed_as_ids(used[1:])):
+            return later[0]
+        if transposed and is_other:
+            return None
+        if is_values:
+            raise InputError(
+                f"{self.place}: the first column, {heading!r}, looks like a sample. Put the gene "
+                "ids first, or name their column with --id-column. If the samples are in rows, "
+                "add --transpose."
+            )
+        if is_kinds and len(used) > 1:
+            raise InputError(
+                f"{self.place}: the first column, {heading!r}, repeats {some(dict.fromkeys(cells))}"
+                ", as ids do not. Name the column of ids with --id-column. If the samples are in "
+                "rows, add --transpose; in a long table, head two columns 'gene' and 'sample'."
+            )
+        if transposed and not heads_ids(heading) and _could_be_counts(cells):
+            raise InputError(
+                f"{self.place}: the numbers under {heading!r} could be the samples' ids or a gene. "
+                f"Give --id-column {heading!r} if they are ids, and --columns . if not."
+            )
+        return first
+
+    def sorted(self, others: list[int], labels: Sequence[int] = ()) -> tuple[list[int], list[int]]:
+        """The columns of annotations, which include any `labels`, and those of values."""
+        header, marks = self.header, annotation_marks(self.header)
+        if self.options.transpose:
+            marks = [m or describes_samples(name) for m, name in zip(marks, header, strict=True)]
+        if (pattern := self.options.columns) is not None:
+            marks = [
+                not self._is_chosen(name) or (mark and not re.fullmatch(pattern, name))
+                for mark, name in zip(marks, header, strict=True)
+            ]
+        words = {
+            c: len(words_of(self.cells[c])) for c in others if not marks[c] and c not in labels
+        }
+        # A heading that is repeated over an empty column is a stray, not a sample.
+        uses = Counter(header)
+        numeric = [
+            c for c in words if not words[c] and (uses[header[c]] == 1 or any(self.cells[c]))
+        ]
+        if not numeric:
+            raise self._no_values()
+        # One word all the way down a column amid the samples is a failed sample, not an annotation.
+        failed = [c for c in words if numeric[0] < c < numeric[-1] and words[c] == 1]
+        measured = {*numeric, *failed}
+        return [c for c in others if c not in measured], sorted(measured)
+
+    def long_layout(self, used: list[int]) -> Layout | None:
+        """None unless one column names genes and another samples, and they repeat."""
+        header, cells, wanted = self.header, self.cells, self.options.id_column
+        genes = (c for c in used if (header[c] == wanted if wanted else heads_gene_ids(header[c])))
+        samples = (c for c in used if heads_sample_ids(header[c], surely=True))
+        gene, sample = next(genes, None), next(samples, None)
+        if gene is None or sample in (None, gene) or len(used) < 3:
+            return None
+        is_named = bool(words_of(cells[sample]))
+        recur = _few_distinct(cells[sample]) and (is_named or "0" not in cells[sample])
+        if not recur and not _few_distinct(cells[gene]):
+            return None
+        others = [c for c in used if c not in (gene, sample)]
+        numeric = [c for c in others if not words_of(cells[c]) and header[c] not in UNNAMED]
+        if self.options.transpose and len(numeric) > 1:
+            return None
+        described, measured = self.sorted([c for c in others if header[c] not in UNNAMED])
+        if len(measured) > 1 and not recur:
+            return None
+        if len(measured) > 1 or self.options.transpose:
+            remedy = (
+                "Leave out --transpose" if self.options.transpose else "Name one with --columns"
+            )
+            raise InputError(
+                f"{self.place}: this is a long table, with a row for each {header[gene]!r} and "
+                f"{header[sample]!r}, and values under {some(header[c] for c in measured)}. "
+                f"{remedy}, and it is pivoted."
+            )
+        return Layout(gene, [sample, *described], measured, is_long=True)
+
+    def _headed_as_ids(self, columns: list[int]) -> list[int]:
+        headed = (c for c in columns if self.header[c] and heads_ids(self.header[c]))
+        return [
+            c
+            for c in headed
+            if holds_ids(self.header[c], not words_of(self.cells[c]))
+            and not never_heads_ids(self.header[c])
+            and not (self.options.transpose and _few_distinct(self.cells[c]))
+        ]
+
+    def _is_chosen(self, heading: str) -> bool:
+        pattern = self.options.columns
+        return pattern is not None and re.search(pattern, heading) is not None
+
+    def _no_values(self) -> InputError:
+        if (pattern := self.options.columns) is not None:
+            return InputError(
+                f"{self.place}: --columns {pattern!r} matches no column of numbers. "
+                f"The columns are {some(self.header, 12)}."
+            )
+        return InputError(
+            f"{self.place}: no column under this header holds numbers. Give ids in the first "
+            "column and one column of values for each sample; in text, separate them by tabs, "
+            "commas or semicolons."
+        )
+
+
+def _few_distinct(cells: Row) -> bool:
+    return 0 < 3 * len(set(cells)) <= 2 * len(cells)
+
+
+def _could_be_counts(cells: Row) -> bool:
+    """Numbers that rise all the way down are ids, once there are too many for chance."""
+    if not all(re.fullmatch(r"\s*(0|[1-9][0-9]{0,17})\s*", cell) for cell in cells):
+        return False
+    numbers = list(map(int, cells))
+    return len(numbers) < 6 or numbers != sorted(numbers)
+
+
+def _is_an_id(corner: str, ids: Row) -> bool:
+    """`gene` is a heading, but `gene1` above `gene2` is not."""
+    shared = os.path.commonprefix([corner, *ids[:1]])  # noqa: RUF071
+    alike = shared not in ("", corner.removesuffix("s"), corner) and heads_ids(shared)
+    return not heads_ids(corner) or (alike and not annotation_marks([corner])[0])
+
+
+def _check_header(corner: str, ids: Row, samples: Row, place: str) -> None:
+    if not corner and samples[0].lower() in ("gene", "genes", "probe", "id_ref"):
+        raise InputError(f"{place}: the header is one name short. Name every sample in it.")
+    if _is_an_id(corner, ids) and all(looks_numeric(name) or is_missing(name) for name in samples):
+        raise InputError(
+            f"{place} looks like values, not a header. Add a header with the sample ids; "
+            f"if these numbers are the ids, give --id-column {corner!r}."
+        )

@@ -1,0 +1,57 @@
+"""Refusing a plain table whose columns of numbers are not one measure of each sample."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from gxjax.errors import InputError, some
+
+SUMMARY = re.compile(r"((grand |row )?totals?|sum|mean|average):?", re.IGNORECASE)
+# The columns of one sample's file from salmon, kallisto, RSEM, StringTie or the GDC.
+_OF_ONE_SAMPLE = re.compile(
+    r"tpm|fpkm|numreads|est_counts|expected_count|isopct|coverage"
+    r"|((tpm|fpkm|fpkm_uq)_)?unstranded|stranded_(first|second)",
+    re.IGNORECASE,
+)
+_MEASURE = re.compile(
+    r"(?<![a-z])(lfq|ibaq|intensity|abundance|quantity|peptides|psm|score|coverage"
+    r"|count|[fr]pkm|[ct]pm|normali[sz]ed)s?(?![a-z])",
+    re.IGNORECASE,
+)
+
+
+def check_samples(samples: Sequence[str], annotations: Sequence[str], place: str) -> None:
+    if SUMMARY.fullmatch(samples[-1]):
+        raise InputError(f"{place}: {samples[-1]!r} is a summary, not a sample. Remove the column.")
+    if len(samples) > 1 and all(map(_OF_ONE_SAMPLE.fullmatch, samples)):
+        raise InputError(
+            f"{place}: {some(samples)} are measures of one sample. Join one of them from each "
+            "sample's file into a table, as tximport does, or choose one with --columns."
+        )
+    if "countsFromAbundance" in annotations and len(_by_measure(samples)) > 1:
+        raise InputError(
+            f"{place}: tximport's abundances, counts and lengths stand side by side. "
+            "Save one of them, as in write.csv(txi$counts, ...), or give --columns '^counts'."
+        )
+
+
+def check_one_measure(samples: Sequence[str], place: str) -> None:
+    """A wide report has scores beside its intensities, or counts beside its FPKM."""
+    if len(groups := _by_measure(samples)) > 1:
+        named = (group for group in reversed(groups) if _MEASURE.search(group[0]))
+        words = list(_MEASURE.finditer(heading := max(named, key=len)[0]))
+        raise InputError(
+            f"{place}: columns such as {some(group[0] for group in groups)} hold different "
+            "measures. Choose the samples with --columns, as in --columns "
+            f"{heading[words[0].start() : words[-1].end()]!r}, or take all with --columns ."
+        )
+
+
+def _by_measure(headings: Sequence[str]) -> list[list[str]]:
+    """A heading that names a measure and no sample is a total over the samples, so is apart."""
+    groups = defaultdict(list)
+    for heading in headings:
+        words = frozenset(map(str.lower, _MEASURE.findall(heading)))
+        is_total = bool(words) and not any(map(str.isalnum, _MEASURE.sub("", heading)))
+        groups[words, is_total].append(heading)
+    return list(groups.values())
