@@ -7,9 +7,20 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
+from gxjax.numerics.fusion import unfused_product
+
 # A default float32 product is TF32 on NVIDIA GPUs, which moves permutation counts.
-matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
-einsum = functools.partial(jnp.einsum, precision=lax.Precision.HIGHEST)
+_FULL = lax.Precision.HIGHEST
+
+
+def matmul(left: ArrayLike, right: ArrayLike) -> Array:
+    """`jnp.matmul` at full precision."""
+    return unfused_product(functools.partial(jnp.matmul, precision=_FULL), left, right)
+
+
+def einsum(subscripts: str, *operands: ArrayLike) -> Array:
+    """`jnp.einsum` at full precision."""
+    return unfused_product(functools.partial(jnp.einsum, subscripts, precision=_FULL), *operands)
 
 
 def as_float(values: ArrayLike) -> Float[Array, "..."]:
