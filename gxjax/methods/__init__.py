@@ -11,9 +11,10 @@ from gxjax.methods.differential.regression import RobustFit, robust_z
 from gxjax.methods.network.lasso import Lasso, lasso, lasso_path
 from gxjax.methods.network.working_sets import LassoPath
 from gxjax.methods.strong_sets.ranking import BestSets
-from gxjax.methods.strong_sets.search import search_sets
+from gxjax.methods.strong_sets.search import SetSearch, search_sets
 from gxjax.methods.strong_sets.smooth import soft_choice, soft_spread_error
 from gxjax.methods.strong_sets.spread import SpreadClassifier, spread_classifier, spread_error
+from gxjax.numerics.status import Status
 
 __all__ = [
     "BestSets",
@@ -25,7 +26,9 @@ __all__ = [
     "MaxT",
     "Mixture",
     "RobustFit",
+    "SetSearch",
     "SpreadClassifier",
+    "Status",
     "correlation_pvalues",
     "fit_mixture",
     "heterogeneity_factors",

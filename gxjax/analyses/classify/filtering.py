@@ -17,6 +17,7 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.methods.classification.correlation import (
     LONGEST_ENUMERATED,
+    exact_if_short,
     own_order,
     shuffle_orders,
     tie_margin,
@@ -76,9 +77,13 @@ class CorrelationFilter:
     count_ties: bool
     engine: Engine
 
+    @property
+    def _own_order(self) -> int:
+        return own_order(self.n_shuffles, self.batches.shape[2], self.count_ties)
+
     def test(self, profiles: Profiles, cuts: tuple[float, ...], *, stop_early: bool) -> Tests:
         """Whether p is within each of the `cuts` is as it would be with every float64 shuffle."""
-        own = own_order(profiles.unit.shape[1], self.count_ties)
+        own = self._own_order
         allowed = np.array(cuts) * (self.n_shuffles + own) - own
         enough = int(allowed.max()) + _CLOSE_CALL + 2 if stop_early else _NEVER
         r_max, counts, done = self._count(profiles, len(self.batches), enough)
@@ -96,7 +101,7 @@ class CorrelationFilter:
         """A sequential p-value, whose error is about a third of it near any cut."""
         n_batches = min(math.ceil(_DECOY_MATCHES / least_cut / _BATCH), len(self.batches))
         r_max, counts, done = self._count(profiles, n_batches, _DECOY_MATCHES)
-        own = own_order(profiles.unit.shape[1], self.count_ties) | (done < self.n_shuffles)[:, None]
+        own = self._own_order | (done < self.n_shuffles)[:, None]
         p = np.where(np.isnan(r_max), np.nan, (counts + own) / (done[:, None] + own))
         return Tests(r_max, p, np.zeros(p.shape, bool))
 
@@ -134,8 +139,9 @@ def _dealt(rows: NDArray[np.intp], size: int, lanes: int) -> NDArray[np.intp]:
 
 def correlation_filter(pool: Pool, options: ClassifyOptions, engine: Engine) -> CorrelationFilter:
     length = pool.profiles.unit.shape[1]
-    engine = engine.holding(4 * options.permutations * length)
-    orders = np.asarray(shuffle_orders(jax.random.key(options.seed), options.permutations, length))
+    count = exact_if_short(options.permutations, length)
+    engine = engine.holding(4 * count * length)
+    orders = np.asarray(shuffle_orders(jax.random.key(options.seed), count, length))
     padded = np.pad(orders, [(0, -len(orders) % _BATCH), (0, 0)], constant_values=-1)
     batches = jax.device_put(padded.reshape(-1, _BATCH, length))
     return CorrelationFilter(pool, batches, len(orders), not options.as_published, engine)

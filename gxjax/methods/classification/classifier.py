@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32
 
 from gxjax.methods.classification.smooth import soft_vote
-from gxjax.methods.classification.vote import knn_vote
+from gxjax.methods.classification.vote import class_numbers, knn_vote
 from gxjax.numerics.precision import as_float
 
 
@@ -26,7 +26,7 @@ class KnnClassifier(eqx.Module):
         n_neighbours: int = 2,
         temperature: Float[ArrayLike, ""] = 0.02,
     ) -> None:
-        self.markers, self.classes = as_float(markers), jnp.asarray(classes, jnp.int32)
+        self.markers, self.classes = as_float(markers), class_numbers(classes)
         self.log_temperature = jnp.log(jnp.asarray(temperature, self.markers.dtype))
         self.n_classes, self.n_neighbours = n_classes, n_neighbours
 

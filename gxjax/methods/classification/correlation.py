@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 
 import equinox as eqx
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from gxjax.methods.classification.counting import count_reaching
 from gxjax.numerics.batching import one_at_a_time
 from gxjax.numerics.precision import as_float, centre, matmul, norms, ratio_or_zero
 from gxjax.numerics.resampling import random_permutations
+from gxjax.numerics.status import Status, first_failure, is_ok
 from gxjax.numerics.vectors import wide_jit
 
 # Correlations this close are tied. It is well above float32's error on unit vectors.
@@ -22,12 +24,16 @@ LONGEST_ENUMERATED = 8
 
 
 class CorrelationTest(eqx.Module):
-    """Each gene's best correlation with a marker, which marker that is, and its p-value."""
+    """Each gene's best correlation with a marker, which marker that is, and its p-value.
+
+    Where its `status` is not `Status.OK`, the floats are NaN and the integers −1.
+    """
 
     r_max: Float[Array, " genes"]
     nearest: Int32[Array, " genes"]
     count: Int32[Array, " genes"]
     p: Float[Array, " genes"]
+    status: Int32[Array, " genes"]
 
 
 def unit_profiles(profiles: Float[Array, "genes m"]) -> Float[Array, "genes m"]:
@@ -35,7 +41,7 @@ def unit_profiles(profiles: Float[Array, "genes m"]) -> Float[Array, "genes m"]:
 
     Constant and incomplete profiles become zero, with a gradient of zero.
     """
-    centred = centre(jnp.where(jnp.isnan(profiles).any(1, keepdims=True), 0, profiles))
+    centred = centre(jnp.where(jnp.isfinite(profiles).all(1, keepdims=True), profiles, 0))
     return ratio_or_zero(centred, norms(centred))
 
 
@@ -51,11 +57,12 @@ def correlation_pvalues(
     """Test each profile's largest Pearson correlation with a marker against its own shuffles.
 
     All genes share the permutations. With b shuffles that do at least as well, p is
-    (b + 1)/(B + 1). Profiles of up to 8 values take each of their m! orders once, and p is b/m!.
-    `count_ties=False` is the published rule: the share that do strictly better.
-    A constant or incomplete profile gets NaN, and such a marker is ignored.
+    (b + 1)/(B + 1). Profiles of up to 8 values whose m! orders are no more than `n_permutations`
+    take each order once, and p is b/m!. `count_ties=False` is the published rule: the share that
+    do strictly better. A constant or incomplete profile gets NaN, and such a marker is ignored.
     """
-    genes = unit_profiles(as_float(profiles))
+    profiles = as_float(profiles)
+    genes = unit_profiles(profiles)
     markers = unit_profiles(jnp.asarray(markers, genes.dtype))
     usable = (markers != 0).any(1)
     stand_in = jnp.where(usable, jnp.arange(len(markers)), usable.argmax())
@@ -67,21 +74,32 @@ def correlation_pvalues(
     threshold = r_max[:, None] + tie_margin(count_ties)
     problem = lax.stop_gradient((genes, markers, orders, threshold, jnp.int32([len(markers)])))
     count = one_at_a_time(lambda parts: count_reaching(*parts))(problem)[:, 0]
-    own = own_order(genes.shape[1], count_ties)
+    own = own_order(len(orders), genes.shape[1], count_ties)
     p = (count + own).astype(genes.dtype) / (len(orders) + own)
 
-    valid = (genes != 0).any(1) & usable.any()
-    nearest = stand_in[correlations.argmax(1)].astype(jnp.int32)
-    return CorrelationTest(
-        jnp.where(valid, r_max, jnp.nan), nearest, count, jnp.where(valid, p, jnp.nan)
+    status = first_failure(
+        (usable.any(), Status.NO_MARKERS),
+        (jnp.isfinite(profiles).all(1), Status.NOT_FINITE),
+        ((genes != 0).any(1), Status.CONSTANT),
     )
+    nearest = stand_in[correlations.argmax(1)].astype(jnp.int32)
+    r_max, p = (jnp.where(is_ok(status), part, jnp.nan) for part in (r_max, p))
+    nearest, count = (jnp.where(is_ok(status), part, -1) for part in (nearest, count))
+    return CorrelationTest(r_max, nearest, count, p, status)
 
 
 def shuffle_orders(key: PRNGKeyArray, count: int, length: int) -> Int32[Array, "B length"]:
-    """`count` random orders, or every order of a short profile."""
-    if length <= LONGEST_ENUMERATED:
+    """`count` random orders, or every order of a short profile if they are no more than that."""
+    if count < 1:
+        raise ValueError(f"n_permutations must be at least 1, not {count}.")
+    if _takes_every_order(count, length):
         return jnp.asarray(_every_order(length))
     return random_permutations(key, count, length)
+
+
+def exact_if_short(count: int, length: int) -> int:
+    """The shuffles that `classify` asks for: every order of a short profile, and else `count`."""
+    return math.factorial(length) if length <= LONGEST_ENUMERATED else count
 
 
 def tie_margin(count_ties: bool) -> float:
@@ -89,9 +107,13 @@ def tie_margin(count_ties: bool) -> float:
     return -TIE if count_ties else TIE
 
 
-def own_order(length: int, count_ties: bool) -> int:
+def own_order(count: int, length: int, count_ties: bool) -> int:
     """The 1 in (b + 1)/(B + 1): the profile's own order, unless enumeration has counted it."""
-    return int(count_ties and length > LONGEST_ENUMERATED)
+    return int(count_ties and not _takes_every_order(count, length))
+
+
+def _takes_every_order(count: int, length: int) -> bool:
+    return length <= LONGEST_ENUMERATED and math.factorial(length) <= count
 
 
 @functools.cache

@@ -11,8 +11,14 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
 from gxjax.methods.classification.correlation import TIE, own_order, shuffle_orders, unit_profiles
-from gxjax.methods.classification.vote import barred_pairs, nearest_markers
+from gxjax.methods.classification.vote import (
+    barred_pairs,
+    check_voters,
+    class_numbers,
+    nearest_markers,
+)
 from gxjax.numerics.precision import as_float, einsum, matmul, ratio_or_zero
+from gxjax.numerics.status import is_positive, nan_unless
 from gxjax.numerics.tiles import even_tile, to_tiles
 
 _BELOW_ANY_CORRELATION = -1e3
@@ -29,12 +35,14 @@ def soft_correlation_pvalues(
 ) -> Float[Array, " genes"]:
     """`correlation_pvalues` with a soft maximum over the markers, and a sigmoid for each count.
 
-    A constant or incomplete profile gets 1, and such a marker is ignored.
+    A constant or incomplete profile gets 1, and such a marker is ignored. With no other marker, or
+    a temperature that is not positive, every p is NaN.
     """
     genes = unit_profiles(as_float(profiles))
     markers = unit_profiles(jnp.asarray(markers, genes.dtype))
     temperature = jnp.asarray(temperature, genes.dtype)
-    handicap = jnp.where((markers != 0).any(1), 0, _BELOW_ANY_CORRELATION).astype(genes.dtype)
+    usable = (markers != 0).any(1)
+    handicap = jnp.where(usable, 0, _BELOW_ANY_CORRELATION).astype(genes.dtype)
     scaled, handicap = genes / temperature, lax.stop_gradient(handicap / temperature)
 
     def soft_maximum(orders: Array) -> Float[Array, "B genes"]:
@@ -50,9 +58,9 @@ def soft_correlation_pvalues(
     orders = shuffle_orders(key, n_permutations, genes.shape[1])
     size = even_tile(len(orders), max(_CORRELATIONS_AT_ONCE // (len(genes) * len(markers)), 1))
     tiles = to_tiles(orders, size), to_tiles(jnp.ones(len(orders), genes.dtype), size)
-    own = own_order(genes.shape[1], count_ties=True)
+    own = own_order(len(orders), genes.shape[1], count_ties=True)
     p = (lax.map(count, tiles).sum(0) + own) / (len(orders) + own)
-    return jnp.where((genes != 0).any(1), p, 1)
+    return nan_unless(usable.any() & is_positive(temperature), jnp.where((genes != 0).any(1), p, 1))
 
 
 @jax.custom_jvp
@@ -91,14 +99,18 @@ def soft_vote(
 
     A marker's weight is a sigmoid that is ½ midway between the last neighbour and the next.
     Constant or incomplete profiles get zeros, and such markers never vote, nor do `excluded` ones.
+    A class outside 0 … `n_classes` − 1, or a temperature that is not positive, makes all NaN.
     """
     genes = unit_profiles(as_float(profiles))
     voters = unit_profiles(jnp.asarray(markers, genes.dtype))
+    check_voters(voters, classes, n_neighbours)
+    classes, temperature = class_numbers(classes), jnp.asarray(temperature, genes.dtype)
+    usable = ((classes >= 0) & (classes < n_classes)).all() & is_positive(temperature)
     barred = barred_pairs(genes, voters, excluded)
     nearest, found = nearest_markers(*lax.stop_gradient((genes, voters)), barred, n_neighbours + 1)
     border = einsum("kgm,gm->kg", voters[nearest[-2:]], genes)
     border = jnp.where(found[-2:] > -jnp.inf, border, _BELOW_ANY_CORRELATION).mean(0)
-    lead = (matmul(genes, voters.T) - border[:, None]) / jnp.asarray(temperature, genes.dtype)
+    lead = (matmul(genes, voters.T) - border[:, None]) / temperature
     weights = jnp.where(barred, 0, jax.nn.sigmoid(lead))
     tallies = matmul(weights, jax.nn.one_hot(classes, n_classes, dtype=genes.dtype))
-    return ratio_or_zero(tallies, tallies.sum(1, keepdims=True))
+    return nan_unless(usable, ratio_or_zero(tallies, tallies.sum(1, keepdims=True)))

@@ -33,12 +33,14 @@ def knn_vote(
 
     Distance is Euclidean between standardised profiles; of equally near markers the first wins.
     Constant or incomplete profiles get −1, and such markers never vote, nor do `excluded` ones.
-    `weighted` votes have kriging weights, and want some 40 neighbours.
+    `weighted` votes have kriging weights, and want some 40 neighbours. Unless all the `classes`
+    are whole numbers from 0, every profile gets −1.
     """
     genes = unit_profiles(as_float(profiles))
     voters = unit_profiles(jnp.asarray(markers, genes.dtype))
     genes, voters = lax.stop_gradient((genes, voters))
-    classes = jnp.asarray(classes, jnp.int32)
+    check_voters(voters, classes, n_neighbours)
+    classes = class_numbers(classes)
     if excluded is not None:
         excluded = jnp.broadcast_to(jnp.asarray(excluded), (len(genes), len(voters)))
 
@@ -50,7 +52,23 @@ def knn_vote(
     pairs = _PAIRS_AT_ONCE * (2**8 if on_gpu() else 1)
     size = even_tile(max(len(genes), 1), max(pairs // len(voters), 1))
     tiles = jax.tree.map(lambda rows: to_tiles(rows, size), (genes, excluded))
-    return from_tiles(lax.map(vote, tiles), len(genes))
+    votes = from_tiles(lax.map(vote, tiles), len(genes))
+    return jnp.where((classes == NO_CLASS).any(), NO_CLASS, votes)
+
+
+def check_voters(markers: Array, classes: ArrayLike, n_neighbours: int) -> None:
+    """Raise for the faults that shapes show."""
+    if (shape := jnp.asarray(classes).shape) != markers.shape[:1]:
+        raise ValueError(f"There are {len(markers)} markers, but classes of shape {shape}.")
+    if n_neighbours < 1:
+        raise ValueError(f"n_neighbours must be at least 1, not {n_neighbours}.")
+
+
+def class_numbers(classes: Int[ArrayLike, " markers"]) -> Int32[Array, " markers"]:
+    """As integers, with −1 for any that is not a whole number from 0."""
+    given = jnp.asarray(classes)
+    numbers = given.astype(jnp.int32)
+    return jnp.where((numbers >= 0) & (numbers.astype(given.dtype) == given), numbers, NO_CLASS)
 
 
 def barred_pairs(

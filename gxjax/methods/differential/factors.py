@@ -1,6 +1,7 @@
 """Heterogeneity factors: each sample's offset δ and scale λ in Y_jk = δ_k + λ_k a_j + ε_jk."""
 
 import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 import equinox as eqx
@@ -10,13 +11,14 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int32
 
 from gxjax.numerics.precision import as_float, einsum, epsilon, matmul, ratio_or_zero, sqrt_or_zero
+from gxjax.numerics.status import Status, are_weights, first_failure, is_ok, nan_unless
 
 
 class Factors(eqx.Module):
     """The `offset` δ averages 0 and the `scale` λ averages 1, and no λ can change its sign.
 
     That holds whatever the parameters, `shift` and `log_stretch`, are trained to. `residual` is
-    the last pass's largest relative change.
+    the last pass's largest relative change, and `status` a `Status`.
     """
 
     shift: Float[Array, " samples"]
@@ -25,6 +27,7 @@ class Factors(eqx.Module):
     residual: Float[Array, ""]
     steps: Int32[Array, ""]
     converged: Bool[Array, ""]
+    status: Int32[Array, ""]
 
     @property
     def offset(self) -> Float[Array, "*batch samples"]:
@@ -51,14 +54,15 @@ def _offset_and_scale(factors: Factors) -> tuple[Array, Array]:
 @jax.jit
 def _corrected(factors: Factors, y: Float[Array, "genes samples"]) -> Float[Array, "genes samples"]:
     """Gaps stay out of the division, or one would make the scales' gradient NaN."""
-    (offset, scale), gaps = _offset_and_scale(factors), jnp.isnan(y)
+    (offset, scale), gaps = _offset_and_scale(factors), ~jnp.isfinite(y)
     return jnp.where(gaps, y, (jnp.where(gaps, 0, y) - offset[None]) / scale[None])
 
 
 @functools.partial(jax.jit, static_argnames=("n_samples", "dtype"))
 def no_factors(n_samples: int, dtype: jnp.dtype) -> Factors:
     zero = jnp.zeros(n_samples, dtype)
-    return Factors(zero, zero, zero < 0, jnp.array(jnp.inf, dtype), jnp.int32(0), jnp.array(False))
+    progress = jnp.array(jnp.inf, dtype), jnp.int32(0), jnp.array(False)
+    return Factors(zero, zero, zero < 0, *progress, jnp.int32(Status.OK))
 
 
 class FactorSums(eqx.Module):
@@ -136,8 +140,8 @@ def update_factors(
     scale = factors.scale * (1 + slope)
     size = sqrt_or_zero(ratio_or_zero(sums.aa, sums.w).max() + origin**2 + (offset**2).max())
     change = jnp.maximum(jnp.abs(slope).max(), ratio_or_zero(jnp.abs(mean_e).max(), size))
-    converged = change <= epsilon(scale) ** 0.7
-    return Factors(offset, jnp.log(jnp.abs(scale)), scale < 0, change, factors.steps + 1, converged)
+    progress = change, factors.steps + 1, change <= epsilon(scale) ** 0.7
+    return Factors(offset, jnp.log(jnp.abs(scale)), scale < 0, *progress, factors.status)
 
 
 @functools.partial(jax.jit, static_argnames="n_passes")
@@ -151,14 +155,21 @@ def heterogeneity_factors(
     """Estimate the factors, without labels, by alternating weighted regressions.
 
     The default weight of a gene is one over its sum of squares, as published, and 0 if it is
-    constant. Gaps are left out. `.correct(y)` removes the factors.
+    constant. Gaps and infinities are left out. `.correct(y)` removes the factors. They are NaN if
+    there are no values, or if the `weights` are negative, not finite or all zero.
     """
     y = as_float(y)
+    y = jnp.where(jnp.isinf(y), jnp.nan, y)
     mean, squares = _mean_and_squares(y)
+    weighable = weights is None or are_weights(jnp.asarray(weights, y.dtype))
     weights = ratio_or_zero(1, squares) if weights is None else jnp.asarray(weights, y.dtype)
     origin = lax.stop_gradient(ratio_or_zero(matmul(weights, mean), weights.sum()))
-
-    return _fitted(_Block.of(y, weights, origin, True), jnp.asarray(fit_scale), n_passes)
+    block = _Block.of(y, weights, origin, True)
+    factors = _fitted(block, jnp.asarray(fit_scale), n_passes)
+    finite = block.n_present.any() & jnp.isfinite(factors.shift + factors.log_stretch).all()
+    status = first_failure((weighable, Status.BAD_WEIGHTS), (finite, Status.NOT_FINITE))
+    factors = replace(factors, converged=factors.converged & is_ok(status), status=status)
+    return nan_unless(is_ok(status), factors)
 
 
 @jax.custom_jvp

@@ -14,6 +14,7 @@ from gxjax.numerics.batching import one_at_a_time
 from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import as_float, centre, epsilon, ratio_or_zero, sqrt_or_zero
 from gxjax.numerics.resampling import random_relabellings
+from gxjax.numerics.status import Status, are_two_groups, first_failure, nan_unless
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
 from gxjax.numerics.vectors import wide_jit
 
@@ -21,11 +22,15 @@ Statistic = SandwichZ | ModeratedWelch | ModeratedF
 
 
 class MaxT(eqx.Module):
-    """Observed Z, its family-wise p-value, and the largest |Z| under each relabelling."""
+    """Observed Z, its family-wise p-value, and the largest |Z| under each relabelling.
+
+    `status` has each gene's `Status`.
+    """
 
     z: Float[Array, " genes"]
     p_fwer: Float[Array, " genes"]
     null_max: Float[Array, " B"]
+    status: Int32[Array, " genes"]
 
 
 def relabellings_at_once() -> int:
@@ -98,12 +103,16 @@ def max_t(
     """Family-wise p-values for the robust Z of 0/1 labels, by step-down maxT.
 
     p is (b + 1)/(B + 1) with ties counted. Constant genes get Z = 0 and p = 1, incomplete genes
-    NaN; neither changes another gene's result.
+    NaN; neither changes another gene's result. Other labels, or only one, make everything NaN.
     """
+    if n_permutations < 1:
+        raise ValueError(f"n_permutations must be at least 1, not {n_permutations}.")
     centred = centre(as_float(y))
-    complete = jnp.isfinite(centred).all(1)
+    squares = jnp.square(lax.stop_gradient(centred)).sum(1)
+    complete = jnp.isfinite(squares * centred.shape[1])  # or a group's squared sum could overflow
     centred = jnp.where(complete[:, None], centred, 0)
-    in_group = jnp.asarray(labels) != 0
+    labels = jnp.asarray(labels, centred.dtype)
+    two_groups, in_group = are_two_groups(labels), labels == 1
     labels = in_group.astype(centred.dtype)
     observed = SandwichZ()(lax.stop_gradient(centred), labels[:, None])[:, 0]
     order = jnp.argsort(observed)
@@ -114,7 +123,13 @@ def max_t(
     p = (lax.cummax(counts, reverse=True) + 1).astype(centred.dtype) / (n_permutations + 1)
     z, null_max = _z(centred, labels), _following(centred, relabellings, jnp.sqrt(maxima))
     p = jnp.empty_like(p).at[order].set(p)
-    return MaxT(jnp.where(complete, z, jnp.nan), jnp.where(complete, p, jnp.nan), null_max)
+    z, p = (jnp.where(complete, part, jnp.nan) for part in (z, p))
+    status = first_failure(
+        (two_groups, Status.BAD_LABELS),
+        (complete, Status.NOT_FINITE),
+        (squares > 0, Status.CONSTANT),
+    )
+    return nan_unless(two_groups, MaxT(z, p, null_max, status))
 
 
 def _z(

@@ -4,7 +4,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int32
 
 from gxjax.numerics.factorising import invert_lower, qr
 from gxjax.numerics.precision import (
@@ -16,16 +16,21 @@ from gxjax.numerics.precision import (
     snap_to_zero,
     sqrt_or_zero,
 )
+from gxjax.numerics.status import Status, first_failure, is_non_negative, is_ok, nan_unless
 from gxjax.numerics.whitening import whitening
 
 
 class RobustFit(eqx.Module):
-    """Coefficients, their HC0 standard errors and Z, and each gene's residual sum of squares."""
+    """Coefficients, their HC0 standard errors and Z, and each gene's residual sum of squares.
+
+    `status` has the `Status` of each Z.
+    """
 
     effect: Float[Array, "genes terms"]
     se: Float[Array, "genes terms"]
     z: Float[Array, "genes terms"]
     residual_ss: Float[Array, " genes"]
+    status: Int32[Array, "genes terms"]
 
     def __call__(self, design: Float[ArrayLike, "new terms"]) -> Float[Array, "genes new"]:
         """The expression that the effects predict for new samples."""
@@ -55,7 +60,8 @@ class LeastSquares(eqx.Module):
         limit = jnp.sign(effect) * jnp.where(effect == 0, 0, jnp.inf)
         z = jnp.where(se > 0, ratio_or_zero(effect, se), lax.stop_gradient(limit))
         effect, se, z = (jnp.where(self.estimable[:, None], a, jnp.nan) for a in (effect, se, z))
-        return RobustFit(effect, se, z, squares.sum(1))
+        status = first_failure((self.estimable[:, None], Status.COLLINEAR))
+        return RobustFit(effect, se, z, squares.sum(1), jnp.broadcast_to(status, z.shape))
 
     def wald(self) -> Float[Array, " genes"]:
         """The joint χ² of the tested coefficients, from their sandwich covariance."""
@@ -127,19 +133,61 @@ def robust_z(
     design: Float[ArrayLike, "samples terms"],
     weights: Float[ArrayLike, "#genes #samples"] | None = None,
 ) -> RobustFit:
-    """Regress every gene on a design of full column rank.
+    """Regress every gene on a design. One that is collinear or not finite makes everything NaN.
 
     A gene that the design fits exactly has SE 0, and Z is ±∞, or 0 where the effect is 0 too.
     Without `weights`, a missing value makes its own gene's results NaN. With them, even
-    `weights=1`, each gene uses the samples that it has, and is NaN only if those are too few.
+    `weights=1`, each gene uses the samples that it has, and is NaN if those are too few, or if
+    one has a weight that is negative or not finite. An effect that rests on a sample with no
+    residual, such as a group of one, has NaN for its SE and Z.
     """
     y = as_float(y)
     design = jnp.asarray(design, y.dtype)
+    if y.ndim != 2 or design.ndim != 2 or not y.shape[1] == len(design) >= design.shape[1]:
+        raise ValueError(
+            "robust_z needs genes × samples, and samples × terms with no more terms than samples, "
+            f"not shapes {y.shape} and {design.shape}."
+        )
     if weights is None:
-        # Through shared factors, an incomplete gene's NaN would reach every gene's gradient.
-        y = jnp.where(jnp.isnan(y).any(1, keepdims=True), lax.stop_gradient(y), y)
+        finite, weighable = jnp.isfinite(y).all(1, keepdims=True), True
     else:
         weights = jnp.where(
             jnp.isnan(y), 0, jnp.broadcast_to(jnp.asarray(weights, y.dtype), y.shape)
         )
-    return least_squares(y, design, design.shape[1], weights).sandwich()
+        finite = (jnp.isfinite(y) | (weights == 0)).all(1, keepdims=True)
+        weighable = is_non_negative(weights).all(1, keepdims=True)
+        weights = jnp.where(weighable, weights, 0)
+    # Through shared factors or the design, one gene's NaN would reach every gene's gradient.
+    fit = least_squares(jnp.where(finite, y, 0), design, design.shape[1], weights)
+    found, independent = fit.sandwich(), _has_full_rank(lax.stop_gradient(design))
+    status = first_failure(
+        (weighable, Status.BAD_WEIGHTS),
+        (finite & jnp.isfinite(design).all(), Status.NOT_FINITE),
+        (independent & fit.estimable[:, None], Status.COLLINEAR),
+        (_has_residuals(lax.stop_gradient(fit)), Status.TOO_FEW_SAMPLES),
+    )
+    se, z = (jnp.where(is_ok(status), part, jnp.nan) for part in (found.se, found.z))
+    fitted = finite & weighable
+    effect = jnp.where(fitted, found.effect, jnp.nan)
+    residual_ss = jnp.where(fitted[:, 0] & fit.estimable, found.residual_ss, jnp.nan)
+    return nan_unless(independent, RobustFit(effect, se, z, residual_ss, status))
+
+
+def _has_full_rank(design: Float[Array, "samples terms"]) -> Bool[Array, ""]:
+    """Whether each column, whatever its units, leaves the others' span by more than rounding."""
+    inverse = invert_lower(qr(design)[1].T)
+    inflation = jnp.linalg.norm(inverse, axis=0) * jnp.linalg.norm(design, axis=0)
+    return (inflation * _rounding(design) < 1).all()
+
+
+def _has_residuals(fit: LeastSquares) -> Bool[Array, "#genes terms"]:
+    """False for the effects that depend on a sample of leverage 1, whose variance is unknown."""
+    rounding = _rounding(fit.axes[0].T)
+    exact = jnp.square(fit.axes).sum(1, keepdims=True) > 1 - rounding
+    influence = matmul(fit.to_effect, fit.axes) ** 2
+    return jnp.where(exact, influence, 0).sum(2) <= rounding * influence.sum(2)
+
+
+def _rounding(columns: Float[Array, "samples terms"]) -> float:
+    """The relative error of an orthonormal basis for the columns, with room to spare."""
+    return 16 * epsilon(columns) * len(columns) ** 0.5

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float
 from gxjax.methods.strong_sets.spread import (
     SpreadClassifier,
     counted_errors,
-    spread_classifier,
+    fit_classifier,
     variance_over,
 )
 from gxjax.numerics.precision import matmul, ratio_or_zero
@@ -37,12 +37,12 @@ def refit(
     sigma: Float[Array, ""],
     as_published: bool,
 ) -> SpreadClassifier:
-    counted = fitted.astype(x.dtype)
+    labels, sigma, counted = (jnp.asarray(part, x.dtype) for part in (labels, sigma, fitted))
     if as_published:
-        return spread_classifier(x, labels, sigma, counted)
+        return fit_classifier(x, labels, sigma, counted)
     class_size = jnp.where(labels == 1, matmul(counted, labels), matmul(counted, 1 - labels))
     scale = ratio_or_zero(1, jnp.sqrt(variance_over(x - x[:, jnp.argmax(fitted), None], fitted)))
-    found = spread_classifier(x * scale[:, None], labels, sigma, counted / class_size)
+    found = fit_classifier(x * scale[:, None], labels, sigma, counted / class_size)
     return eqx.tree_at(lambda classifier: classifier.weights, found, found.weights * scale)
 
 

@@ -8,18 +8,27 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int32
 
 from gxjax.methods.strong_sets.beam import BEAM_WIDTH, extend, listed
 from gxjax.methods.strong_sets.bricks import grid_for, sets_per_step
 from gxjax.methods.strong_sets.problem import SHARP_SIGMA, Search, prepare_search
 from gxjax.methods.strong_sets.ranking import BestSets, Sets, bar_at, merge_sets, no_sets
 from gxjax.methods.strong_sets.scoring import rounded
+from gxjax.methods.strong_sets.spread import problem_status
 from gxjax.methods.strong_sets.sweep import sweep
 from gxjax.methods.strong_sets.winners import following
+from gxjax.numerics.precision import as_float
+from gxjax.numerics.status import is_ok, nan_unless
 from gxjax.numerics.vectors import wide_jit
 
 LARGEST_SIZE = 8
+
+
+class SetSearch(BestSets):
+    """The `by_error` and `by_improvement` of `BestSets`, with the search's `Status`."""
+
+    status: Int32[Array, ""]
 
 
 def search_sets(
@@ -30,18 +39,25 @@ def search_sets(
     top: int = 100,
     weights: Float[ArrayLike, " samples"] | None = None,
     forced: int = 0,
-) -> BestSets:
+) -> SetSearch:
     """The `top` sets of `size` genes by `spread_error`, and by improvement.
 
     Improvement is the least error of a set's proper subsets, minus its own. Both lists are exact
     up to three genes; larger sets grow from the best smaller ones. Every set, and every subset that
-    counts, holds the first `forced` genes. Constant and incomplete genes are left out.
+    counts, holds the first `forced` genes. Constant and incomplete genes are left out. Labels,
+    weights or a σ that `spread_classifier` cannot use give genes of −1 and scores of NaN.
     """
     if not max(forced, 1) <= size <= LARGEST_SIZE:
         raise ValueError(f"a set has {max(forced, 1)} to {LARGEST_SIZE} genes, not {size}")
     sharp = isinstance(sigma, numbers.Real) and float(sigma) < SHARP_SIGMA
     data = x, labels, sigma, weights
-    return following(data, _search_sets(*lax.stop_gradient(data), size, top, forced, sharp), forced)
+    best, status = _search_sets(*lax.stop_gradient(data), size, top, forced, sharp)
+    return _with_status(following(data, best, forced), status)
+
+
+@jax.jit
+def _with_status(best: BestSets, status: Int32[Array, ""]) -> SetSearch:
+    return nan_unless(is_ok(status), SetSearch(best.by_error, best.by_improvement, status))
 
 
 @wide_jit("size", "top", "forced", "sharp")
@@ -54,15 +70,18 @@ def _search_sets(
     top: int,
     forced: int,
     sharp: bool,
-) -> BestSets:
-    search = prepare_search(x, labels, sigma, weights, forced, sharp)
+) -> tuple[BestSets, Int32[Array, ""]]:
+    x = as_float(x)
+    status = problem_status(jnp.asarray(labels, x.dtype), jnp.asarray(sigma, x.dtype), weights)
+    # Constant genes are left out, so a problem that cannot be used has no sets.
+    search = prepare_search(jnp.where(is_ok(status), x, 0), labels, sigma, weights, forced, sharp)
 
     def swept(size: int, top: int, improvement: bool) -> BestSets:
         grid = grid_for(len(x), size, forced > 0, sets_per_step())
         span, bar = jnp.array([0, grid.n_bricks], jnp.int32), jnp.full_like(search.sigma, jnp.inf)
         return sweep(search, span, bar_at(bar), grid, top, improvement)
 
-    return best_by_size(search, {size: top}, True, swept)[size]
+    return best_by_size(search, {size: top}, True, swept)[size], status
 
 
 @wide_jit("largest", "step_sets", "forced", "sharp")

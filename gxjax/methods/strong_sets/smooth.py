@@ -7,9 +7,15 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from gxjax.methods.strong_sets.spread import blurred_errors, sample_shares, summarise_genes
+from gxjax.methods.strong_sets.spread import (
+    blurred_errors,
+    problem_status,
+    sample_shares,
+    summarise_genes,
+)
 from gxjax.numerics.factorising import solve_positive
 from gxjax.numerics.precision import as_float, epsilon, matmul, ratio_or_zero, sqrt_or_zero
+from gxjax.numerics.status import is_ok, is_positive, nan_unless
 
 # This many temperatures from the threshold, a sigmoid is 0 or 1 to within float64's rounding.
 _SATURATED = 48.0
@@ -22,7 +28,8 @@ def soft_choice(
     """Memberships between 0 and 1 that add up to `size`, and tend to 1 for the highest scores.
 
     Each is a sigmoid of the score's lead over a common threshold. Tied genes share their place,
-    and a score of −∞ keeps a gene out.
+    and a score of −∞ keeps a gene out. All are NaN if a score is NaN or +∞, if fewer than `size`
+    are finite, or if the temperature is not positive.
     """
     scores = as_float(scores)
     if scores.ndim != 1 or not 1 <= size <= len(scores):
@@ -32,7 +39,8 @@ def soft_choice(
         (lax.top_k(scores, size)[0].min(), 2 * _SATURATED * temperature)
     )
     leads = (scores - last).clip(-reach, reach) / temperature
-    return jax.nn.sigmoid(leads - _threshold(leads, size))
+    usable = (scores < jnp.inf).all() & jnp.isfinite(last) & is_positive(temperature)
+    return nan_unless(usable, jax.nn.sigmoid(leads - _threshold(leads, size)))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
@@ -65,7 +73,8 @@ def soft_spread_error(
     """ε_σ of a set to which genes partly belong. With zeros and ones it is `spread_error`.
 
     A gene's spread has its variance divided by the gene's membership, so an outsider is all noise.
-    The time is linear in the genes. Incomplete genes take no part.
+    The time is linear in the genes. Incomplete genes take no part. The error is NaN for a
+    membership outside 0 to 1, and for labels, weights or a σ that `spread_classifier` cannot use.
     """
     x = as_float(x)
     labels, sigma, membership = (jnp.asarray(a, x.dtype) for a in (labels, sigma, membership))
@@ -86,7 +95,9 @@ def soft_spread_error(
     direction = matmul(genes.centred, dual)
     fitted = matmul(membership * direction, genes.centred)
     width = spread * sqrt_or_zero(matmul(membership, direction**2))
-    return matmul(blurred_errors(fitted + prior, labels, width), shares)
+    in_range = (jnp.abs(membership - 0.5) <= 0.5 + epsilon(x) ** 0.5).all()
+    usable = in_range & jnp.isfinite(x).all(1).any() & is_ok(problem_status(labels, sigma, weights))
+    return nan_unless(usable, matmul(blurred_errors(fitted + prior, labels, width), shares))
 
 
 def _expected_maximum(

@@ -1,13 +1,14 @@
 """The linear classifier of samples spread into Gaussians, and its error, in closed form."""
 
 import functools
+from dataclasses import replace
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float, Int32
 
 from gxjax.numerics.factorising import solve_positive
 from gxjax.numerics.precision import (
@@ -18,6 +19,15 @@ from gxjax.numerics.precision import (
     ratio_or_zero,
     snap_to_zero,
     sqrt_or_zero,
+)
+from gxjax.numerics.status import (
+    Status,
+    are_two_groups,
+    are_weights,
+    first_failure,
+    is_non_negative,
+    is_ok,
+    nan_unless,
 )
 
 _MOST_ELIMINATED = 8
@@ -37,12 +47,13 @@ class GeneSummary(eqx.Module):
 
 
 class SpreadClassifier(eqx.Module):
-    """Class 1 is where weights·x + intercept exceeds ½."""
+    """Class 1 is where weights·x + intercept exceeds ½. `status` is a `Status`."""
 
     weights: Float[Array, " d"]
     intercept: Float[Array, ""]
     error: Float[Array, ""]
     sample_errors: Float[Array, " samples"]
+    status: Int32[Array, ""]
 
     def __call__(self, x: Float[ArrayLike, "d new"]) -> Float[Array, " new"]:
         return matmul(self.weights, jnp.asarray(x, self.weights.dtype)) + self.intercept
@@ -53,6 +64,20 @@ def sample_shares(
 ) -> Float[Array, " samples"]:
     weights = jnp.ones_like(labels) if weights is None else jnp.asarray(weights, labels.dtype)
     return weights / weights.sum()
+
+
+def problem_status(
+    labels: Float[Array, " samples"], sigma: Float[Array, ""], weights: ArrayLike | None
+) -> Int32[Array, ""]:
+    """Whether the samples that have a weight can be classified at this σ."""
+    weights = jnp.ones_like(labels) if weights is None else jnp.asarray(weights, labels.dtype)
+    return first_failure(
+        (are_weights(weights), Status.BAD_WEIGHTS),
+        (are_two_groups(labels, weights > 0) & jnp.isfinite(labels).all(), Status.BAD_LABELS),
+        # Two classes of one have no SD to spread them by, and would always score an error of 0.
+        (jnp.count_nonzero(weights) > 2, Status.TOO_FEW_SAMPLES),
+        (is_non_negative(sigma), Status.BAD_SETTING),
+    )
 
 
 def summarise_genes(
@@ -111,7 +136,8 @@ def classifier_of(
     prior = matmul(shares, labels)
     errors = blurred_errors(fitted + prior, labels, spread * sqrt_or_zero((weights**2).sum()))
     intercept = prior - (weights * genes.mean).sum()
-    return SpreadClassifier(weights, intercept, matmul(errors, shares), errors)
+    error = matmul(errors, shares)
+    return SpreadClassifier(weights, intercept, error, errors, jnp.int32(Status.OK))
 
 
 def _ridge_fit(
@@ -163,6 +189,17 @@ def counted_errors(margins: Array) -> Array:
     return jnp.where(on_boundary, 0.5, (margins < 0).astype(margins.dtype))
 
 
+def fit_classifier(
+    x: Float[Array, "d samples"],
+    labels: Float[Array, " samples"],
+    sigma: Float[Array, ""],
+    weights: ArrayLike | None,
+) -> SpreadClassifier:
+    """`spread_classifier` of values that are known to be usable."""
+    shares = sample_shares(labels, weights)
+    return classifier_of(summarise_genes(x, labels, shares), labels, shares, sigma)
+
+
 @jax.jit
 def spread_classifier(
     x: Float[ArrayLike, "d samples"],
@@ -172,13 +209,18 @@ def spread_classifier(
 ) -> SpreadClassifier:
     """The least-squares classifier of 0/1 labels when each sample is spread into a Gaussian.
 
-    The Gaussian's SD is `sigma` times the largest within-class SD of any of the genes.
+    The Gaussian's SD is `sigma` times the largest within-class SD of any of the genes. Samples of
+    weight 0 take no part. Everything is NaN, and `.status` says why, if there is a gap, another
+    label, only one class, a negative weight or a negative `sigma`.
     """
     x = as_float(x)
-    labels = jnp.asarray(labels, x.dtype)
-    shares = sample_shares(labels, weights)
-    genes = summarise_genes(x, labels, shares)
-    return classifier_of(genes, labels, shares, jnp.asarray(sigma, x.dtype))
+    labels, sigma = jnp.asarray(labels, x.dtype), jnp.asarray(sigma, x.dtype)
+    found = fit_classifier(x, labels, sigma, weights)
+    status = problem_status(labels, sigma, weights)
+    # A gap in any gene reaches the intercept through that gene's mean.
+    finite = jnp.isfinite(found.intercept + found.error)
+    status = jnp.where(is_ok(status), first_failure((finite, Status.NOT_FINITE)), status)
+    return nan_unless(is_ok(status), replace(found, status=status))
 
 
 def spread_error(
@@ -187,5 +229,8 @@ def spread_error(
     sigma: Float[ArrayLike, ""],
     weights: Float[ArrayLike, " samples"] | None = None,
 ) -> Float[Array, ""]:
-    """ε_σ: the share of the spread samples on the wrong side of their classifier."""
+    """ε_σ: the share of the spread samples on the wrong side of their classifier.
+
+    It is NaN for values that `spread_classifier` cannot use, whose `.status` says why.
+    """
     return spread_classifier(x, labels, sigma, weights).error

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Int
 
 from gxjax.analyses.compare.task import Analysed, Found, Kernel, Replicate, Scores, Task, Truth
-from gxjax.methods.classification.correlation import correlation_pvalues
+from gxjax.methods.classification.correlation import correlation_pvalues, exact_if_short
 from gxjax.methods.classification.vote import NO_CLASS, knn_vote
 from gxjax.numerics.vectors import wide_jit
 from gxjax.options.compare import VoteOptions
@@ -47,7 +47,8 @@ def _published(studies: Replicate, options: VoteOptions) -> Found:
     folds = symmetric_fold(studies.values, 2)
     profiles = unit_rows(folds.reshape(-1, folds.shape[2])).reshape(folds.shape)
     markers = np.nonzero(studies.labels != NO_CLASS)[1].reshape(len(folds), -1)
-    sizes = options.permutations, min(options.neighbours, markers.shape[1])
+    n_shuffles = exact_if_short(options.permutations, folds.shape[2])
+    sizes = n_shuffles, min(options.neighbours, markers.shape[1])
     p, votes = jax.device_get(_tested(studies._replace(values=profiles), markers, *sizes))
     return {"classes": np.where(p <= np.float32(options.p0), votes, NO_CLASS)}
 
