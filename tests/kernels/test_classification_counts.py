@@ -25,7 +25,7 @@ def test_short_profiles_take_every_order_once(x64, length):
     profiles[0], profiles[1] = markers[0], np.arange(length) // 2  # a match, and tied values
     orders = np.array(list(itertools.permutations(range(length))))
     best = np.array([1 - cdist(row[orders], markers, "correlation").min(1) for row in profiles])
-    test = unoptimised(correlation_pvalues, 3)(profiles, markers, jax.random.key(0), 10)
+    test = unoptimised(correlation_pvalues, 3)(profiles, markers, jax.random.key(0), 40_320)
     assert_allclose(test.p, (best >= best[:, :1] - TIE).mean(1), rtol=1e-14)
     assert test.p[0] * math.factorial(length) < len(markers) + 0.5
 
