@@ -70,7 +70,7 @@ class ClassifyOptions(AnalysisOptions):
         most=10**7,
     )
     every_permutation: bool = option(
-        "Keep shuffling genes that have already failed the filter, so that no p is a bound.",
+        "Keep shuffling genes that have already failed the filter, to make their p precise.",
         default=False,
     )
     tune: str | None = option(

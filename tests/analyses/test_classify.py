@@ -33,7 +33,9 @@ def test_stopping_early_changes_no_assignment(length):
     assert bound.mean() > 0.4
     assert not full["p_is_bound"].any()
     assert (early["p"] == full["p"])[~bound].all()
-    assert early["p"].between(0.01, full["p"], inclusive="right")[bound].all()
+    # A gene that fails early has had at least 256 shuffles, which estimate its p to within 0.03.
+    assert (early["p"][bound] > 0.01).all()
+    assert_allclose(early["p"][bound], full["p"][bound], atol=0.12)
 
     values, is_marker = matrix.to_numpy(), full["status"] == "marker"
     pure = correlation_pvalues(values[~is_marker], values[is_marker], jax.random.key(0))

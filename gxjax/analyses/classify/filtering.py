@@ -38,7 +38,7 @@ _NEVER = np.iinfo(np.int32).max
 class Tests(NamedTuple):
     """Profiles × levels, with NaN where a profile is outside the level or has no marker to meet.
 
-    Where shuffling stopped early, `p` is a lower bound.
+    Where shuffling stopped early, `p` is from the shuffles so far, and surely above every cut.
     """
 
     r_max: NDArray[np.float64]
@@ -94,16 +94,21 @@ class CorrelationFilter:
             counts[close] = self._count(
                 profiles.at(close), len(self.batches), _NEVER, settling=True
             )[1]
-        p = np.where(tested, (counts + own) / (self.n_shuffles + own), np.nan)
-        return Tests(r_max, p, tested & (done < self.n_shuffles)[:, None])
+            done[close] = self.n_shuffles
+        return self._tests(r_max, counts, done)
 
     def rough_test(self, profiles: Profiles, least_cut: float) -> Tests:
         """A sequential p-value, whose error is about a third of it near any cut."""
         n_batches = min(math.ceil(_DECOY_MATCHES / least_cut / _BATCH), len(self.batches))
-        r_max, counts, done = self._count(profiles, n_batches, _DECOY_MATCHES)
-        own = self._own_order | (done < self.n_shuffles)[:, None]
-        p = np.where(np.isnan(r_max), np.nan, (counts + own) / (done[:, None] + own))
-        return Tests(r_max, p, np.zeros(p.shape, bool))
+        return self._tests(*self._count(profiles, n_batches, _DECOY_MATCHES))
+
+    def _tests(
+        self, r_max: NDArray[np.float64], counts: NDArray[np.int32], done: NDArray[np.int32]
+    ) -> Tests:
+        tested, stopped = ~np.isnan(r_max), (done < self.n_shuffles)[:, None]
+        own = self._own_order | stopped
+        p = np.where(tested, (counts + own) / (done[:, None] + own), np.nan)
+        return Tests(r_max, p, tested & stopped)
 
     def _count(
         self, profiles: Profiles, n_batches: int, enough: int, *, settling: bool = False

@@ -11,6 +11,7 @@ from gxjax.methods.classification.correlation import LONGEST_ENUMERATED
 from gxjax.options.classify import ClassifyOptions
 
 _MOST_SHOWN = 12
+_LEAST_P = 1e-300  # smaller ones round to 0
 
 
 def headlines(classes: pd.DataFrame, n_blanks: int, *, as_published: bool) -> list[str]:
@@ -57,7 +58,7 @@ def tuning_line(table: pd.DataFrame, options: ClassifyOptions) -> str:
 def validation_lines(table: pd.DataFrame, controls: tuple[str, ...]) -> list[str]:
     found = table.loc[(table["group"] == "assigned") & ~table["class"].isin(controls)].dropna()
     listed = ", ".join(
-        f"{row['class']} {row['concentration']:.1f} (P = {row['ks_p']:.2g})"
+        f"{row['class']} {row['concentration']:.1f} (P {_p_value(row['ks_p'])})"
         for row in found.head(_MOST_SHOWN).to_dict("records")
     )
     return [f"Concentration of the genes found, in the second matrix: {listed}."] if listed else []
@@ -81,6 +82,10 @@ def method_notes(
         f"markers found{background * bool(drawn)}.",
         f"Profiles: {changes.description}; {changes.layout.description}{gaps}.",
     ]
+
+
+def _p_value(p: float) -> str:
+    return f"= {p:.2g}" if p >= _LEAST_P else f"< {_LEAST_P:g}"
 
 
 def _rate(value: float, se: float) -> str:

@@ -12,7 +12,7 @@ _TABLES = {
     "genes": (
         "The genes found come first, then the markers. r_max is a gene's correlation with its "
         "nearest marker, and p how often shuffling its profile does as well; if p_is_bound, the "
-        "true p is larger still. cv_class is the class that a marker gets when it is left out."
+        "gene failed early, and p is rough. cv_class is a marker's class when it is left out."
     ),
     "classes": (
         "fp_rate estimates the share of a class's finds that are false. sensitivity "
