@@ -155,14 +155,61 @@ def test_a_goal_for_an_error_is_a_ceiling_and_one_for_a_bias_is_on_its_size():
 
 
 def test_replicates_that_lack_a_score_are_counted_in_the_summary():
-    methods = {"patchy": lambda study: np.nan if study.seed < 3 else 0.1}
-    result = gxjax.compare(GAUSSIAN, methods=methods, replicates=10)
+    def patchy(study):
+        return {"error": np.nan if study.seed < 3 else 0.1, "weights": np.ones(3), "intercept": 0}
+
+    result = gxjax.compare(GAUSSIAN, methods={"patchy": patchy}, replicates=10)
     assert "3 of 10 have no bias_to_optimal" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("simulator", "output", "axes"),
+    [
+        ("differential", "p", 1),
+        ("differential", "q", 1),
+        ("classify", "classes", 1),
+        ("network", "score", 2),
+        ("network", "chosen", 2),
+        ("cluster", "cluster", 1),
+        ("strong-sets", "weights", 1),
+    ],
+)
+def test_nan_is_never_scored_as_a_sound_answer(simulator, output, axes):
+    def failing(study, always=False):
+        """Whole in replicate 0, half NaN in replicate 1, and all NaN in replicate 2."""
+        answer = np.ones((len(study.values),) * axes)
+        if study.seed or always:
+            answer[:: 2 if study.seed == 1 and not always else 1] = np.nan
+        return {output: answer} | ({"intercept": 0} if output == "weights" else {})
+
+    config = {"simulator": simulator, "replicates": 3}
+    result = gxjax.compare(config, methods={"failing": failing})
+    half = "no_answer" if output == "weights" else "incomplete"
+    assert list(result.replicates["status"]) == ["ok", half, "no_answer"]
+    assert result.replicates.iloc[2][result.scores["metric"]].isna().all()
+    assert set(result.scores["replicates"]) == {1 + (half == "incomplete")}
+    assert "gave no answer" in str(result)
+    assert ("1 of 3 are incomplete" in str(result)) == (half == "incomplete")
+    with pytest.raises(InputError, match="every replicate has NaN"):
+        gxjax.compare(config, methods={"failing": {"use": failing, "always": True}})
+
+
+def test_genes_with_no_p_value_do_not_make_a_method_look_safe():
+    def few(study):
+        return np.where(np.arange(60) < 3, uniform(study), np.nan)
+
+    result = gxjax.compare(NULL, methods={"few": few}, replicates=100, level=0.2)
+    tested = [np.random.default_rng(seed).random(3) for seed in range(100)]
+    calls = stats.false_discovery_control(tested, axis=1) <= 0.2
+    assert_allclose(result.replicates["fdr"], calls.any(1))
+    assert "with 95% of the answer NaN" in str(result)
 
 
 def test_a_stopped_comparison_resumes_unless_its_function_has_changed(cli, monkeypatch):
     Path("c.toml").write_text(CONFIG)
-    Path("mine.py").write_text(f"import beside_mine{MINE}")
+    Path("mine.py").write_text(f"import beside_mine, package_of_mine.part{MINE}")
+    Path("package_of_mine").mkdir()
+    Path("package_of_mine/part.py").touch()
     Path("beside_mine.py").touch()
     cli("compare", "c.toml")
     reached = checkpoints.Pass.reached
@@ -183,7 +230,7 @@ def test_a_stopped_comparison_resumes_unless_its_function_has_changed(cli, monke
     assert "Resumed" in cli("compare", "c.toml", "--out", "again")
     for table in ("scores.tsv", "replicates.tsv"):
         assert Path("again", table).read_text() == Path("gxjax-compare", table).read_text()
-    for file in ("beside_mine.py", "mine.py"):
+    for file in ("package_of_mine/part.py", "beside_mine.py", "mine.py"):
         stop("changed")
         Path(file).write_text(MINE.replace(".pvalue", ".pvalue / 2"))
         assert "was not used" in cli("compare", "c.toml", "--out", "changed")

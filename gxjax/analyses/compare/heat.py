@@ -8,7 +8,14 @@ import numpy as np
 
 from gxjax.analyses.compare.contenders import Contender
 from gxjax.analyses.compare.roster import Roster
-from gxjax.analyses.compare.trials import NOT_CONVERGED, OK, REFUSED, Outcome, Trials
+from gxjax.analyses.compare.trials import (
+    INCOMPLETE,
+    NO_ANSWER,
+    NOT_CONVERGED,
+    REFUSED,
+    Outcome,
+    Trials,
+)
 from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.options.grid import Entrant, Grid, Scenario, placed
@@ -48,7 +55,8 @@ class Heat:
         return [outcomes[place] for place in sorted(outcomes)]
 
     def notes(self, outcomes: list[Outcome]) -> Iterator[str]:
-        for place, (scores, status) in enumerate(outcomes):
+        for place, outcome in enumerate(outcomes):
+            scores, status, unanswered = outcome
             where = f"{self.scenario.label}; {self.entrants[place].label}"
             if count := np.count_nonzero(status == NOT_CONVERGED):
                 yield f"{where}: {count:,} of {len(status):,} did not converge, and are left out."
@@ -56,7 +64,14 @@ class Heat:
                 why = self.trials.refusal(self.contenders[place], refused[0])
                 share = f"{len(refused):,} of {len(status):,}"
                 yield f"{where}: {share} were refused, and are left out. {why}"
-            missing = np.isnan(scores[status == OK])
+            if count := np.count_nonzero(status == NO_ANSWER):
+                yield f"{where}: {count:,} of {len(status):,} gave no answer, and are left out."
+            if len(shares := unanswered[status == INCOMPLETE]):
+                yield (
+                    f"{where}: {len(shares):,} of {len(status):,} are incomplete, with "
+                    f"{100 * shares.mean():.3g}% of the answer NaN, which is scored as no find."
+                )
+            missing = np.isnan(scores[outcome.counted])
             for metric, count in zip(self.trials.task.metrics, missing.sum(0), strict=True):
                 if 0 < count < len(missing):
                     yield f"{where}: {count:,} of {len(status):,} have no {metric} to average."
@@ -65,5 +80,7 @@ class Heat:
         where = self.contenders[place].where
         if (outcome.status == REFUSED).all():
             raise InputError(f"{where}: {self.trials.refusal(self.contenders[place], 0)}")
+        if (outcome.status == NO_ANSWER).all():
+            raise InputError(f"{where}: every replicate has NaN in place of an answer.")
         if np.isnan(outcome.scores).all():
             raise InputError(f"{where}: no metric follows from what the method gave.")

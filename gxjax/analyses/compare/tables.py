@@ -10,7 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from gxjax.analyses.compare.trials import OK, STATUSES, Outcome, study_seeds
+from gxjax.analyses.compare.trials import STATUSES, Outcome, study_seeds
+from gxjax.data.dtypes import TEXT
 from gxjax.options.grid import Grid, Variant, shown
 
 _QUANTILE = 0.975
@@ -32,7 +33,7 @@ def score_table(grid: Grid, metrics: Sequence[str], outcomes: Outcomes) -> pd.Da
             own = values[:, column]
             gains = np.empty(0) if outcome is first else own - baseline[:, column]
             figures = *_mean(own), *_interval(own, metrics[column]), *_mean(gains)
-            counts = np.count_nonzero(~np.isnan(own)), np.count_nonzero(outcome.status != OK)
+            counts = np.count_nonzero(~np.isnan(own)), np.count_nonzero(~outcome.counted)
             rows.append((metrics[column], *figures, *counts))
             places.append(place)
     names = ["metric", *_SUMMARIES, "replicates", "unconverged"]
@@ -41,12 +42,12 @@ def score_table(grid: Grid, metrics: Sequence[str], outcomes: Outcomes) -> pd.Da
 
 
 def replicate_table(grid: Grid, metrics: Sequence[str], outcomes: Outcomes) -> pd.DataFrame:
-    scores, status = map(np.concatenate, zip(*itertools.chain(*outcomes), strict=True))
+    scores, status, _ = map(np.concatenate, zip(*itertools.chain(*outcomes), strict=True))
     place, number = np.divmod(np.arange(len(status)), grid.options.replicates)
     columns = {
         "replicate": number,
         "seed": study_seeds(grid.options.seed, number),
-        "status": pd.array(STATUSES, "str").take(status),
+        "status": pd.array(STATUSES, TEXT).take(status),
     }
     defined = {m: v for m, v in zip(metrics, scores.T, strict=True) if not np.isnan(v).all()}
     return pd.DataFrame(_keys(grid, metrics, place) | columns | defined)
@@ -55,9 +56,9 @@ def replicate_table(grid: Grid, metrics: Sequence[str], outcomes: Outcomes) -> p
 def _keys(grid: Grid, metrics: Sequence[str], places: NDArray[np.intp]) -> dict[str, Any]:
     """The scenario and what it varies, then the method and what it varies."""
     scenario, entrant = np.divmod(places, len(grid.entrants))
-    keys = {"scenario": pd.array([each.name for each in grid.scenarios], "str").take(scenario)}
+    keys = {"scenario": pd.array([each.name for each in grid.scenarios], TEXT).take(scenario)}
     keys |= {key: values.take(scenario) for key, values in _varied(grid.scenarios)}
-    keys["method"] = pd.array([each.name for each in grid.entrants], "str").take(entrant)
+    keys["method"] = pd.array([each.name for each in grid.entrants], TEXT).take(entrant)
     taken = {*_COLUMNS, *metrics, *keys}
     for key, values in _varied(grid.entrants):
         keys[f"option_{key}" if key in taken else key] = values.take(entrant)
@@ -71,11 +72,11 @@ def _varied(variants: Sequence[Variant]) -> Iterator[tuple[str, Any]]:
         if all(isinstance(v, numbers.Real) and not isinstance(v, bool) for v in given):
             yield key, np.array([np.nan if value is None else value for value in values])
         else:
-            yield key, pd.array([None if v is None else shown(v) for v in values], "str")
+            yield key, pd.array([None if v is None else shown(v) for v in values], TEXT)
 
 
 def _counted(outcome: Outcome) -> NDArray[np.float64]:
-    return np.where(outcome.status[:, None] == OK, outcome.scores, np.nan)
+    return np.where(outcome.counted[:, None], outcome.scores, np.nan)
 
 
 def _mean(values: NDArray[np.float64]) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """What the methods of one kind are given, and what they give back."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -46,6 +46,16 @@ class Analysed(NamedTuple):
         return self.tables["genes"].set_index("gene").reindex(self.study.matrix.genes.index)
 
 
+def missing_share(
+    outputs: Iterable[NDArray[Any]], judged: NDArray[np.bool_] | bool = True
+) -> NDArray[np.float64]:
+    """For each replicate, the largest share of an output's `judged` entries that are NaN."""
+    shares = [
+        np.isnan(output).mean(tuple(range(1, output.ndim)), where=judged) for output in outputs
+    ]
+    return np.max(shares, axis=0)
+
+
 @dataclass(frozen=True)
 class Kernel:
     """`run` takes stacked replicates and `options`.
@@ -63,11 +73,13 @@ class Task:
     """`outputs` says how many axes of genes each has. A method may give any of them.
 
     `read` takes them from the command's tables, and `unscored` switches off its other work.
+    `unanswered` is the share of each replicate's answer that is missing; at 1 it cannot be scored.
     """
 
     outputs: dict[str, int]
     metrics: tuple[str, ...]
     score: Callable[[Found, Truth], Scores]
+    unanswered: Callable[[Found, Truth], NDArray[np.float64]]
     read: Callable[[Analysed], dict[str, Any]]
     kernels: dict[str, Kernel]
     unscored: dict[str, Any] = field(default_factory=dict)

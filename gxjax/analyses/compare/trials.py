@@ -18,8 +18,8 @@ from gxjax.options.simulators import Settings
 from gxjax.simulate import Simulator
 from gxjax.simulate.simulation import Draw
 
-STATUSES = ("ok", "not_converged", "refused")
-OK, NOT_CONVERGED, REFUSED = range(3)
+STATUSES = ("ok", "incomplete", "not_converged", "refused", "no_answer")
+OK, INCOMPLETE, NOT_CONVERGED, REFUSED, NO_ANSWER = range(5)
 
 _BYTES_PER_CELL = 64
 # Blocks are the steps of progress and of checkpoints, so slow methods get small ones.
@@ -27,10 +27,19 @@ _FEWEST_IN_BLOCK, _COMMANDS_IN_BLOCK = 16, 2
 
 
 class Outcome(NamedTuple):
-    """One method's scores, replicates × metrics, and the place of each status in STATUSES."""
+    """One method's scores, replicates × metrics, and the place of each status in STATUSES.
+
+    `unanswered` is the share of each replicate's answer that is missing.
+    """
 
     scores: NDArray[np.float64]
     status: NDArray[np.int8]
+    unanswered: NDArray[np.float64]
+
+    @property
+    def counted(self) -> NDArray[np.bool_]:
+        """The replicates that the means are over."""
+        return np.isin(self.status, (OK, INCOMPLETE))
 
 
 def study_seeds(seed: int, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -114,15 +123,20 @@ class Trials:
         filled = np.arange(contender.width).clip(max=count - 1)
         found = contender.find(draws, Replicate(*(part[filled] for part in studies)))
         found = {name: values[:count] for name, values in found.items()}
-        outcome.status[np.logical_not(found.pop("converged", True))] = NOT_CONVERGED
+        converged = np.nan_to_num(found.pop("converged", True))
         truth = Truth([d.truth for d in draws], studies.labels, self.settings, self.options.level)
         for metric, values in self.task.score(found, truth).items():
             outcome.scores[:, self.task.metrics.index(metric)] = values
+        outcome.unanswered[:] = self.task.unanswered(found, truth)
+        outcome.scores[outcome.unanswered == 1] = np.nan
+        outcome.status[outcome.unanswered > 0] = INCOMPLETE
+        outcome.status[outcome.unanswered == 1] = NO_ANSWER
+        outcome.status[np.logical_not(converged)] = NOT_CONVERGED
         return outcome
 
     def _blank(self, count: int, status: int) -> Outcome:
         scores = np.full((count, len(self.task.metrics)), np.nan)
-        return Outcome(scores, np.full(count, status, np.int8))
+        return Outcome(scores, np.full(count, status, np.int8), np.zeros(count))
 
 
 def _joined(parts: Iterable[Outcome]) -> Outcome:

@@ -6,8 +6,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
+from numpy.typing import NDArray
 
-from gxjax.analyses.compare.task import Analysed, Found, Kernel, Replicate, Scores, Task, Truth
+from gxjax.analyses.compare.task import (
+    Analysed,
+    Found,
+    Kernel,
+    Replicate,
+    Scores,
+    Task,
+    Truth,
+    missing_share,
+)
 from gxjax.methods.classification.correlation import correlation_pvalues, exact_if_short
 from gxjax.methods.classification.vote import NO_CLASS, knn_vote
 from gxjax.numerics.vectors import wide_jit
@@ -27,6 +37,11 @@ def _score(found: Found, truth: Truth) -> Scores:
         "false_share": false_share,
         "fp_rate_bias": found.get("fp_rate", np.nan) - false_share,
     }
+
+
+def _unanswered(found: Found, truth: Truth) -> NDArray[np.float64]:
+    """Markers need no class, and with no finds there is no `fp_rate`."""
+    return missing_share([found.get("classes", truth.labels)], truth.labels == NO_CLASS)
 
 
 def _read(analysed: Analysed) -> dict[str, Any]:
@@ -73,6 +88,7 @@ TASK = Task(
     outputs={"classes": 1, "fp_rate": 0},
     metrics=("sensitivity", "false_share", "fp_rate_bias"),
     score=_score,
+    unanswered=_unanswered,
     read=_read,
     kernels={"knn_vote": Kernel(_published, VoteOptions, lambda genes, *_: 256 * genes)},
 )

@@ -6,7 +6,16 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
-from gxjax.analyses.compare.task import Analysed, Found, Kernel, Replicate, Scores, Task, Truth
+from gxjax.analyses.compare.task import (
+    Analysed,
+    Found,
+    Kernel,
+    Replicate,
+    Scores,
+    Task,
+    Truth,
+    missing_share,
+)
 from gxjax.methods.clustering.mixture import fit_mixture
 from gxjax.numerics.vectors import wide_jit
 from gxjax.options.compare import MixtureOptions
@@ -65,6 +74,7 @@ TASK = Task(
     outputs={"cluster": 1},
     metrics=("adjusted_rand_index", "clusters"),
     score=_score,
+    unanswered=lambda found, _: missing_share(found.values()),
     read=_read,
     kernels={
         "fit_mixture": Kernel(

@@ -7,7 +7,16 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 from scipy import special
 
-from gxjax.analyses.compare.task import Analysed, Found, Kernel, Replicate, Scores, Task, Truth
+from gxjax.analyses.compare.task import (
+    Analysed,
+    Found,
+    Kernel,
+    Replicate,
+    Scores,
+    Task,
+    Truth,
+    missing_share,
+)
 from gxjax.analyses.differential.normalisation import MOST_PASSES
 from gxjax.analyses.differential.pvalues import benjamini_hochberg, holm, stepwise_bonferroni
 from gxjax.errors import InputError
@@ -26,20 +35,21 @@ from gxjax.simulate.scores import call_rates, ranking_of
 
 
 def _score(found: Found, truth: Truth) -> Scores:
-    """A missing p-value makes no call."""
+    """A missing p-value makes no call, ranks last, and is not one of the tests to adjust for."""
     changed, scores = np.array(truth.each) != 0, {}
-    given = {name: np.nan_to_num(values.astype(float), nan=1) for name, values in found.items()}
+    given = {name: values.astype(float) for name, values in found.items()}
     for name, values in given.items():
         if found[name].dtype == bool:
             raise InputError(f"{name!r} must be p-values, not true or false. A call is 0.")
-        if values.min() < 0 or values.max() > 1:
-            raise InputError(
-                f"{name!r} must lie from 0 to 1, not {values.min():g} to {values.max():g}."
-            )
+        if (values < 0).any() or (values > 1).any():
+            least, most = np.nanmin(values), np.nanmax(values)
+            raise InputError(f"{name!r} must lie from 0 to 1, not {least:g} to {most:g}.")
     if "p" in given:
         for name, adjust in (("p_fwer", holm), ("q", benjamini_hochberg)):
             if name not in given:
-                given[name] = np.array([adjust(p) for p in given["p"]])
+                given[name] = given["p"].copy()
+                for p in given[name]:
+                    p[~np.isnan(p)] = adjust(p[~np.isnan(p)])
         rankings = map(ranking_of, -given["p"], changed)
         scores["average_precision"] = [ranking["average_precision"] for ranking in rankings]
     if "p_fwer" in given:
@@ -106,6 +116,7 @@ TASK = Task(
     outputs={"p": 1, "p_fwer": 1, "q": 1},
     metrics=("power", "fdr", "power_fwer", "fwer", "average_precision"),
     score=_score,
+    unanswered=lambda found, _: missing_share(found.values()),
     read=_read,
     kernels={
         "robust_z": Kernel(_published, Options),

@@ -6,8 +6,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from numpy.typing import NDArray
 
-from gxjax.analyses.compare.task import Analysed, Found, Kernel, Replicate, Scores, Task, Truth
+from gxjax.analyses.compare.task import (
+    Analysed,
+    Found,
+    Kernel,
+    Replicate,
+    Scores,
+    Task,
+    Truth,
+    missing_share,
+)
 from gxjax.analyses.network.larna import PENALTIES, noise_level, penalty_grid
 from gxjax.methods.network.lasso import lasso_path
 from gxjax.methods.network.working_sets import spread_out
@@ -35,6 +45,11 @@ def _score(found: Found, truth: Truth) -> Scores:
         chosen = np.nan_to_num(found["chosen"][:, pairs]) != 0
         scores["sensitivity"], scores["false_share"] = call_rates(chosen, linked)
     return scores
+
+
+def _unanswered(found: Found, _: Truth) -> NDArray[np.float64]:
+    n_genes = next(iter(found.values())).shape[1]
+    return missing_share(found.values(), ~np.eye(n_genes, dtype=bool))
 
 
 def _read(analysed: Analysed) -> dict[str, Any]:
@@ -89,6 +104,7 @@ TASK = Task(
     outputs={"score": 2, "chosen": 2},
     metrics=("average_precision", "auroc", "sensitivity", "false_share"),
     score=_score,
+    unanswered=_unanswered,
     read=_read,
     kernels={
         "lasso_path": Kernel(

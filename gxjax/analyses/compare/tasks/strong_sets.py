@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+from numpy.typing import NDArray
 
 from gxjax.analyses.compare.task import Analysed, Found, Kernel, Replicate, Scores, Task, Truth
 from gxjax.analyses.strong_sets.classes import error_rates
@@ -20,6 +21,7 @@ _ESTIMATES = {"bias": "error", "loo_bias": "loo_error", "cv_bias": "cv_error"}
 
 
 def _score(found: Found, truth: Truth) -> Scores:
+    found = {name: np.where(np.isinf(part), np.nan, part) for name, part in found.items()}
     scores: Scores = {"bias_to_optimal": found.get("error", np.nan) - optimal_error(truth.settings)}
     if "weights" not in found or "intercept" not in found:
         return scores
@@ -30,6 +32,13 @@ def _score(found: Found, truth: Truth) -> Scores:
     if members.shape != weights.shape:
         scores["sensitivity"] = (np.take_along_axis(weights, members, 1) != 0).mean(1)
     return scores
+
+
+def _unanswered(found: Found, _: Truth) -> NDArray[np.float64]:
+    """A classifier needs all its numbers. Without one, any estimate of the error is an answer."""
+    whole = {name: np.isfinite(part.reshape(len(part), -1)).all(1) for name, part in found.items()}
+    classifier = [whole[name] for name in ("weights", "intercept") if name in whole]
+    return 1.0 - (np.all(classifier, axis=0) if classifier else np.any([*whole.values()], axis=0))
 
 
 def _read(analysed: Analysed) -> dict[str, Any]:
@@ -88,6 +97,7 @@ TASK = Task(
     outputs={"error": 0, "weights": 1, "intercept": 0, "loo_error": 0, "cv_error": 0},
     metrics=("bias_to_optimal", *_ESTIMATES, "absolute_miss", "true_error", "sensitivity"),
     score=_score,
+    unanswered=_unanswered,
     read=_read,
     kernels={"spread_error": Kernel(_whole_set, SpreadOptions)},
     unscored={"permutations": 0},
