@@ -49,7 +49,11 @@ class Run:
         self.leads = team.rank == 0
 
     def read_matrix(self, source: Any, options: InputOptions) -> Matrix:
-        return read_matrix(source, options)
+        """A file that the run opens is closed when it ends, so that others may write to it."""
+        matrix = read_matrix(source, options)
+        return (
+            self._stack.enter_context(matrix) if isinstance(source, str | os.PathLike) else matrix
+        )
 
     def check_agreement(self, job: Callable[[], str]) -> None:
         team = self.engine.team

@@ -8,6 +8,7 @@ by the number of blocks done and the state so far, which is all a checkpoint nee
 import contextlib
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -33,6 +34,7 @@ T = TypeVar("T")
 State = TypeVar("State")
 
 _MEMORY_RETRIES, _MANY_BLOCKS = 6, 64
+_OUT_OF_MEMORY = "RESOURCE_EXHAUSTED|Out of memory"
 
 
 @dataclass(frozen=True)
@@ -95,8 +97,8 @@ class Engine:
         for _ in range(_MEMORY_RETRIES):
             try:
                 return work(engine)
-            except jax.errors.JaxRuntimeError as error:
-                if "RESOURCE_EXHAUSTED" not in str(error) and "Out of memory" not in str(error):
+            except (jax.errors.JaxRuntimeError, ValueError) as error:  # a cached kernel's is this
+                if isinstance(error, InputError) or not re.search(_OUT_OF_MEMORY, str(error)):
                     raise
             if self.team.size > 1:  # the others are in the middle of a pass
                 break

@@ -1,5 +1,6 @@
 """Progress with a time estimate, on standard error, for passes that turn out to be long."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -17,7 +18,7 @@ def tracked(results: Iterable[T], total: int, label: str, warm_up: int) -> Itera
 
     A terminal gets one line that is redrawn; a log file gets a new line now and then.
     """
-    interactive = sys.stderr.isatty()
+    interactive = sys.stderr is not None and sys.stderr.isatty()
     paced_from = time.monotonic()
     due, shown = paced_from + _QUIET_SECONDS, False
     try:
@@ -40,5 +41,6 @@ def tracked(results: Iterable[T], total: int, label: str, warm_up: int) -> Itera
 
 
 def _show(text: str) -> None:
-    sys.stderr.write(text)
-    sys.stderr.flush()
+    if sys.stderr is not None:
+        with contextlib.suppress(OSError):  # a run outlasts whoever was watching it
+            print(text, end="", file=sys.stderr, flush=True)

@@ -32,7 +32,7 @@ def saved_table(folder, name, like):
 @pytest.mark.parametrize("path", sorted((VERSION_1 / "studies").iterdir()), ids=lambda p: p.stem)
 def test_a_store_opens_whole(path):
     matrix = gxjax.read(path)
-    with h5py.File(path, locking=False) as file:
+    with h5py.File(path) as file:
         assert_array_equal(matrix.to_numpy(), file["values"][:])
         assert (matrix.scale or "").encode() == file.attrs["scale"]
         for axis, table in (("genes", matrix.genes), ("samples", matrix.samples)):
@@ -51,7 +51,7 @@ def test_a_result_opens_whole(name):
         assert_frame_equal(table, saved_table(folder, table_name, table), check_exact=True)
     for file_name, text in result.documents.items():
         assert text == (folder / file_name).read_text("utf-8")
-    with h5py.File(folder / "result.h5", locking=False) as file:
+    with h5py.File(folder / "result.h5") as file:
         assert (list(result.model), list(result.details)) == ([*file["model"]], [*file["details"]])
 
 
