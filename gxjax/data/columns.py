@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.cells import looks_numeric
+from gxjax.data.dtypes import TEXT
 from gxjax.data.labels import folded
 from gxjax.data.numerals import numbers_in
 from gxjax.data.times import time_order
@@ -23,6 +24,11 @@ _HEADING = re.compile(
     r"|litter|cage|line|strain|rep(licate)?|id|code)s?)"
 )
 _MOST_UNEQUAL_GROUPS = 12
+_UNKNOWN = (
+    r"unknown|unk|missing|unspecified|unavailable|undetermined|no data|n\.?[ad]\.?|null|[?.]+"
+    r"|not[ _](known|reported|available|applicable|specified|recorded|assessed|evaluated|collected)"
+    r"|not allowed to collect"
+)
 
 
 def column_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Series:
@@ -54,12 +60,17 @@ def classes_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.S
     return column
 
 
+def without_unknowns(column: pd.Series) -> pd.Series:
+    """With gaps for the words by which clinical records say that there is no answer."""
+    return column.mask(column.str.lower().str.fullmatch(_UNKNOWN, na=False))
+
+
 def levels_of(column: pd.Series) -> list[str]:
     """The distinct labels in order: numbers and times by value, and words whatever their case."""
     levels = sorted(column.dropna().unique(), key=_natural_key)
     if any(re.search(r"\d", level) for level in levels):
         with contextlib.suppress(InputError):
-            order = time_order(pd.Series(levels, dtype="str"))
+            order = time_order(pd.Series(levels, dtype=TEXT))
             return [levels[place] for place in np.argsort(order, kind="stable")]
     return levels
 

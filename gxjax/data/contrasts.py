@@ -38,7 +38,8 @@ def _weights(text: str, levels: tuple[str, ...]) -> NDArray[np.float64]:
         raise problem
     safe = " ".join(match["syntax"] or match["sign"] or aliases[match["level"]] for match in tokens)
     try:
-        parsed = LinearConstraints.from_spec(safe, list(aliases.values()))
+        with np.errstate(all="raise"):
+            parsed = LinearConstraints.from_spec(safe, list(aliases.values()))
     except (FormulaicError, ArithmeticError, RuntimeError, SyntaxError, ValueError):
         raise problem from None
     (weights,) = np.asarray(parsed.constraint_matrix, float)

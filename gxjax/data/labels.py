@@ -25,10 +25,14 @@ def described(
 
 
 def as_labels(columns: Mapping[str, Any], also_missing: Iterable[str] = ()) -> dict[str, Any]:
-    absent, labels = pa.array(sorted({*_NO_LABEL, *also_missing})), {}
+    """Each column as text, with nulls for what means missing."""
+    absent, labels = {*_NO_LABEL, *also_missing}, {}
     for name, cells in columns.items():
         text = pc.replace_substring(as_text(cells), "\xa0", " ")
-        labels[name] = pc.if_else(pc.is_in(pc.ascii_lower(text), absent), None, text)
+        # Beside `++` or `+-`, two hyphens are a genotype.
+        signs = pc.any(pc.is_in(text, pa.array(["++", "+-", "-+"]))).as_py()
+        gaps = pa.array(sorted(absent - {"--", "'--"} if signs else absent))
+        labels[name] = pc.if_else(pc.is_in(pc.ascii_lower(text), gaps), None, text)
     return labels
 
 

@@ -12,18 +12,19 @@ _VALUES = "class"
 
 
 def literal_frame(source: Any, known: set[str], role: str) -> pd.DataFrame:
-    """Indexed by id, from ids, rows, {id: value or values}, {class: ids} or {column: cells}."""
-    if isinstance(source := spelt_out(source), Mapping):
-        source = _rows_of(source, known, role)
+    """A table from ids, rows, {column: cells}, {id: value or values} or {class: ids}."""
+    source = spelt_out(source)
+    rows = _pairs(source, known, role) if isinstance(source, Mapping) else source
     try:
-        table = pd.DataFrame(source, dtype=object)
+        table = pd.DataFrame(source if rows is None else rows, dtype=object)
     except (TypeError, ValueError) as error:
         raise InputError(f"The {role} table cannot be read as rows or columns: {error}.") from None
     if table.empty:
         raise InputError(f"The {role} table is empty.")
-    if table.columns.tolist() == [0, 1]:
-        table.columns = ["id", _VALUES]
-    return table.iloc[:, 1:].set_axis(pd.Index(table.iloc[:, 0], dtype=object))
+    if rows is None:
+        return table
+    table = table.set_index(table.columns[0]).rename_axis(None)
+    return table.set_axis([_VALUES], axis=1) if table.columns.tolist() == [1] else table
 
 
 def spelt_out(source: Any) -> Any:
@@ -35,19 +36,17 @@ def spelt_out(source: Any) -> Any:
     return list(map(spelt_out, sorted(source, key=str) if isinstance(source, Set) else source))
 
 
-def _rows_of(source: Mapping[Any, Any], known: set[str], role: str) -> Any:
-    def has_ids(names: Any) -> bool:
-        return not known.isdisjoint(map(str, names))
-
-    values = source.values()
-    if all(isinstance(value, Mapping) for value in values):
-        orient = "index" if has_ids(source) else "columns"
-        return pd.DataFrame.from_dict(dict(source), orient).reset_index()
-    if all(map(is_list_like, values)):
-        ragged = len({*map(len, values)}) > 1
-        grouped = _VALUES not in source and (ragged or all(map(has_ids, values)))
-        if role == "marker" and grouped:
-            return [(name, label) for label, names in source.items() for name in names]
-        if not has_ids(source):
-            return source
-    return pd.Series(source, dtype=object).explode().reset_index().to_numpy()
+def _pairs(source: Mapping[Any, Any], known: set[str], role: str) -> list[Any] | None:
+    """Each id with each of its values, or None for a dict of columns."""
+    if not any(map(is_list_like, source.values())):
+        return list(source.items())
+    if any(isinstance(value, Mapping) for value in source.values()) or _VALUES in source:
+        return None
+    lists = {key: value if isinstance(value, list) else [value] for key, value in source.items()}
+    ragged = len({*map(len, lists.values())}) > 1
+    all_ids = all(not known.isdisjoint(map(str, values)) for values in lists.values())
+    if role in ("marker", "signature") and (ragged or all_ids):
+        return [(name, label) for label, names in lists.items() for name in names]
+    if known.isdisjoint(map(str, source)):
+        return None
+    return [(name, value) for name, values in lists.items() for value in values]

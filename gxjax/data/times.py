@@ -120,7 +120,7 @@ def _parts(text: str, *, signed: bool) -> _Worded:
 
 def _in_one_unit(column: pd.Series, worded: dict[str, _Worded]) -> Times:
     numbers = numbers_in(column.map(lambda cell: worded[cell].number if cell in worded else "0"))
-    units = pd.Series([worded[cell].unit if cell in worded else "" for cell in column], dtype=str)
+    units = pd.Series([worded[cell].unit if cell in worded else "" for cell in column])
     uses = Counter(units.loc[numbers != 0])
     if len(uses) < 2:
         return Times(numbers)

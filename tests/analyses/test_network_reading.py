@@ -64,7 +64,8 @@ def test_cocitation_scores_unordered_pairs_and_chooses_as_the_paper_does():
     assert "treatment=BMP2" in set(result.edges["regulator"])
 
 
-NON_EDGES = pd.DataFrame({"regulator": GENES, "target": "g01"}).merge(EDGES, "left_anti")
+_UNLINKED = np.setdiff1d(GENES, EDGES.loc[EDGES["target"] == "g01", "regulator"])
+NON_EDGES = pd.DataFrame({"regulator": _UNLINKED, "target": "g01"})
 LAYOUTS = {
     "no header": EDGES.to_csv(index=False, header=False),
     "target first": EDGES.iloc[:, ::-1].to_csv(index=False, sep=";"),

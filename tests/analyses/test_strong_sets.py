@@ -137,13 +137,12 @@ def test_a_long_search_is_announced_first(monkeypatch, capsys):
         ({"most_sets": 1000}, r"1.2e\+05 sets and would take about.*--size 2"),
         ({"target": "x"}, "not one of 'normal', 'tumour'"),
         ({"keep": "tissue=normal"}, "each side needs 3"),
-        ({"include": "G01"}, "'G01' is not among the genes, whose ids are like 'g01'"),
+        ({"include": "h01"}, "'h01' is not among the genes, whose ids are like 'g01'"),
         ({"include": ["g01", "g02"], "size": 1}, "Raise --size"),
         ({"include": "g02"}, r"cannot be used \(constant\)"),
         ({"include": "g03"}, r"several rows; name one of 'g03 \(1\)'"),
         ({"candidates": pd.Series(["a", "b"])}, "0 of its 2 ids"),
         ({"candidates": pd.Series(["g02"])}, "No gene is left"),
-        ({"candidates": pd.DataFrame([["g01", "g05", "g06"]])}, "several genes on one line"),
         ({"folds": 1}, "2 or more"),
     ],
 )
@@ -152,6 +151,14 @@ def test_refusals(options, message):
     frame.loc["g02"] = 1.0
     with pytest.raises(gxjax.InputError, match=message):
         run(frame, **options)
+
+
+def test_genes_may_be_named_by_symbol():
+    symbols = pd.DataFrame({"symbol": "ABC" + FRAME.index.str[1:]}, FRAME.index)
+    by_id = run(FRAME, include="g01", candidates=["g05", "g06", "g07"])
+    found = run(FRAME, genes=symbols, include="ABC01", candidates=["ABC05", "ABC06", "ABC07"])
+    assert found.sets.equals(by_id.sets)
+    assert "--include 'ABC01' is the matrix's 'g01'" in str(found)
 
 
 def test_khans_best_pairs_classify_its_test_samples(cli, public_data):

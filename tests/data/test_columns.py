@@ -7,10 +7,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gxjax import InputError
 from gxjax.data.columns import classes_of, is_quantity, levels_of, numbers_of
 from gxjax.data.design import build_design
+from gxjax.data.dtypes import TEXT
 
 
 def sheet(**columns):
-    return pd.DataFrame(columns).astype("str").rename_axis("sample")
+    return pd.DataFrame(columns).astype(str).astype(TEXT).rename_axis("sample")
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,6 @@ def test_ids_alone(kind):
         {"X": {"b", "a"}, "Y": pd.Series(["c"])},
         {"gene": ["a", "b", "c"], "pathway": ["X", "X", "Y"]},
         [{"gene": gene, "class": label} for gene, label in PAIRS],
-        {gene: {"class": label} for gene, label in PAIRS},
         {"class": dict(PAIRS)},
     ],
 )

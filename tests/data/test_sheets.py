@@ -55,7 +55,7 @@ def test_a_dataframe_may_have_its_ids_in_the_index_or_the_first_column():
         ("id\tclass\n01\tA\n2\tB\n3\tB\n2\tA\n", "lists '2' twice"),
         ("id\tclass\ng1\tA\ng2\tB\ng3\tB\nAFFX\tA\n", "--transpose"),
         ("id\tclass\nx\tA\ny\tB\n", r"0 of its 2 ids \('x', 'y'\).*'01'"),
-        ("id\tclass\nX01\tA\nX2\tB\n", "'X01' is nearly '01'"),
+        ("id\tclass\n0_1\tA\n#2\tB\n", "'0_1' is nearly '01'"),
         ("id\tbatch\nx\t2\ny\t3\n", "0 of its 2 ids"),
         ("id\t01\t2\t3\nclass\tA\tB\tB\n", "along its first row"),
         ("mouse,class,\n01,A,late\n2,B,\n3,B,\n", "line 2: 3 fields"),

@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gxjax import InputError
+from gxjax.data.dtypes import TEXT
 from gxjax.data.times import time_order, times_in
 
 
 def column(cells):
-    return pd.Series(cells, dtype="str", name="t")
+    return pd.Series(cells, dtype=TEXT, name="t")
 
 
 @given(

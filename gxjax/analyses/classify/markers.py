@@ -8,14 +8,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.columns import classes_of, column_of, levels_of
+from gxjax.data.gene_lists import NO_NAME, read_gene_list
 from gxjax.data.matrix import Matrix
-from gxjax.data.sheets import Sheet, read_sheet
+from gxjax.data.sheets import Sheet
 from gxjax.errors import InputError, some
 from gxjax.methods.classification.vote import NO_CLASS
 from gxjax.options.classify import ClassifyOptions
 
 _GENE_COLUMNS = ("gene", "gene_id", "symbol", "gene_symbol")
-_NO_GENE = ("NONE", "None", "none", "---", "--", "-", ".")
 _ONLY_CLASS = "listed"
 
 
@@ -33,16 +33,15 @@ class Markers:
 def read_markers(matrix: Matrix, options: ClassifyOptions) -> Markers:
     """A marker may be listed by its row's id or by its gene's name, which marks all its probes."""
     ids = matrix.genes.index
+    sheet = read_gene_list(options.markers, matrix.genes, "marker")
     column = _gene_column(matrix.genes, options)
+    column = column if options.gene_column else column or sheet.column
     names = None if column is None else _gene_names(matrix.genes.loc[:, column])
     keys = [part.to_numpy(object) for part in (ids, names) if part is not None]
-    given = keys if names is None else [keys[0], keys[1][names.notna().to_numpy()]]
-    known = pd.Index(np.concatenate(given), dtype=object, name="marker")
-    sheet = read_sheet(options.markers, known, "marker")
     labels = _labels(sheet, options)
     pairs = _rows_of(labels, keys)
     if pairs.empty:
-        Sheet(labels.to_frame(), sheet.name).lists(known.rename("gene"))
+        Sheet(labels.to_frame(), sheet.name).lists(ids)
 
     if column is None and (column := _gene_column(sheet.table, options)) is not None:
         names = _gene_names(sheet.table.groupby(level=0).first().reindex(ids).loc[:, column])
@@ -57,7 +56,7 @@ def read_markers(matrix: Matrix, options: ClassifyOptions) -> Markers:
     codes[pairs["row"]] = pd.Index(classes).get_indexer(pairs["class"])
     _check_sought(levels_of(pairs.loc[:, "class"]), sheet, options)
     controls = [code for code, name in enumerate(classes) if name in options.controls]
-    return Markers(classes, controls, codes, _gene_numbers(ids, names), notes)
+    return Markers(classes, controls, codes, _gene_numbers(ids, names), [*sheet.notes, *notes])
 
 
 def _check_sought(classes: list[str], sheet: Sheet, options: ClassifyOptions) -> None:
@@ -80,7 +79,7 @@ def _gene_column(table: pd.DataFrame, options: ClassifyOptions) -> str | None:
 
 
 def _gene_names(column: pd.Series) -> pd.Series:
-    return column.mask(column.isin(_NO_GENE))
+    return column.mask(column.isin(NO_NAME))
 
 
 def _gene_numbers(ids: pd.Index, names: pd.Series | None) -> NDArray[np.int32]:

@@ -14,6 +14,7 @@ from gxjax.data.columns import (
     levels_of,
     numbers_of,
 )
+from gxjax.data.dtypes import TEXT
 from gxjax.data.times import times_in
 from gxjax.errors import InputError, some
 from gxjax.options.network import NetworkOptions
@@ -73,7 +74,7 @@ def read_design(samples: pd.DataFrame, options: NetworkOptions) -> TimeDesign:
 
 def _labels(samples: pd.DataFrame, name: str | None) -> pd.Series:
     if name is None:
-        return pd.Series("", samples.index, dtype="str")
+        return pd.Series("", samples.index, dtype=TEXT)
     return classes_of(samples, name, complete=False)
 
 

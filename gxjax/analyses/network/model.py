@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from gxjax.analyses.network.profiles import Profiles
-from gxjax.data.sheets import read_sheet
+from gxjax.data.gene_lists import read_gene_list
 from gxjax.errors import InputError
 from gxjax.options.network import NetworkOptions
 from gxjax.preparation.regression import Adjustment, Scaled, standardised, unexplained
@@ -118,8 +118,9 @@ def listed_regulators(profiles: Profiles, options: NetworkOptions) -> NDArray[np
     """The genes that may regulate."""
     if options.regulators is None:
         return np.arange(profiles.n_genes)
-    ids = profiles.study.matrix.genes.index
-    listed = read_sheet(options.regulators, ids, "regulator").lists(ids)[profiles.rows]
+    genes = profiles.study.matrix.genes
+    sheet = read_gene_list(options.regulators, genes, "regulator")
+    listed = sheet.lists(genes.index)[profiles.rows]
     if not listed.any():
         raise InputError("Every gene of --regulators is constant or was left out. List others.")
     return np.flatnonzero(listed)

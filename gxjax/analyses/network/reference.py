@@ -12,7 +12,8 @@ from scipy import sparse
 from gxjax.analyses.network.model import Sparse
 from gxjax.analyses.network.paths import between_genes
 from gxjax.analyses.network.profiles import Profiles
-from gxjax.data.sheets import Sheet, read_sheet
+from gxjax.data.gene_lists import read_gene_list
+from gxjax.data.sheets import Sheet
 from gxjax.errors import InputError, some
 from gxjax.options.network import NetworkOptions
 
@@ -32,6 +33,7 @@ class Reference:
     true: Sparse
     directed: bool
     n_pairs: int
+    notes: tuple[str, ...] = ()
 
 
 def pairs_of(network: Sparse, *, directed: bool) -> Sparse:
@@ -43,13 +45,13 @@ def pairs_of(network: Sparse, *, directed: bool) -> Sparse:
 def read_reference(
     profiles: Profiles, regulators: NDArray[np.intp], options: NetworkOptions
 ) -> Reference:
-    directed, all_ids = options.known_edges is not None, profiles.study.matrix.genes.index
+    directed, genes = options.known_edges is not None, profiles.study.matrix.genes
     if directed:
-        sheet = read_sheet(options.known_edges, all_ids, "known edges")
-        links = _listed_edges(sheet, all_ids, profiles.ids)
+        sheet = read_gene_list(options.known_edges, genes, "known edges", edges=True)
+        links = _listed_edges(sheet, genes.index, profiles.ids)
     else:
-        sheet = read_sheet(options.publications, all_ids, "publication")
-        links = _cocitations(sheet, all_ids, profiles.ids)
+        sheet = read_gene_list(options.publications, genes, "publication")
+        links = _cocitations(sheet, genes.index, profiles.ids)
     n_genes, n_regulators = profiles.n_genes, len(regulators)
     possible = sparse.diags_array(np.isin(np.arange(n_genes), regulators) * 1.0)
     true = pairs_of(links @ possible, directed=directed) > 0
@@ -59,7 +61,7 @@ def read_reference(
             "there is nothing to score. Check its ids, and --regulators."
         )
     both_ways = 0 if directed else n_regulators * (n_regulators - 1) // 2
-    return Reference(true, directed, n_regulators * (n_genes - 1) - both_ways)
+    return Reference(true, directed, n_regulators * (n_genes - 1) - both_ways, sheet.notes)
 
 
 def _listed_edges(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> Sparse:

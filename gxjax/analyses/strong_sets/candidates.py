@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.imputation import impute
 from gxjax.analyses.levels import levelled
 from gxjax.analyses.study import Study
-from gxjax.data.sheets import read_sheet
+from gxjax.data.gene_lists import read_gene_list
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.options.strong_sets import StrongSetsOptions
@@ -72,7 +72,7 @@ def levelled_study(study: Study, options: StrongSetsOptions, engine: Engine) -> 
     """With the samples on one level, so that the classifiers hold for another cohort."""
     if options.as_published:
         return study
-    named = _named_rows(study, options.reference_genes, "--reference-genes", options)
+    named, _ = _named_rows(study, options.reference_genes, "--reference-genes", options)
     return levelled(study, engine, named if len(named) else None)
 
 
@@ -80,10 +80,11 @@ def choose_rows(study: Study, options: StrongSetsOptions) -> tuple[Rows, Rows, l
     """The rows to search, the rows that only help to fill their gaps, and notes."""
     n_missing, ids = study.facts.n_missing, study.matrix.genes.index
     usable = _searchable(study, options)
-    forced = _named_rows(study, options.include, "--include", options)
-    wanted, notes = np.ones(len(ids), bool), []
+    forced, notes = _named_rows(study, options.include, "--include", options)
+    wanted = np.ones(len(ids), bool)
     if options.candidates is not None:
-        wanted, notes = _candidates(options.candidates, ids)
+        wanted, listed = _candidates(options.candidates, study.matrix.genes)
+        notes += listed
     if n_sparse := (wanted & study.usable & ~usable).sum():
         notes += [f"Genes left out for gaps, past --most-missing: {n_sparse:,}."]
     free, others = wanted & usable, ~wanted & usable
@@ -100,13 +101,11 @@ def choose_rows(study: Study, options: StrongSetsOptions) -> tuple[Rows, Rows, l
     return rows, study.in_name_order(others & (n_gaps > 0)), notes
 
 
-def _candidates(source: Path, ids: pd.Index) -> tuple[NDArray[np.bool_], list[str]]:
-    sheet = read_sheet(source, ids, "candidates")
-    if len(sheet.table) == 1 and sheet.table.iloc[0].isin(ids).any():
-        raise InputError(f"{sheet.name} has several genes on one line. Give each its own line.")
-    listed, absent = sheet.lists(ids), sheet.table.index.difference(ids)
+def _candidates(source: Path, genes: pd.DataFrame) -> tuple[NDArray[np.bool_], list[str]]:
+    sheet = read_gene_list(source, genes, "candidates")
+    listed, absent = sheet.lists(genes.index), sheet.table.index.difference(genes.index)
     unknown = f"; not in the matrix: {some(absent)}" if len(absent) else ""
-    return listed, [f"Candidates: {listed.sum():,}{unknown}."]
+    return listed, [f"Candidates: {listed.sum():,}{unknown}.", *sheet.notes]
 
 
 def _searchable(study: Study, options: StrongSetsOptions) -> NDArray[np.bool_]:
@@ -115,16 +114,22 @@ def _searchable(study: Study, options: StrongSetsOptions) -> NDArray[np.bool_]:
 
 def _named_rows(
     study: Study, names: tuple[str, ...], flag: str, options: StrongSetsOptions
-) -> Rows:
-    rows = pd.Index(study.names).get_indexer(pd.Index(names, dtype=object))
-    usable = _searchable(study, options)
-    for name, row in zip(names, rows, strict=True):
-        if row < 0:
-            twins = study.names[study.matrix.genes.index == name]
-            choices = f"is on several rows; name one of {some(twins)}"
+) -> tuple[Rows, list[str]]:
+    """The one row of each gene, and a note for each that is not named by its id."""
+    usable, rows, notes = _searchable(study, options), [], []
+    for name in names:
+        if not (named := study.names == name).any():
+            ids = read_gene_list([name], study.matrix.genes, flag).table.index
+            named = study.matrix.genes.index.isin(ids)
+            notes.append(f"{flag} {name!r} is the matrix's {ids[0]!r}.")
+        if named.sum() != 1:
+            choices = f"is on several rows; name one of {some(study.names[named])}"
             absent = f"is not among the genes, whose ids are like {some(study.names[:3])}"
-            raise InputError(f"{flag} {name!r} {choices if len(twins) else absent}.")
+            raise InputError(f"{flag} {name!r} {choices if named.any() else absent}.")
+        if (row := named.argmax()) in rows:
+            raise InputError(f"{flag} names {study.names[row]!r} twice. Leave one out.")
         if not usable[row]:
             why = "more gaps than --most-missing" if study.usable[row] else study.status[row]
             raise InputError(f"{flag} {name!r} cannot be used ({why}). Leave it out.")
-    return rows.astype(np.intp)
+        rows.append(row)
+    return np.array(rows, np.intp), notes
