@@ -5,13 +5,24 @@ from pathlib import Path
 from gxjax.options.common import AnalysisOptions
 from gxjax.options.declaration import option
 
+EQUAL = "equal"
+
 
 class SurvivalOptions(AnalysisOptions):
-    """Split the samples by a signature's mean, and compare the two groups' outcomes."""
+    """Split the samples by a signature's score, and compare the two groups' outcomes."""
 
-    signature: Path = option("Genes in its first column, such as cluster's signatures.tsv.")
+    signature: Path = option("A list of genes, with or without their signs or weights.")
     time: str = option("Sample column with the time to the event, or to the last follow-up.")
     event: str = option("Sample column that says whether the event happened: 1/0 or true/false.")
+    follow_up: str | None = option(
+        "Sample column with the times of censored samples, if --time has only those of events.",
+        default=None,
+    )
+    weights: str | None = option(
+        f"The signature's column of signs or weights, or {EQUAL} for the plain mean. The default "
+        "is to find the column, and without one to take signs from how the genes move together.",
+        default=None,
+    )
     cluster: str | None = option(
         "Which cluster or gene set to use, if the signature file has several.", default=None
     )
@@ -25,7 +36,8 @@ class SurvivalOptions(AnalysisOptions):
         "Sample column, such as stage, within whose classes to compare as well.", default=None
     )
     covariates: tuple[str, ...] = option(
-        "Sample columns to adjust the hazard ratio for. C(name) takes numbers as classes.",
+        "Sample columns to adjust the hazard ratio for. C(name) takes numbers as classes, and "
+        "numeric(name) codes as a trend.",
         default=(),
     )
     clinical: tuple[str, ...] = option(

@@ -68,6 +68,7 @@ def test_nki295_agrees_with_r(public_data, time):
         matrix,
         samples=sheet.assign(years=np.ceil(sheet["time_years"])),
         signature=pd.Series(matrix.genes.index[:12]),
+        weights="equal",
         time=time,
         event="event",
         at=5,

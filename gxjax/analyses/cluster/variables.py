@@ -6,7 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gxjax.data.columns import classes_of, column_of, declared_column, is_quantity, levels_of
+from gxjax.data.columns import (
+    classes_of,
+    column_of,
+    declared_column,
+    is_quantity,
+    levels_of,
+    without_unknowns,
+)
 from gxjax.data.numerals import numbers_in
 from gxjax.errors import InputError, some
 
@@ -34,9 +41,10 @@ def read_variables(samples: pd.DataFrame, names: tuple[str, ...]) -> list[Variab
 def typed_column(samples: pd.DataFrame, text: str) -> tuple[pd.Series, bool]:
     """The column that `text` names, and whether it holds amounts and not classes."""
     name, numeric = declared_column(samples, text)
-    if numeric or (numeric is None and is_quantity(column_of(samples, name, complete=False))):
-        return column_of(samples, name, complete=False), True
-    return classes_of(samples, name, complete=False), False
+    column = without_unknowns(column_of(samples, name, complete=False))
+    if numeric or (numeric is None and is_quantity(column)):
+        return column, True
+    return classes_of(column.to_frame(), name, complete=False), False
 
 
 def _read_variable(samples: pd.DataFrame, name: str) -> Variable:
@@ -49,7 +57,7 @@ def _read_variable(samples: pd.DataFrame, name: str) -> Variable:
         ranges = (f"over {low:g} to {high:g}" for low, high in itertools.pairwise(edges))
         levels, codes = [f"up to {edges[0]:g}", *ranges], np.searchsorted(edges, numbers)
     else:
-        levels = levels_of(classes_of(samples, str(column.name), complete=False))
+        levels = levels_of(classes_of(column.to_frame(), str(column.name)))
         codes = pd.Index(levels).get_indexer(column)
     if not 2 <= len(levels) <= min(_MOST_CLASSES, len(column) - 1):
         raise InputError(

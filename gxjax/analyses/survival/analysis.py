@@ -7,7 +7,8 @@ from gxjax.analyses.cluster.variables import read_variables
 from gxjax.analyses.excerpts import heat_details
 from gxjax.analyses.study import prepare_study
 from gxjax.analyses.survival.outcomes import read_outcomes
-from gxjax.analyses.survival.signature import read_signature, score_samples
+from gxjax.analyses.survival.scores import score_samples
+from gxjax.analyses.survival.signature import read_signature
 from gxjax.analyses.workflow import Findings, analysis
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
@@ -22,7 +23,7 @@ def survival(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Findin
     # statsmodels takes longer to import than most analyses take to run.
     from gxjax.analyses.survival import comparisons, curves, hazards
 
-    outcomes, event_note = read_outcomes(matrix.samples, options)
+    outcomes, notes = read_outcomes(matrix.samples, options)
     covariates, typed = hazards.read_covariates(
         matrix.samples.loc[outcomes.index], options.covariates
     )
@@ -30,9 +31,9 @@ def survival(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Findin
     strata = read_variables(matrix.samples, (options.strata,))[0] if options.strata else None
     if strata and (strata.codes.loc[outcomes.index] < 0).all():
         raise InputError(f"--strata {strata.name!r} is empty for every sample with an outcome.")
-    listed = read_signature(matrix, options)
+    signature = read_signature(matrix, options)
     study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
-    scores = score_samples(study, listed, options.as_published, engine)
+    scores = score_samples(study, signature, options.as_published, engine)
     high = scores.samples.dropna() > 0
     patients = _patients(outcomes, high)
 
@@ -41,9 +42,8 @@ def survival(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Findin
     tests = [comparisons.log_rank("log_rank", patients)]
     tests += comparisons.log_rank_by_strata(patients, strata) if strata else []
     terms, n_modelled = hazards.cox(patients, covariates, strata)
-    tests.append(
-        {"test": "cox", "statistic": terms["z"][0], "p": terms["p"][0], "samples": n_modelled}
-    )
+    z = terms["z"].iloc[0]
+    tests.append(comparisons.row_of_test("cox", z, comparisons.normal_log_p(z), n_modelled))
     fishers = [comparisons.fisher(high, variable, options.seed) for variable in clinical]
 
     group = high.map({True: "high", False: "low"})
@@ -55,7 +55,7 @@ def survival(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Findin
         "scores": scores.samples.to_frame("score").assign(group=group).reset_index(),
         "members": scores.genes,
     } | ({"counts": pd.concat([counts for _, counts in fishers])} if fishers else {})
-    notes = [event_note, *([f"Covariates: {typed}."] if typed else [])]
+    notes += [f"Covariates: {typed}."] if typed else []
     if variables := [*([strata] if strata else []), *clinical]:
         notes.append(f"Classes: {', '.join(variable.description for variable in variables)}.")
     if n_left_out := matrix.shape[1] - len(patients):
@@ -82,10 +82,16 @@ def _patients(outcomes: pd.DataFrame, high: pd.Series) -> pd.DataFrame:
     return patients
 
 
+def _p_text(neg_log10_p: float) -> str:
+    if np.isnan(neg_log10_p):
+        return "is undefined"
+    return f"= {10**-neg_log10_p:.2g}" if neg_log10_p < 300 else f"< 1e-{int(neg_log10_p)}"
+
+
 def _headlines(tables: dict[str, pd.DataFrame], options: SurvivalOptions, n: int) -> list[str]:
     high, low = (group for _, group in tables["groups"].iterrows())
     tests, term = tables["tests"].set_index("test"), tables["hazards"].iloc[0]
-    p = tests["p"].map(lambda p: "is undefined" if np.isnan(p) else f"= {p:.2g}")
+    p = tests["neg_log10_p"].map(_p_text)
     lines = [
         f"High scores: {high['events']:,} events in {high['samples']:,} samples. Low: "
         f"{low['events']:,} in {low['samples']:,}. Log-rank p {p['log_rank']}."

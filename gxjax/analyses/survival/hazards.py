@@ -5,10 +5,10 @@ import warnings
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import special
 from statsmodels.duration.hazard_regression import PHReg
 
 from gxjax.analyses.cluster.variables import Variable, typed_column
+from gxjax.analyses.survival.comparisons import normal_log_p, p_columns
 from gxjax.analyses.survival.curves import Z_95
 from gxjax.data.columns import levels_of, numbers_of
 from gxjax.errors import InputError, some
@@ -71,7 +71,7 @@ def cox(
     with np.errstate(over="ignore"):
         ratio, lower, upper = np.exp(effect + np.array([[0], [-Z_95], [Z_95]]) * error)
     table = {"term": terms.columns, "hazard_ratio": ratio, "lower": lower, "upper": upper}
-    table |= {"z": effect / error, "p": 2 * special.ndtr(-np.abs(effect / error))}
+    table |= {"z": effect / error, **p_columns(normal_log_p(effect / error))}
     return pd.DataFrame(table), len(terms)
 
 

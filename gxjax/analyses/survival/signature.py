@@ -1,112 +1,174 @@
-"""Reading a signature, and scoring each sample by its mean."""
+"""Reading a signature: its genes, and their signs or weights if it has any."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from gxjax.analyses.cluster.levelling import fit_levelling
-from gxjax.analyses.cluster.profiles import measured_status
-from gxjax.analyses.excerpts import MOST_GENES
-from gxjax.analyses.study import Study, distinct_names
-from gxjax.data.columns import levels_of
+from gxjax.analyses.study import distinct_names
+from gxjax.data.columns import is_numeric, levels_of
+from gxjax.data.dtypes import TEXT
+from gxjax.data.gene_lists import read_gene_list
 from gxjax.data.matrix import Matrix
-from gxjax.data.sheets import Sheet, read_sheet
-from gxjax.data.values import Picked, Selected, Transformed
-from gxjax.engine import Engine
+from gxjax.data.numerals import numbers_in
+from gxjax.data.sheets import Sheet
 from gxjax.errors import InputError, some
-from gxjax.options.survival import SurvivalOptions
-from gxjax.preparation.genes import OK
-from gxjax.preparation.scale import Block
+from gxjax.options.survival import EQUAL, SurvivalOptions
 
 # Columns that tell several signatures apart; `cluster` writes the first, and a GMT has the second.
 _GROUPINGS = ("cluster", "set", "gene_set", "signature", "module")
-_UNHEADED = "column 2"
-# A signature with more of the matrix's genes than this would move the samples' medians itself.
-_LARGEST_SHARE = 0.25
+# What a second column is called if it comes from a file with no header, a dict or a Series.
+_UNHEADED = ("column 2", "class", "0")
+_SIGNS = dict.fromkeys(["up", "+", "pos", "positive", "induced"], 1.0)
+_SIGNS |= dict.fromkeys(["down", "dn", "-", "−", "neg", "negative", "repressed"], -1.0)
+_HALF = re.compile(r"(.*?)[ ._-]?(?<![a-z])(up|dn|down)", re.IGNORECASE)
+# Headings without their punctuation, best first.
+_HEADINGS = {
+    "weight": r".*(weights?|coef|coeff|coefficients?|beta|loading)|w",
+    "effect": r"effect|estimate|lfc|(avg)?(log2?|ln)(fc|foldchange|ratio|hr)",
+    "ratio": r"hr|hazardratio|fc|fold(change)?|expcoef",
+    "statistic": r"[tz](score|stat|statistic)?|stat|statistic|score",
+    "sign": r"sign|direction|correlation",
+}
+_LARGEST_P = 0.05
 
 
 @dataclass(frozen=True)
-class Scores:
-    """A score for each sample, missing if it lacks most of the genes; and a table of the genes.
+class Signature:
+    """`weights` are indexed by the listed ids. Unless they were `given`, all are 1."""
 
-    `shown` has the values of those that follow the score best, by gene.
-    """
-
-    samples: pd.Series
-    genes: pd.DataFrame
-    shown: pd.DataFrame
+    weights: pd.Series
+    given: bool
     notes: list[str]
 
 
-def read_signature(matrix: Matrix, options: SurvivalOptions) -> pd.Index:
-    """The listed ids, some of which are in the matrix."""
+def read_signature(matrix: Matrix, options: SurvivalOptions) -> Signature:
+    """The genes that the options choose from --signature, some of which are in the matrix."""
     ids = matrix.genes.index
-    ids = ids.append(pd.Index(distinct_names(ids), dtype="str")).unique().rename("gene")
-    sheet = read_sheet(options.signature, ids, "signature")
-    table = sheet.table
-    if len(table) == 1 and _UNHEADED in table and table.iloc[0].isin(ids).any():  # all on one line
-        table = pd.DataFrame(index=table.index.append(pd.Index(table.iloc[0].dropna())))
-    grouping = _grouping(table)
+    copies = pd.Index(distinct_names(ids), dtype=TEXT).difference(ids)
+    genes = pd.concat([matrix.genes, pd.DataFrame(index=copies)]) if len(copies) else matrix.genes
+    sheet = read_gene_list(options.signature, genes, "signature")
+    sheet = _chosen(sheet, options)
+    sheet.lists(genes.index.rename("gene"))
+    weights, note = _weights(sheet, options.weights)
+    given = weights is not None or options.weights == EQUAL
+    weights = pd.Series(1.0, sheet.table.index) if weights is None else weights
+    by_gene = weights.groupby(level=0, sort=False)
+    if (twice := by_gene.nunique() > 1).any():
+        raise InputError(
+            f"{sheet.name} gives {some(twice.index[twice])} two weights. Keep one row for each."
+        )
+    return Signature(by_gene.first(), given, [*sheet.notes, *note])
+
+
+def _chosen(sheet: Sheet, options: SurvivalOptions) -> Sheet:
+    """One of several signatures. A pair such as X_UP and X_DN is one, called X, with directions."""
+    table, wanted = sheet.table, options.cluster
+    grouping = _grouping(table.loc[:, table.columns != options.weights], wanted)
     choices = levels_of(table.loc[:, grouping]) if grouping else []
-    if options.cluster is not None:
-        if options.cluster not in choices:
-            has = f"it has {some(choices, 12)}" if choices else "it has no column called cluster"
-            raise InputError(f"--cluster: {sheet.name} has no {options.cluster!r}; {has}.")
-        table = table.loc[table[grouping] == options.cluster]
-    elif len(choices) > 1:
+    halves = {name: half for name in choices if (half := _HALF.fullmatch(name))}
+    pair = [name for name, half in halves.items() if wanted in (None, half[1])]
+    is_pair = len(pair) == 2 and len({halves[name][1] for name in pair}) == 1
+    if wanted not in choices and is_pair and (wanted is not None or len(choices) == 2):
+        table = table.loc[table[grouping].isin(pair)]
+        table = table.assign(**{str(grouping): [halves[name][2] for name in table[grouping]]})
+    elif wanted is not None and wanted not in choices:
+        has = f"it has {some(choices, 12)}" if choices else "it has no column called cluster"
+        raise InputError(f"--cluster: {sheet.name} has no {wanted!r}; {has}.")
+    elif wanted is None and len(choices) > 1:
         raise InputError(
             f"{sheet.name} holds {len(choices):,} signatures ({some(choices, 12)}). "
-            "Choose one with --cluster."
+            f"Choose one with --cluster, or if these are weights, add --weights {grouping!r}."
         )
     elif choices:
-        table = table.loc[table[grouping].notna()]
-    Sheet(table, sheet.name).lists(ids)
-    return table.index.unique()
+        table = table.loc[table[grouping] == (wanted or choices[0])].drop(columns=grouping)
+    return Sheet(table, sheet.name, sheet.notes)
 
 
-def _grouping(table: pd.DataFrame) -> str | None:
-    """With no header it is the second column, unless that mostly differs from gene to gene."""
+def _grouping(table: pd.DataFrame, wanted: str | None) -> str | None:
+    """With no heading it is the second column, if its labels repeat and are not weights."""
     spelt = {name.lower().replace(" ", "_"): name for name in table.columns}
-    if _UNHEADED in table and 2 * len(levels_of(table.loc[:, _UNHEADED])) <= len(table):
-        return _UNHEADED
-    return next((spelt[name] for name in _GROUPINGS if name in spelt), None)
+    if named := next((spelt[name] for name in _GROUPINGS if name in spelt), None):
+        return named
+    for name in table.columns.intersection(_UNHEADED):
+        labels = table.loc[:, name].dropna()
+        weighs = _signs(labels) is not None or labels.str.fullmatch(r"-\d.*|\d*[.,]\d+").any()
+        if wanted is not None or (2 * labels.nunique() <= len(table) and not weighs):
+            return name
+    return None
 
 
-def score_samples(study: Study, listed: pd.Index, as_published: bool, engine: Engine) -> Scores:
-    """The mean of the signature's genes, each measured from its median over all the samples."""
-    ids, samples = study.matrix.genes.index, study.matrix.samples.index
-    named = ids.isin(listed) | pd.Index(study.names).isin(listed)
-    status = measured_status(study)
-    rows = np.flatnonzero(named & (status == OK))
-    if len(rows) == 0:
-        raise InputError(f"No gene of the signature can be used: {some(set(status[named]))}.")
-    small = len(rows) <= _LARGEST_SHARE * study.usable.sum()
-    levelling = fit_levelling(study, engine, as_published=as_published, wanted=small)
-    values = Selected(study.values, rows, np.arange(len(samples)))
-    values = Transformed(values, levelling.about_gene_medians)
-    blocks = engine.host_blocks(values)
-    total, count = engine.fold(_sum_and_count, np.add, blocks, label="Scoring samples")
-    # Rounded, so that a sample at the median is not put in a group by rounding error.
-    score = np.where(2 * count >= len(rows), total / count.clip(1), np.nan).round(12)
-
-    genes = pd.DataFrame({"gene": study.names, "correlation": np.nan, "status": status})
-    genes.loc[rows, "correlation"] = engine.map(_correlations, blocks, score, label="Scoring genes")
-    best = np.argsort(-genes.loc[rows, "correlation"].to_numpy(), kind="stable")[:MOST_GENES]
-    shown = pd.DataFrame(Picked(values, best)[:], study.names[rows[best]])
-    absent = listed.difference(ids).difference(pd.Index(study.names), sort=False)
-    genes = pd.concat([genes.loc[named], pd.DataFrame({"gene": absent, "status": "absent"})])
-    notes = [f"The score is the mean of {len(rows):,} of the signature's {len(genes):,} genes."]
-    notes += [f"Not in the matrix: {some(absent)}."] if len(absent) else []
-    if n_opposed := np.count_nonzero(genes["correlation"] < 0):
-        notes.append(f"{n_opposed:,} of them fall as the score rises, and so weaken it.")
-    return Scores(pd.Series(score, samples), genes, shown, [*notes, *levelling.notes])
+def _weights(sheet: Sheet, wanted: str | None) -> tuple[pd.Series | None, list[str]]:
+    """The weights, or None for a bare list; and a note on what they were taken from."""
+    table = sheet.table.dropna(axis=1, how="all")
+    table = table.drop(columns=[name for name in table.columns if "strand" in name.lower()])
+    if wanted == EQUAL and wanted not in table:
+        return None, []
+    if wanted is not None and wanted not in table:
+        has = some(table.columns, 12) or "no others"
+        raise InputError(f"--weights: {sheet.name} has no {wanted!r}; beside the ids it has {has}.")
+    numeric = [name for name in table.columns if is_numeric(table.loc[:, name])]
+    worded = [name for name in table.columns if _signs(table.loc[:, name].dropna()) is not None]
+    name = wanted or _weight_column(table.loc[:, numeric], sheet.name) or next(iter(worded), None)
+    if name is None:
+        unused = f"Columns not taken as weights, unless --weights names one: {some(numeric)}."
+        return None, [unused] if numeric else []
+    weights, how = _read_weights(table.loc[:, name].dropna(), named=wanted is not None)
+    signed = [*worded, *(name for name in numeric if _kind(name) == "sign")]
+    if wanted is None and (weights >= 0).all() and signed[:1] not in ([], [name]):
+        table = table.dropna(subset=[name, signed[0]])
+        sizes, signs = (_read_weights(table.loc[:, c], named=False)[0] for c in (name, signed[0]))
+        weights, how = sizes * signs.to_numpy(), f"{how}, with the signs of {signed[0]!r}"
+    notes = [f"Weights: {how}."]
+    if len(lacking := sheet.table.index.difference(weights.index[weights != 0])):
+        notes.append(f"Genes left out, having no weight: {some(lacking)}.")
+    return weights.loc[weights != 0], notes
 
 
-def _sum_and_count(block: Block) -> Block:
-    return np.array([np.nansum(block, axis=0), np.count_nonzero(~np.isnan(block), axis=0)])
+def _weight_column(numeric: pd.DataFrame, source: str) -> str | None:
+    """The one whose heading says so. Negative numbers under another heading are asked about."""
+    kinds = {name: _kind(name) for name in numeric.columns}
+    for name in numeric.columns.intersection(_UNHEADED):
+        numbers = numbers_in(numeric.loc[:, name].dropna())
+        # Whole numbers may be ranks or other ids, and small ones p-values.
+        if numbers.min() < 0 or (numbers.max() > _LARGEST_P and (numbers % 1).any()):
+            kinds[name] = "weight"
+    best = next((kind for kind in _HEADINGS if kind in kinds.values()), None)
+    named = [name for name in kinds if kinds[name] == best]
+    if best is None:
+        named = [name for name in named if numeric[name].str.match(r"[-−]", na=False).any()]
+    if len(named) > (best is not None):
+        raise InputError(
+            f"{source} may have weights in {some(named)}. "
+            f"Name their column with --weights, or give --weights {EQUAL}."
+        )
+    return next(iter(named), None)
 
 
-def _correlations(block: Block, score: Block) -> Block:
-    with np.errstate(all="ignore"):
-        return pd.DataFrame(block.T).corrwith(pd.Series(score)).to_numpy()
+def _read_weights(column: pd.Series, *, named: bool) -> tuple[pd.Series, str]:
+    how = f"column {column.name!r}" if column.name not in _UNHEADED else "the second column"
+    if (signs := _signs(column)) is not None:
+        return signs, f"the signs in {how}"
+    numbers, kind = pd.Series(numbers_in(column), column.index), _kind(str(column.name))
+    if kind == "ratio" and (numbers > 0).all():
+        return numbers.apply(np.log), f"the logarithms of {how}"
+    if kind == "sign" and not named:
+        # Directions coded 1 and 0 are up and down.
+        return (numbers > 0) * 2.0 - 1, f"the signs in {how}"
+    return numbers, how
+
+
+def _kind(heading: str) -> str | None:
+    plain = re.sub(r"[\W_]", "", heading.lower())
+    if re.fullmatch(r"(se|std|sd|p|lower|upper).+|.*molecularweight", plain):
+        return None
+    return next(
+        (kind for kind in reversed(_HEADINGS) if re.fullmatch(_HEADINGS[kind], plain)), None
+    )
+
+
+def _signs(column: pd.Series) -> pd.Series | None:
+    """Plus or minus 1 for a column of words such as up and down."""
+    signs = column.str.lower().str.replace("[ _-]?regulated$", "", regex=True).map(_SIGNS)
+    return signs.astype(float) if len(signs) and signs.notna().all() else None

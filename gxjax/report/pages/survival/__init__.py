@@ -22,8 +22,8 @@ _TABLES = {
     "groups": "The median time is missing if the curve never falls to a half.",
     "hazards": "Cox's model. lower and upper bound a 95% interval.",
     "counts": "Samples of each class in the two groups.",
-    "members": "The signature's genes, and each one's correlation with the score.",
-    "scores": "Each sample's mean of the signature's genes. Above 0 it is high.",
+    "members": "The signature's genes, with each one's weight and correlation with the score.",
+    "scores": "Each sample's weighted mean of the signature's genes. Above 0 it is high.",
 }
 
 
@@ -111,13 +111,15 @@ def _methods(result: Result) -> str:
     options, groups = result.run["options"], result.groups
     n_genes, n_samples = list(result.members["status"]).count("ok"), sum(groups["samples"])
     strata, covariates = options["strata"], options["covariates"]
+    columns = options["time"], options.get("follow_up"), options["event"]
     n_modelled = result.tests.set_index("test").loc["cox", "samples"]
     return paragraph(
         scale_sentence(result),
         levelling_sentence(result),
         f"Each sample was scored by the mean of a signature of {counted(n_genes, 'gene')}, each "
         "centred on its median, and was called high if its score was above 0 (Muro et al. 2003).",
-        f"Time to the event ({options['time']}, {options['event']}) in {n_samples:,} "
+        _weighting(result),
+        f"Time to the event ({', '.join(filter(None, columns))}) in {n_samples:,} "
         f"samples with {counted(sum(groups['events']), 'event')} was described by Kaplan–Meier "
         "curves with Greenwood's 95% intervals on the log scale, and compared by the log-rank test"
         + (f", overall and stratified by {strata}." if strata else "."),
@@ -128,6 +130,18 @@ def _methods(result: Result) -> str:
         + ".",
         _fisher(result) if "counts" in result.tables else "",
         quartiles_sentence(noted(result, "Classes")),
+    )
+
+
+def _weighting(result: Result) -> str:
+    if source := noted(result, "Weights"):
+        return f"The mean was weighted by {source} of the signature."
+    used = result.members.query("status == 'ok'")
+    if "weight" not in used or not (n_negative := sum(used["weight"] < 0)):
+        return ""
+    return (
+        f"It took with a negative sign the {counted(n_negative, 'gene')} that fell along the "
+        "signature's first principal component, which was found without the outcome."
     )
 
 

@@ -71,7 +71,9 @@ def _curves(ax: Axes, curves: pd.DataFrame) -> dict[str, Line2D]:
 
 
 def _p_text(p: float) -> str:
-    return "p undefined" if np.isnan(p) else f"p = {p:.2g}"
+    if np.isnan(p):
+        return "p undefined"
+    return f"p = {p:.2g}" if p > 1e-300 else "p < 1e-300"
 
 
 def strata(result: Result, ax: Axes) -> None:
