@@ -30,7 +30,7 @@ def least_adjusted_p(profiles, labels, sheet, runs, n_shuffles):
     with start_engine("auto", 10**9) as engine:
         for run in range(runs):
             variables = read_variables(shuffled_rows(sheet, random), tuple(sheet))
-            table = relate(profiles, labels, samples, variables, n_shuffles, run, engine)[0]
+            table = relate(profiles, labels, samples, variables, {}, n_shuffles, run, engine)[0]
             yield table["p_adjusted"].min()
 
 

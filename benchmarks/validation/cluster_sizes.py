@@ -34,7 +34,7 @@ def chosen_sizes(batch, largest):
 def searched_sizes(batch, largest):
     options = ClusterOptions(max_components=largest, resamples=0)
     with start_engine("auto", 10**9) as engine:
-        return [partition(points, options, engine).model.size for points in batch]
+        return [partition(points, None, options, engine).model.size for points in batch]
 
 
 def main():

@@ -1,6 +1,7 @@
 """Which genes of a count matrix are expressed, and the effective size of each sample's library."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,16 @@ from gxjax.data.scratch import Transposed
 from gxjax.data.values import Selected, Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
-from gxjax.preparation.counts import Vector, depth_profile, expressed, tmm_factors, typical_sample
+from gxjax.preparation.counts import (
+    Vector,
+    are_cells,
+    depth_profile,
+    detected,
+    expressed,
+    tmm_factors,
+    typical_sample,
+)
+from gxjax.preparation.scale import Block
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,7 @@ class Libraries:
     factors: Vector
     reference: Vector
     reference_factor: float
+    of_cells: bool
 
     @property
     def sizes(self) -> Vector:
@@ -36,12 +47,19 @@ def fit_libraries(
     matrix: Matrix, totals: Vector, engine: Engine, *, smallest_group: float, tmm: bool
 ) -> Libraries:
     _check_reads(matrix, totals, "no reads")
+
+    def filters(counts: Block) -> tuple[NDArray[Any], ...]:
+        passed = expressed(counts, totals, smallest_group), detected(counts, smallest_group)
+        return *passed, np.nansum(counts, 1), (counts != 0).sum(1)
+
     blocks = engine.host_blocks(Transformed(matrix.values))
-    kept = engine.map(expressed, blocks, totals, smallest_group, label="Filtering")
+    in_bulk, in_cells, *of_genes = engine.map(filters, blocks, label="Filtering")
+    of_cells = are_cells(*of_genes, matrix.shape[1])
+    kept = in_cells if of_cells else in_bulk
     if not kept.any():
         raise InputError(
             f"No gene of {matrix.name} has 10 reads in {np.ceil(smallest_group):g} samples. "
-            "If the samples are cells, add --pseudobulk; if these are not counts, set --scale."
+            "If the samples are cells, add --subject; if these are not counts, set --scale."
         )
     samples = _samples_in_rows(matrix, np.flatnonzero(kept))
     blocks = engine.host_blocks(samples)
@@ -53,7 +71,7 @@ def fit_libraries(
         engine.map(tmm_factors, blocks, reference, label="Normalising") if tmm else reads / reads
     )
     factors /= np.exp(np.log(factors).mean())
-    return Libraries(kept, reads, factors, reference, float(factors[chosen]))
+    return Libraries(kept, reads, factors, reference, float(factors[chosen]), of_cells)
 
 
 def sizes_against(

@@ -1,17 +1,21 @@
-"""Summing cells to donors, because cells from one donor are not independent samples."""
+"""Merging samples that are not independent, such as a donor's cells, into one."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gxjax.analyses.study import scale_of
+from gxjax.analyses.subjects import Subjects, codes_of
 from gxjax.data.columns import classes_of
 from gxjax.data.matrix import Matrix, annotations
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.options.common import RunOptions
+from gxjax.preparation.subjects import Codes
 
 
 def sum_cells(matrix: Matrix, options: RunOptions, engine: Engine) -> Matrix:
@@ -22,37 +26,75 @@ def sum_cells(matrix: Matrix, options: RunOptions, engine: Engine) -> Matrix:
     columns = options.pseudobulk
     if matrix.scale not in (None, "counts", "linear"):
         raise InputError(f"--pseudobulk sums counts, but the scale is {matrix.scale}.")
-    cells = matrix.samples.groupby([classes_of(matrix.samples, name) for name in columns])
-    mixed = [name for name in matrix.samples if np.max(cells[name].nunique(dropna=False)) > 1]
+    units = codes_of(*(classes_of(matrix.samples, name) for name in columns))
+    mixed = _mixed_columns(matrix.samples, units)
     if lost := [name for name in mixed if _is_named(name, options)]:
         raise InputError(
             f"Cells with the same {some(columns)} differ in {some(lost)}. "
             "Add that column to --pseudobulk, or choose one value with --keep."
         )
-    group = cells.ngroup().to_numpy()
-    order = np.argsort(group, kind="stable")
-    starts = np.searchsorted(group[order], np.arange(cells.ngroups))
-    shared = matrix.samples.iloc[order[starts]].drop(columns=mixed)
-    ids = pd.Index([" / ".join(row) for row in shared.loc[:, list(columns)].to_numpy()])
-    if ids.has_duplicates:
-        raise InputError(f"--pseudobulk would name two samples {some(ids[ids.duplicated()])}.")
-
-    blocks = engine.host_blocks(matrix.values)
-    sums, are_counts = engine.map(_summed, blocks, order, starts, label="Summing cells")
-    if matrix.scale is None and not are_counts.all():
+    samples = _shared_annotations(matrix.samples, units, columns)
+    sums, are_counts = _totals(matrix, units, engine, averaged=False)
+    if matrix.scale is None and not are_counts and scale_of(matrix, engine).name != "counts":
         raise InputError(
             f"--pseudobulk sums counts, but {matrix.name} has fractions or negative values. "
             "Give the raw counts, or --scale linear if these may be summed."
         )
-    kept = {name: column.to_numpy() for name, column in shared.items()}
-    sizes = np.bincount(group)
+    sizes = np.bincount(units)
     note = (
-        f"Summed {len(group):,} cells to {len(ids):,} samples of {sizes.min():,} to "
+        f"Summed {len(units):,} cells to {len(sizes):,} samples of {sizes.min():,} to "
         f"{sizes.max():,} cells." + (f" Columns that vary within one: {some(mixed)}." * bool(mixed))
     )
-    samples = annotations(ids, "sample", {"cells": sizes.astype(str)} | kept)
+    if "cells" not in samples:
+        samples.insert(0, "cells", annotations(samples.index, "sample", {"n": sizes})["n"])
     summed = replace(matrix, values=sums, samples=samples, scale=matrix.scale or "counts")
     return summed.with_note(note)
+
+
+def merge_replicates(
+    matrix: Matrix,
+    subjects: Subjects | None,
+    engine: Engine,
+    apart: Sequence[str] = (),
+    shared: Sequence[str] = (),
+) -> Matrix:
+    """One sample for each subject and combination of the columns to keep `apart`.
+
+    Counts are summed and other values averaged. It is an error for the samples of one to differ
+    in a `shared` column. The result's notes say who the subjects are.
+    """
+    if subjects is None:
+        return matrix
+    matrix, sheet = matrix.with_note(subjects.note), matrix.samples
+    units = subjects.units(sheet, apart)
+    if units.max() + 1 == len(units):
+        return matrix
+    if lost := [name for name in _mixed_columns(sheet, units) if name in shared]:
+        raise InputError(
+            f"Samples with the same {subjects.column!r} differ in {some(lost)}, so they cannot be "
+            "merged. Choose one for each subject with --keep."
+        )
+    naming = [subjects.column, *apart] if units.max() > subjects.codes.max() else [subjects.column]
+    samples = _shared_annotations(sheet, units, list(dict.fromkeys(naming)))
+    scale = scale_of(matrix, engine).name
+    values, _ = _totals(matrix, units, engine, averaged=scale != "counts")
+    how = "Summed the counts of" if scale == "counts" else "Averaged"
+    merged = replace(matrix, values=values, samples=samples, scale=scale)
+    return merged.with_note(f"{how} {len(units):,} samples to {len(samples):,}, by {some(naming)}.")
+
+
+def _mixed_columns(samples: pd.DataFrame, units: Codes) -> list[str]:
+    """Those in which the samples of some unit differ."""
+    return [name for name in samples if codes_of(units, samples[name]).max() > units.max()]
+
+
+def _shared_annotations(samples: pd.DataFrame, units: Codes, naming: Sequence[str]) -> pd.DataFrame:
+    shared = samples.iloc[np.unique(units, return_index=True)[1]]
+    shared = shared.drop(columns=_mixed_columns(samples, units))
+    ids = pd.Index([" / ".join(row) for row in shared.loc[:, list(naming)].fillna("").to_numpy()])
+    if ids.has_duplicates:
+        raise InputError(f"Two merged samples would be called {some(ids[ids.duplicated()])}.")
+    return annotations(ids, "sample", {name: column.to_numpy() for name, column in shared.items()})
 
 
 def _is_named(column: str, options: RunOptions) -> bool:
@@ -63,8 +105,20 @@ def _is_named(column: str, options: RunOptions) -> bool:
     return any(word.search(value) for value in values if isinstance(value, str))
 
 
-def _summed(
-    block: NDArray[np.floating], order: NDArray[np.intp], starts: NDArray[np.intp]
-) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    sums = np.add.reduceat(block.take(order, axis=1), starts, axis=1, dtype=np.float64)
-    return sums, np.count_nonzero((sums < 0) | (sums > np.floor(sums)), axis=1) == 0
+def _totals(
+    matrix: Matrix, units: Codes, engine: Engine, *, averaged: bool
+) -> tuple[NDArray[np.float64], bool]:
+    """Each unit's sum, or its mean over the values that it has; and whether all are counts."""
+    order = np.lexsort((matrix.samples.index.argsort().argsort(), units))
+    starts = np.searchsorted(units[order], np.arange(units.max() + 1))
+
+    def total(block: NDArray[np.floating]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        block = block.take(order, axis=1)
+        sums = np.add.reduceat(np.nan_to_num(block) if averaged else block, starts, 1, np.float64)
+        if averaged:
+            with np.errstate(invalid="ignore"):
+                sums /= np.add.reduceat(~np.isnan(block), starts, 1, np.intp)
+        return sums, np.count_nonzero((sums < 0) | (sums > np.floor(sums)), axis=1) == 0
+
+    sums, are_counts = engine.map(total, engine.host_blocks(matrix.values), label="Merging samples")
+    return sums, bool(are_counts.all())

@@ -18,11 +18,16 @@ from gxjax.analyses.study import distinct_names
 from gxjax.data.dtypes import TEXT
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
+from gxjax.errors import InputError, some
 from gxjax.options.analyses import ANALYSES
 from gxjax.options.common import RunOptions
 from gxjax.results import Result
 
 _LISTS_OF_GENES = ("genes", "signatures", "members")
+_FINITE_IF_OK = [
+    *("effect", "se", "z", "t", "f", "lower", "upper", "p", "neg_log10_p", "p_fwer", "q"),
+    *("r_max", "change", "probability", "factor_1", "gap"),
+]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,11 +98,24 @@ def run_workflow(
         if options.pseudobulk:
             matrix = sum_cells(matrix, options, run.engine)
         found = run.engine.within_device_memory(functools.partial(workflow, matrix, options))
+        _check_finite(found)
         run.finished("analysis")
 
         own = json.dumps(given.record() if run.leads else None)
         record = json.loads(run.engine.team.gather(own.encode())[0]) | run.record
         return run.save(_result(command, matrix, found, record, run.notes))
+
+
+def _check_finite(found: Findings) -> None:
+    """A summary would count a row whose numbers failed as one with nothing to report."""
+    for table in (table for table in found.tables.values() if "status" in table):
+        good = table["status"].isin(["ok", "assigned"]).to_numpy()
+        for name in table.columns.intersection(_FINITE_IF_OK):
+            if (failed := good & ~np.isfinite(table[name].to_numpy(float))).any():
+                raise InputError(
+                    f"No finite {name} could be computed for {some(table.iloc[failed, 0])}. "
+                    "Look for extreme values in the matrix, and leave them out."
+                )
 
 
 def _result(

@@ -1,7 +1,7 @@
 """A study's design: which directions among the samples are tested, and which are allowed for."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from gxjax.data.formula import Columns, Variable, evaluate, with_aliases
 from gxjax.data.times import times_in
 from gxjax.errors import InputError, some
 
+AT_BASELINE = "Because of the interaction, the effect is at"
 _WORDS_IN_A_SENTENCE = 5
 
 
@@ -22,19 +23,47 @@ class Design:
     """The last columns of `matrix` are tested, and `effects` names their coefficients.
 
     `groups` numbers the samples' tested groups, and is all zeros for a continuous term. Samples
-    may be exchanged within a stratum.
+    may be exchanged within a stratum. `interacts` marks the untested columns that are interactions
+    with the tested term. Samples that are compared within `subjects` have their numbers.
     """
 
     matrix: NDArray[np.float64]
     effects: tuple[str, ...]
     groups: NDArray[np.intp]
     strata: NDArray[np.intp]
+    interacts: NDArray[np.bool_]
     notes: tuple[str, ...]
+    subjects: NDArray[np.intp] | None = None
+
+    @property
+    def tested(self) -> NDArray[np.float64]:
+        return self.matrix[:, -len(self.effects) :]
+
+    @property
+    def others(self) -> NDArray[np.float64]:
+        return self.matrix[:, : -len(self.effects)]
+
+    @property
+    def has_group_of_one(self) -> bool:
+        return bool(np.bincount(self.groups).min() == 1)
 
     @property
     def is_two_groups(self) -> bool:
-        """With no other term."""
-        return self.groups.max() == 1 and self.matrix.shape[1] == 2
+        """Each of several samples, and with no other term."""
+        return self.groups.max() == 1 and self.matrix.shape[1] == 2 and not self.has_group_of_one
+
+    def with_others(self, others: NDArray[np.float64], *notes: str) -> "Design":
+        """With these as its untested columns, less any that the rest make up."""
+        kept = _independent_columns(np.hstack([others, self.tested]))
+        if not kept[others.shape[1] :].all():
+            raise InputError("The other terms leave nothing of the tested one to estimate.")
+        if kept.sum() >= len(others):
+            raise InputError(f"The design has as many coefficients as samples ({len(others)}).")
+        kept = kept[: others.shape[1]]
+        # Columns that were added in front are no interactions.
+        interacts = np.pad(self.interacts, (len(kept) - len(self.interacts), 0))[kept]
+        matrix = np.hstack([others[:, kept], self.tested])
+        return replace(self, matrix=matrix, interacts=interacts, notes=(*self.notes, *notes))
 
     @property
     def smallest_group(self) -> float:
@@ -70,15 +99,12 @@ def build_design(
     is_tested = np.array([set(term) == set(tested) for term in columns.terms])
     if not is_tested.any():
         raise InputError(f"--test {test!r} is not a term of --design {formula!r}. Add it there.")
-    _check_estimable(columns)
+    _check_estimable(columns, is_tested, blocks)
 
     others, own = columns.matrix[:, ~is_tested], columns.matrix[:, is_tested]
     effects = tuple(name for name, wanted in zip(columns.names, is_tested, strict=True) if wanted)
-    levels = (
-        _tested_levels(groups[tested[0]], test)
-        if {*tested} <= {*groups} and len(tested) == 1
-        else ()
-    )
+    is_one_factor = len(tested) == 1 and tested[0] in groups
+    levels = tuple(groups[tested[0]].categories) if is_one_factor else ()
     if contrasts:
         if not levels:
             raise InputError(
@@ -100,7 +126,10 @@ def build_design(
     codes = [groups[name].codes if name in groups else np.zeros(len(own)) for name in tested]
     cells = np.unique(codes, axis=1, return_inverse=True)[1].ravel()
     notes = *_typing_notes(samples, variables, groups), *_interaction_notes(columns, tested, groups)
-    return Design(np.hstack([others, own]), effects, cells, strata, notes)
+    interacts = np.array([{*tested} < {*term} for term in columns.terms])[~is_tested]
+    interacts = np.pad(interacts, (0, others.shape[1] - len(interacts)))
+    design = Design(np.hstack([others, own]), effects, cells, strata, interacts, notes)
+    return design.with_others(others)
 
 
 def tested_columns(samples: pd.DataFrame, test: str) -> list[str]:
@@ -147,16 +176,6 @@ def _level_meant(reference: str, levels: list[str]) -> str:
     raise InputError(f"--reference {reference!r} is not one of {some(levels, 12)}.")
 
 
-def _tested_levels(groups: pd.Categorical, name: str) -> tuple[str, ...]:
-    sizes = pd.Series(groups).value_counts()
-    if len(alone := sizes.index[sizes.to_numpy() < 2]):
-        raise InputError(
-            f"Group {some(alone)} of {name!r} has one sample, so its variance is unknown. "
-            "Leave it out with --keep."
-        )
-    return tuple(groups.categories)
-
-
 def _typing_notes(
     samples: pd.DataFrame, variables: dict[str, Variable], groups: dict[str, Any]
 ) -> list[str]:
@@ -181,22 +200,33 @@ def _interaction_notes(columns: Columns, tested: list[str], groups: dict[str, An
         f"{name} = {groups[name].categories[0] if name in groups else 0}"
         for name in sorted(partners)
     ]
-    return [f"Because of the interaction, the effect is at {', '.join(baseline)}."] * bool(baseline)
+    return [f"{AT_BASELINE} {', '.join(baseline)}."] * bool(baseline)
 
 
-def _check_estimable(columns: Columns) -> None:
-    matrix = columns.matrix
-    n_samples, n_columns = matrix.shape
-    lengths = np.linalg.norm(matrix, axis=0)
-    _, singular, directions = np.linalg.svd(np.linalg.qr(matrix / lengths.clip(1e-300), mode="r"))
+def _check_estimable(columns: Columns, is_tested: NDArray[np.bool_], blocks: str | None) -> None:
+    """Untested terms may make each other up, as subjects do the groups that they are in."""
+    lengths = np.linalg.norm(columns.matrix, axis=0)
+    triangle = np.linalg.qr(columns.matrix / lengths.clip(1e-300), mode="r")
+    _, singular, directions = np.linalg.svd(triangle)
     null_space = directions[int((singular > 1e-10 * singular[0]).sum()) :]
-    if len(null_space):
-        involved = np.abs(null_space).max(0) > 1e-6
+    involved = np.abs(null_space).max(0, initial=0) > 1e-6
+    if involved[is_tested].any():
         terms = (term for term, mixed in zip(columns.terms, involved, strict=True) if mixed)
         names = dict.fromkeys(":".join(term) for term in terms if term)
+        subjects = f" If {blocks!r} holds subjects, give it as --subject." * (blocks in names)
         raise InputError(
             f"The design cannot tell apart the effects of {some(names)}: they are confounded, "
-            "constant, or have combinations with no sample. Remove a term."
+            f"constant, or have combinations with no sample. Remove a term.{subjects}"
         )
-    if n_samples == n_columns:
-        raise InputError(f"The design has as many coefficients as samples ({n_samples}).")
+
+
+def _independent_columns(matrix: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Which columns add a direction to those before them."""
+    basis, kept = np.empty((min(matrix.shape), len(matrix))), np.zeros(matrix.shape[1], bool)
+    for place, column in enumerate(matrix.T):
+        found, new = basis[: kept.sum()], column
+        for _ in range(2):  # once more removes the rounding error of the first time
+            new = new - (found @ new) @ found
+        if (length := np.linalg.norm(new)) > 1e-10 * np.linalg.norm(column):
+            basis[kept.sum()], kept[place] = new / length, True
+    return kept

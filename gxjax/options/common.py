@@ -16,8 +16,8 @@ class InputOptions(Options):
     """Read a matrix with its annotations."""
 
     layer: str | None = option(
-        "Which matrix of a file that has several: an h5ad or loom layer, raw, a worksheet, "
-        "an HDF5 dataset, or a 10x genome or feature type.",
+        "Which matrix of a file that has several: an h5ad, zarr or loom layer, raw, a worksheet, "
+        "an HDF5 dataset, one .mtx of a folder, or a 10x genome or feature type.",
         default=None,
     )
     samples: Path | None = option(
@@ -32,13 +32,15 @@ class InputOptions(Options):
     )
     transpose: bool = option("The samples are in rows.", default=False)
     id_column: str | None = option(
-        "The column of the matrix that has the ids. The default is the first.", default=None
+        "The column or gene annotation that has the ids, if gxjax does not find it.", default=None
     )
     columns: str | None = option(
         "Only the columns whose heading matches this regular expression hold values.", default=None
     )
     missing: tuple[str, ...] = option(
-        "Something else that stands for a missing value, such as 0 or ND.", default=()
+        "Something else that stands for a missing value, such as 0 or ND. A number applies to "
+        "the values only. Repeat it for more.",
+        default=(),
     )
     drop_unmatched: bool = option(
         "Leave out the samples that have no row in the sample sheet.", default=False
@@ -52,10 +54,11 @@ class InputOptions(Options):
         for condition in self.keep:
             if "=" not in condition:
                 raise InputError(f"--keep takes COLUMN=VALUE, not {condition!r}.")
-        try:
-            re.compile(self.drop_genes or "")
-        except re.error as error:
-            raise InputError(f"--drop-genes is not a regular expression: {error}.") from None
+        for name, pattern in (("--drop-genes", self.drop_genes), ("--columns", self.columns)):
+            try:
+                re.compile(pattern or "")
+            except re.error as error:
+                raise InputError(f"{name} is not a regular expression: {error}.") from None
 
 
 class ImportOptions(InputOptions):

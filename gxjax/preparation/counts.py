@@ -10,6 +10,7 @@ Vector = NDArray[np.float64]
 FEWEST_EXPRESSING = 3  # samples, where there are no groups to go by
 _LEAST_COUNT, _LEAST_TOTAL = 10, 15
 _LARGE_GROUP, _SHARE_OF_LARGE = 10, 0.7
+_SHARE_DETECTING, _MOST_READS, _SPARSE, _FEWEST_CELLS = 0.05, 0.9, 0.75, 30
 _RATIO_TRIM, _LEVEL_TRIM = 0.3, 0.05
 
 
@@ -19,6 +20,22 @@ def expressed(counts: Block, libraries: Vector, smallest_group: float) -> NDArra
     needed = smallest_group - (1 - _SHARE_OF_LARGE) * beyond
     enough = counts / libraries >= _LEAST_COUNT / np.median(libraries)
     return (enough.sum(1) >= needed - 1e-9) & (np.nansum(counts, 1) >= _LEAST_TOTAL)
+
+
+def detected(counts: Block, smallest_group: float) -> NDArray[np.bool_]:
+    """The filter for single cells, in which even a strong gene seldom has ten reads."""
+    needed = max(_SHARE_DETECTING * smallest_group, FEWEST_EXPRESSING)
+    return ((counts > 0).sum(1) >= needed) & (np.nansum(counts, 1) >= _LEAST_TOTAL)
+
+
+def are_cells(totals: Vector, n_detecting: NDArray[np.integer], n_samples: int) -> bool:
+    """From each gene's total and the samples that have it: whether these are single cells.
+
+    In bulk, the genes that make up most of the reads are found in nearly every sample.
+    """
+    order = np.argsort(-totals, kind="stable")
+    main = order[: np.searchsorted(totals[order].cumsum(), _MOST_READS * totals.sum()) + 1]
+    return bool(n_samples >= _FEWEST_CELLS and n_detecting[main].mean() < _SPARSE * n_samples)
 
 
 def depth_profile(samples: Block) -> tuple[Vector, Vector, Vector]:

@@ -44,13 +44,15 @@ class Courses:
             points[cells] = _filled(points[cells], self.times[within])
         return points
 
-    def rotation(self, random: np.random.Generator) -> NDArray[np.intp]:
+    def rotation(self, random: np.random.Generator, subjects: NDArray[np.intp]) -> NDArray[np.intp]:
         """An order of the points that shifts each series round in time, by its own random amount.
 
         Unless a series is too short, no point stays in place or takes that of the one before.
+        Series whose points have the same number in `subjects` shift together.
         """
         _, first, inverse, length = np.unique_all(self.series)
-        shift = random.integers(np.where(length > 3, 2, 0), length)[inverse]
+        _, leader, subject = np.unique(subjects[first], return_index=True, return_inverse=True)
+        shift = random.integers(np.where(length > 3, 2, 0), length)[leader[subject]][inverse]
         first, length = first[inverse], length[inverse]
         return first + (np.arange(len(first)) - first + shift) % length
 

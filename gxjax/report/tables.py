@@ -9,7 +9,7 @@ from gxjax.report.page import Page
 from gxjax.report.text import label
 
 _MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 25_000, 40, 120
-_CELLS_OF_MAIN, _CELLS_OF_OTHERS = 350_000, 20_000
+_CELLS_OF_MAIN, _CELLS_OF_OTHERS = 400_000, 20_000
 _MEANINGS = {
     "all_missing": "it has no values",
     "constant": "it has one value throughout",

@@ -16,7 +16,7 @@ from gxjax.engine import start_engine
 def related(rows, labels, sheet, n_shuffles, memory=10**9):
     variables, samples = read_variables(sheet, tuple(sheet)), np.array(sheet.index, object)
     with start_engine("cpu", memory) as engine:
-        return relate(rows, labels, samples, variables, n_shuffles, 0, engine)
+        return relate(rows, labels, samples, variables, {}, n_shuffles, 0, engine)
 
 
 def sheet_of(**columns):

@@ -90,7 +90,7 @@ def test_every_shuffle_is_listed_once_and_keeps_to_its_stratum(samples):
 
 @pytest.mark.parametrize(("n", "rows"), [(6, 32), (200, 101)])
 def test_sign_changes_are_distinct_and_start_with_none(n, rows):
-    codes = sign_flips(n, 100, 0).codes.astype(int)
+    codes = sign_flips(np.arange(n), 100, 0).codes.astype(int)
     assert (codes % n == np.arange(n)).all()
     assert (len(np.unique(codes, axis=0)), codes[0].max()) == (rows, n - 1)
 
@@ -127,8 +127,8 @@ def test_a_sample_that_measured_nothing_is_left_out(blank):
     assert "empty or constant: '12'" in str(result)
     pd.testing.assert_frame_equal(result.genes, run(noise(1))[0].genes)
     sheet.loc[11:, "group"] = "c"
-    with pytest.raises(gxjax.InputError, match=r"'12'.*Group 'c' of 'group' has one sample"):
-        gxjax.differential(values, samples=sheet, test="group")
+    with pytest.raises(gxjax.InputError, match=r"'12'.*'11' is the only one of its group"):
+        gxjax.differential(values, samples=sheet, test="group", inference="asymptotic")
 
 
 def test_a_sample_with_two_values_does_not_rescale_the_other_genes():

@@ -55,7 +55,6 @@ def test_a_formula_may_say_how_to_take_numbers():
     ("formula", "test", "message"),
     [
         ("~ site + class", "class", "cannot tell apart the effects of 'site', 'class'"),
-        ("~ rare", "rare", "Group 'b' of 'rare' has one sample"),
         ("~ site", "class", "not a term"),
         ("~ clas", "class", "no column 'clas'; the columns are 'class'"),
         ("~ class + (", "class", "cannot be evaluated"),

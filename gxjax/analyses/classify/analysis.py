@@ -13,6 +13,8 @@ from gxjax.analyses.classify.markers import Markers, read_markers
 from gxjax.analyses.classify.pool import gather_pool
 from gxjax.analyses.classify.tables import gene_tables, projection_tables
 from gxjax.analyses.classify.tuning import grid_for
+from gxjax.analyses.pseudobulk import merge_replicates
+from gxjax.analyses.subjects import named_subjects
 from gxjax.analyses.workflow import Findings, analysis
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
@@ -27,6 +29,7 @@ _COPIES_OF_POOL = 6
 
 @analysis("classify", outputs=_TABLES)
 def classify(matrix: Matrix, options: ClassifyOptions, engine: Engine) -> Findings:
+    matrix = _by_subject(matrix, options, engine)
     markers = read_markers(matrix, options)
     changes = measure_changes(matrix, options, engine)
     check_reachable(len(changes.layout.points), options)
@@ -50,12 +53,21 @@ def classify(matrix: Matrix, options: ClassifyOptions, engine: Engine) -> Findin
     n_blanks = classifier.pool.blanks(setting.level).sum()
     headlines = summary.headlines(tables["classes"], n_blanks, as_published=options.as_published)
     notes = [*summary.method_notes(classifier, setting, tables), *markers.notes]
-    notes += changes.study.notes
+    notes += [*changes.study.notes, *matrix.notes]
     if second is not None:
         notes.append(f"Second matrix: {second.description}. {second.study.notes[0]}")
     tables = {name: tables[name] for name in _TABLES if name in tables}
     details = {} if options.no_report else {"profiles": profile_table(classifier, tables)}
     return Findings(tables, headlines + extras, notes, model, details=details)
+
+
+def _by_subject(matrix: Matrix, options: ClassifyOptions, engine: Engine) -> Matrix:
+    """A subject counts once in each point of a profile, however many replicates it has there."""
+    if options.subject is not None and options.noise is not None:
+        raise InputError("--noise has a value for each sample, so --subject cannot merge them.")
+    apart = [name for name in (options.series, options.treatment, options.time) if name]
+    subjects = named_subjects(matrix.samples, options.subject)
+    return merge_replicates(matrix, subjects, engine, apart, [options.background_sd or ""])
 
 
 def _classifier(

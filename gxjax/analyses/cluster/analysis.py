@@ -19,7 +19,9 @@ from gxjax.analyses.cluster.variables import Variable, read_variables
 from gxjax.analyses.cluster.ward import cross_check, ward_profiles
 from gxjax.analyses.levels import levelled
 from gxjax.analyses.study import prepare_study
+from gxjax.analyses.subjects import Subjects, find_subjects, named_subjects
 from gxjax.analyses.workflow import Findings, analysis
+from gxjax.data.columns import declared_column
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.options.cluster import ClusterOptions
@@ -35,6 +37,8 @@ _LEVEL = 0.05
 @analysis("cluster", outputs=_OUTPUTS)
 def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings:
     variables = read_variables(matrix.samples, options.clinical)
+    named = named_subjects(matrix.samples, options.subject)
+    subjects = _subjects_by_variable(matrix, variables, options, engine)
     study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
     of_genes = options.axis == "genes"
     if not of_genes and study.step in (LOG_PLUS_ONE, LOG_FLOORED):
@@ -43,7 +47,8 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings
     kind, names, rows = profiles.kind, profiles.names, profiles.rows
     for_ward, ward_notes = ward_profiles(study, profiles, options, engine)
     factors = find_factors(profiles, options, engine)
-    found = partition(factors.scores, options, engine)
+    of_points = named.codes[rows] if named and not of_genes else None
+    found = partition(factors.scores, of_points, options, engine)
 
     placed = placements(found.probabilities, factors.scores, rows)
     placed.insert(2, "stability", found.stability)
@@ -56,13 +61,14 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings
     }
     if of_genes:
         placed.insert(3, "correlation", correlations_within(profiles.values, found.labels, engine))
-        named = placed.assign(gene=names[rows])
-        tables["signatures"] = choose_signatures(named, options.signature_size)
+        with_ids = placed.assign(gene=names[rows])
+        tables["signatures"] = choose_signatures(with_ids, options.signature_size)
     main = in_file_order(placed, kind, names, profiles.status)
     headlines, notes = [found.headline], [*found.notes, factors.note]
 
     if variables:
-        tables |= _associations(profiles, found, variables, options, engine)
+        by_id = {name: pd.Series(s.codes, matrix.samples.index) for name, s in subjects.items()}
+        tables |= _associations(profiles, found, variables, by_id, options, engine)
         headlines += _links(tables["associations"])
         notes.append(
             f"Clinical variables: {', '.join(variable.description for variable in variables)}."
@@ -70,13 +76,15 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings
     if for_ward is not None:
         points, in_tree = for_ward
         clusters = main["cluster"].fillna(0).to_numpy(int)[in_tree] - 1
-        labels, tables["ward"], line = cross_check(points, clusters, options, engine)
+        of_values = named.codes if named and of_genes else None
+        labels, tables["ward"], line = cross_check(points, clusters, of_values, options, engine)
         main["ward_cluster"] = pd.Series(labels + 1, in_tree, dtype="Int64")
         headlines.append(line)
         if of_genes:
             by_gene = pd.Series(labels, names[in_tree])
             tables["extended"] = extend_signatures(tables["signatures"], by_gene)
 
+    notes += [each.note for each in (named, *subjects.values()) if each]
     notes += [*ward_notes, *study.notes, *profiles.notes]
     model = study.recipe | saved_model(profiles, factors, found)
     details = {"outlines": found.model.outlines()}
@@ -85,14 +93,28 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings
     return Findings({options.axis: main} | tables, headlines, notes, model, details=details)
 
 
+def _subjects_by_variable(
+    matrix: Matrix, variables: list[Variable], options: ClusterOptions, engine: Engine
+) -> dict[str, Subjects]:
+    """The samples stay as they are, but a variable with subjects is shuffled by them."""
+    found = {}
+    for variable in variables:
+        column = declared_column(matrix.samples, variable.name)[0]
+        if subjects := find_subjects(matrix, [column], options, engine):
+            found[variable.name] = subjects
+    return found
+
+
 def _associations(
     profiles: Profiles,
     found: Partition,
     variables: list[Variable],
+    subjects: dict[str, pd.Series],
     options: ClusterOptions,
     engine: Engine,
 ) -> dict[str, pd.DataFrame]:
-    names, test = profiles.names[profiles.rows], (variables, options.permutations, options.seed)
+    names = profiles.names[profiles.rows]
+    test = variables, subjects, options.permutations, options.seed
     if profiles.kind == "sample":
         # A cluster of samples is tested as one gene would be that is 1 inside it and 0 outside.
         filled = np.arange(found.labels.max() + 1)

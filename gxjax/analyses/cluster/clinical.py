@@ -16,6 +16,7 @@ from gxjax.engine import Engine
 from gxjax.engine.progress import tracked
 from gxjax.methods.clustering.ratios import squared_ratios
 from gxjax.numerics.precision import matmul
+from gxjax.preparation.subjects import shuffles_of
 
 _SHUFFLES_KEPT = 39  # the largest of so many is a 97.5% point
 _MOST_AT_ONCE = 1024
@@ -27,18 +28,22 @@ def relate(
     labels: Labels,
     samples: NDArray[np.object_],
     variables: list[Variable],
+    subjects: dict[str, pd.Series],
     n_shuffles: int,
     seed: int,
     engine: Engine,
 ) -> tuple[pd.DataFrame, list[NDArray[np.float64]]]:
     """Test each cluster of `rows`, whose columns are the `samples`, against each variable.
 
+    A variable that has `subjects`, by sample id, is shuffled subject by subject.
     Also gives, for each variable, every row's ratio: as observed, and then under a few shuffles.
     """
     tables, ratios, sizes = [], [], np.bincount(labels)
     for variable in variables:
         codes = variable.codes.loc[samples].to_numpy(np.int8)
-        shuffles = _Shuffles(codes, len(variable.levels), np.argsort(samples, kind="stable"), seed)
+        owners = subjects[variable.name].loc[samples] if variable.name in subjects else None
+        by_name = np.argsort(samples, kind="stable")
+        shuffles = _Shuffles(codes, len(variable.levels), by_name, owners, seed)
         sums, first = _sum_ratios(rows, labels, shuffles, n_shuffles, engine)
         filled = np.flatnonzero(sizes)
         table = _tested(sums[filled] / sizes[filled, None])
@@ -77,16 +82,25 @@ class _Shuffles:
     """The observed codes and then shuffles of them, the same however many are taken at a time."""
 
     def __init__(
-        self, codes: NDArray[np.int8], n_classes: int, by_name: NDArray[np.intp], seed: int
+        self,
+        codes: NDArray[np.int8],
+        n_classes: int,
+        by_name: NDArray[np.intp],
+        subjects: pd.Series | None,
+        seed: int,
     ) -> None:
         self.n_classes = n_classes
         self._codes, self._labelled = codes, by_name[codes[by_name] >= 0]
+        self._subjects = None if subjects is None else subjects.to_numpy()[self._labelled]
         self._random, self._n_taken = np.random.default_rng(seed), 0
 
     def take(self, count: int) -> NDArray[np.int8]:
         codes = np.tile(self._codes, (count, 1))
         shuffled = codes[0 if self._n_taken else 1 :]
-        shuffled[:, self._labelled] = self._random.permuted(shuffled[:, self._labelled], axis=1)
+        known = self._codes[self._labelled]
+        shuffled[:, self._labelled] = shuffles_of(
+            known, self._subjects, len(shuffled), self._random
+        )
         self._n_taken += count
         return codes
 

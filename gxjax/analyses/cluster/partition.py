@@ -11,9 +11,11 @@ from gxjax.analyses.cluster.explorer import MOST_POINTS, Explorer
 from gxjax.analyses.cluster.model import Model, choose_model
 from gxjax.analyses.cluster.search import find_finalists
 from gxjax.analyses.cluster.stability import bootstrap, overlaps
+from gxjax.analyses.subjects import codes_of
 from gxjax.engine import Engine
 from gxjax.methods.clustering.whitening import frame_of, whiten
 from gxjax.options.cluster import ClusterOptions
+from gxjax.preparation.subjects import Codes
 
 # A larger mixture must win by a Bayes factor of e⁵, or 150, conventionally "very strong".
 _VERY_STRONG = 5.0
@@ -61,12 +63,17 @@ class Partition:
         return notes
 
 
-def partition(points: NDArray[np.float64], options: ClusterOptions, engine: Engine) -> Partition:
+def partition(
+    points: NDArray[np.float64], subjects: Codes | None, options: ClusterOptions, engine: Engine
+) -> Partition:
+    """Points that are samples may have `subjects`, which the bootstrap then draws whole."""
     random, frame = np.random.default_rng(options.seed), frame_of(points)
     whitened = np.asarray(whiten(points, frame))
-    sample = whitened
+    chosen = np.arange(len(points))
     if len(points) > MOST_POINTS:
-        sample = whitened[random.choice(len(points), MOST_POINTS, replace=False)]
+        chosen = random.choice(len(points), MOST_POINTS, replace=False)
+    sample = whitened[chosen]
+    units = np.arange(len(chosen)) if subjects is None else codes_of(subjects[chosen])
     root = np.asarray(frame.root)
     root = root / root.max()  # so that float32 holds its squares, whatever the units
     n_slots = min(options.max_components, len(points) // 2)
@@ -81,7 +88,9 @@ def partition(points: NDArray[np.float64], options: ClusterOptions, engine: Engi
     order = np.lexsort((model.statistics[: model.size, 1], -counts))
     model, probabilities = model.reordered(order), probabilities[:, order]
     labels = probabilities.argmax(1)
-    of_clusters, of_points = bootstrap(model, points, labels, explorer, options.resamples, random)
+    of_clusters, of_points = bootstrap(
+        model, points, labels, explorer, units, options.resamples, random
+    )
 
     shared = overlaps(probabilities)
     clusters = pd.DataFrame({"cluster": np.arange(1, model.size + 1), "size": counts[order]})

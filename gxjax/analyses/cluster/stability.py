@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.cluster.agreement import Labels, best_matches
 from gxjax.analyses.cluster.explorer import Explorer
 from gxjax.analyses.cluster.model import Model
+from gxjax.preparation.subjects import Codes, bootstrap_counts
 
 _STARTS = 3
 
@@ -17,20 +18,21 @@ def bootstrap(
     points: NDArray[np.float64],
     labels: Labels,
     explorer: Explorer,
+    subjects: Codes,
     n_resamples: int,
     random: np.random.Generator,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each cluster's mean Jaccard index with its match, and how often each point stays in it.
 
     A resample is fitted from the chosen model, and from fresh starts in case it has a better fit.
+    The explorer's points are drawn by their `subjects`.
     """
     if n_resamples == 0:
         return np.full(model.size, np.nan), np.full(len(points), np.nan)
-    n = len(explorer.points)
     sizes = np.full(_STARTS * n_resamples, model.size, np.int32)
     starts = explorer.seeded(sizes, random)
     starts[::_STARTS] = explorer.resumed(model.statistics[None], sizes[:1])
-    weights = random.multinomial(n, np.full(n, 1 / n), n_resamples).astype(np.float32)
+    weights = bootstrap_counts(subjects, n_resamples, random).astype(np.float32)
     fits = explorer.fit(starts, sizes, weights.repeat(_STARTS, axis=0))
     best = np.nanargmax(np.reshape(fits.free_energy, (-1, _STARTS)), axis=1)
 

@@ -11,6 +11,7 @@ from gxjax.analyses.cluster.agreement import Labels, best_matches
 from gxjax.analyses.cluster.profiles import PUBLISHED_NEIGHBOURS, Profiles, measured_status
 from gxjax.analyses.imputation import impute
 from gxjax.analyses.study import Study
+from gxjax.analyses.subjects import codes_of
 from gxjax.data.values import Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
@@ -18,6 +19,7 @@ from gxjax.options.cluster import ClusterOptions
 from gxjax.preparation.genes import OK
 from gxjax.preparation.levels import about_row_means, about_row_medians
 from gxjax.preparation.scale import Block
+from gxjax.preparation.subjects import Codes, bootstrap_counts
 from gxjax.simulate.scores import adjusted_rand_index
 
 MOST_POINTS = 12_000
@@ -57,11 +59,12 @@ def ward_profiles(
 
 
 def cross_check(
-    points: Block, clusters: Labels, options: ClusterOptions, engine: Engine
+    points: Block, clusters: Labels, subjects: Codes | None, options: ClusterOptions, engine: Engine
 ) -> tuple[Labels, pd.DataFrame, str]:
     """Ward's labels, a table of its clusters, and a line for the summary.
 
-    `clusters` are the mixture's labels of the same points, with −1 where it has none.
+    `clusters` are the mixture's labels of the same points, with −1 where it has none. If the
+    points' values are of samples with `subjects`, the bootstrap draws those whole.
     """
     tree = _tree(points)
     count = options.ward_clusters or _levels_above_noise(points, tree, options.seed, engine)
@@ -69,7 +72,8 @@ def cross_check(
     sizes = np.bincount(labels)
 
     def returns(random: np.random.Generator) -> NDArray[np.float64]:
-        resampled = points[:, random.integers(points.shape[1], size=points.shape[1])]
+        units = np.arange(points.shape[1]) if subjects is None else codes_of(subjects)
+        resampled = points.repeat(bootstrap_counts(units, 1, random)[0], axis=1)
         return best_matches(labels, _cut(_tree(resampled), count), len(sizes))[0]
 
     stability = np.full(len(sizes), np.nan)

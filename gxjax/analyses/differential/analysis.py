@@ -14,12 +14,13 @@ from gxjax.analyses.differential.parametric import Inference, asymptotic_test, m
 from gxjax.analyses.differential.published import comparison_columns
 from gxjax.analyses.differential.robust import robust_test
 from gxjax.analyses.differential.table import ranked_genes, result_columns
+from gxjax.analyses.differential.units import independent_units
 from gxjax.analyses.differential.voom import fit_trend
-from gxjax.analyses.study import Study, prepare_study
+from gxjax.analyses.study import Study, examine, prepare_study
 from gxjax.analyses.workflow import Findings, analysis
-from gxjax.data.design import Design, build_design
+from gxjax.data.design import Design
 from gxjax.data.matrix import Matrix
-from gxjax.data.values import Selected
+from gxjax.data.values import Selected, Transformed
 from gxjax.engine import Blocks, Engine
 from gxjax.errors import InputError, some
 from gxjax.methods.differential.factors import Factors, no_factors
@@ -42,6 +43,8 @@ def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -
     unchanged = factors is model.factors and model.trend is None
     model = replace(model, factors=factors)
     fit = fit if unchanged else fit_model(engine, blocks, model)
+    # Groups with no spread of their own can leave a sandwich error of 0 beside others that vary.
+    status[rows[np.isinf(fit.z).any(1)]] = "zero_variance"
     inference = _infer(engine, blocks, model, design, fit, study.survey.least, options)
 
     columns = result_columns(fit, inference, design.effects)
@@ -57,7 +60,9 @@ def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -
     notes = [
         f"{joint}: {'; '.join(design.effects)}.",
         f"Inference: {inference.name}{', on voom weights' if model.trend else ''}.",
+        *study.matrix.notes[len(matrix.notes) :],
         *design.notes,
+        *["A group of one is taken to vary as the others do."] * design.has_group_of_one,
         *left_out,
         f"Normalisation of each sample: {normalised}.",
         *replace(study, status=np.where(status == "zero_variance", "ok", status)).notes,
@@ -78,8 +83,9 @@ def _without_blank_samples(
 ) -> tuple[Design, Study, list[str]]:
     """A sample that is empty, or the same in all of many genes, measured nothing."""
     design, study = _prepared(matrix, options, engine)
-    flat = study.raw.sample_least == study.raw.sample_most
-    counts = study.raw.sample_counts
+    merged = study.matrix.shape != matrix.shape
+    raw = examine(Transformed(matrix.values), engine)[0] if merged else study.raw
+    flat, counts = raw.sample_least == raw.sample_most, raw.sample_counts
     blank = (counts == 0) | (flat & (counts >= FEWEST_GENES))
     if not blank.any():
         return design, study, []
@@ -93,14 +99,13 @@ def _without_blank_samples(
 
 
 def _prepared(matrix: Matrix, options: DifferentialOptions, engine: Engine) -> tuple[Design, Study]:
-    design = build_design(
-        matrix.samples,
-        options.design,
-        options.test,
-        options.reference,
-        options.contrast,
-        options.blocks,
-    )
+    matrix, design = independent_units(matrix, options, engine)
+    if design.has_group_of_one and _inference(options) == "asymptotic":
+        alone = matrix.samples.index[np.bincount(design.groups)[design.groups] == 1]
+        raise InputError(
+            f"Sample {some(alone)} is the only one of its group, whose variance the asymptotic "
+            "test needs. Choose another --inference, or leave it out with --keep."
+        )
     return design, prepare_study(
         matrix,
         engine,
@@ -152,6 +157,10 @@ def _normalise(
     return factors, "an offset and a scale" if np.ptp(np.asarray(factors.scale)) else "an offset"
 
 
+def _inference(options: DifferentialOptions) -> str:
+    return options.inference or ("asymptotic" if options.as_published else "robust")
+
+
 def _infer(
     engine: Engine,
     blocks: Blocks,
@@ -161,7 +170,7 @@ def _infer(
     floor: float,
     options: DifferentialOptions,
 ) -> Inference:
-    match options.inference or ("asymptotic" if options.as_published else "robust"):
+    match _inference(options):
         case "asymptotic":
             return asymptotic_test(engine, blocks, model, fit)
         case "moderated":

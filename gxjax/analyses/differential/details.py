@@ -12,6 +12,7 @@ from gxjax.analyses.differential.fitting import Fit, fit_model
 from gxjax.analyses.excerpts import heat_details
 from gxjax.analyses.study import Study
 from gxjax.data.design import Design, tested_columns
+from gxjax.data.dtypes import TEXT
 from gxjax.data.values import Picked
 from gxjax.engine import Blocks, Engine
 from gxjax.methods.differential.factors import Factors
@@ -24,7 +25,9 @@ _MOST_SHUFFLED_VALUES, _STRETCHES = 2**19, 16
 def sample_groups(study: Study, design: Design, test: str) -> pd.DataFrame:
     """The samples in the order of the tested term. A continuous term leaves `group` missing."""
     sheet = study.matrix.samples
-    first, *rest = (sheet.loc[:, name] for name in tested_columns(sheet, test))
+    # A subject that was merged across groups has none.
+    tested = sheet.reindex(columns=tested_columns(sheet, test)).astype(TEXT)
+    first, *rest = (column for _, column in tested.items())
     group = first.str.cat(rest, sep=" : ") if rest else first
     numeric = np.nan_to_num(np.asarray(pd.to_numeric(first, errors="coerce"), float))
     # Groups that a number splits further, as in genotype:dose, are not named.

@@ -38,19 +38,20 @@ def shuffles(codes: Codes, strata: NDArray[np.intp], count: int, seed: int) -> R
     return Resamples(_observed_first(every, codes, random), distinct)
 
 
-def sign_flips(n_samples: int, count: int, seed: int) -> Resamples:
-    """Sample k has code k, or n + k if its sign is changed. Changing all is the same as none."""
-    distinct, random = 2 ** (n_samples - 1), np.random.default_rng(seed)
-    kind = np.min_scalar_type(2 * n_samples)
-    own = np.arange(n_samples, dtype=kind)
+def sign_flips(units: NDArray[np.intp], count: int, seed: int) -> Resamples:
+    """Sample k has code k, or n + k if its sign is changed. Changing all is the same as none.
+
+    Samples with the same number in `units` change together.
+    """
+    n_units, random = int(units.max()) + 1, np.random.default_rng(seed)
+    distinct, kind = 2 ** (n_units - 1), np.min_scalar_type(2 * len(units))
+    own, step = np.arange(len(units), dtype=kind), kind.type(len(units))
     if distinct > count:
-        flipped = random.integers(0, 2, (count + 1, n_samples), kind)
+        flipped = random.integers(0, 2, (count + 1, n_units), kind)
         flipped[0] = 0
-        return Resamples(own + flipped * kind.type(n_samples), distinct)
-    flipped = np.arange(distinct)[:, None] >> np.arange(n_samples) & 1
-    return Resamples(
-        _observed_first((own + flipped * n_samples).astype(kind), own, random), distinct
-    )
+        return Resamples(own + flipped[:, units] * step, distinct)
+    flipped = (np.arange(distinct)[:, None] >> units & 1).astype(kind)
+    return Resamples(_observed_first(own + flipped * step, own, random), distinct)
 
 
 def _count_orders(codes: Codes) -> int:

@@ -126,7 +126,12 @@ def _schemes(
     yield _Scheme(
         "shuffles", shuffles(codes + 1, design.strata, count, seed), axes[np.r_[0, first]]
     )
-    yield _Scheme("sign changes", sign_flips(len(axes), count, seed), np.vstack([axes, -axes]))
+    if design.has_group_of_one:  # its residual is its effect, which no change of sign removes
+        return
+    units = np.arange(len(axes))
+    if design.subjects is not None and 2 ** int(design.subjects.max()) >= _FEWEST_RESAMPLES:
+        units = design.subjects
+    yield _Scheme("sign changes", sign_flips(units, count, seed), np.vstack([axes, -axes]))
 
 
 def _described(scheme: _Scheme) -> str:

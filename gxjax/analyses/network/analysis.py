@@ -1,5 +1,7 @@
 """From a matrix to a chosen network, its tables and its summary."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -13,7 +15,7 @@ from gxjax.analyses.network.model import Sparse, linear_model, listed_regulators
 from gxjax.analyses.network.paths import NetworkPath, values_at
 from gxjax.analyses.network.profiles import Profiles, prepare_profiles
 from gxjax.analyses.network.reference import read_reference
-from gxjax.analyses.network.resampling import chance_edges, stability
+from gxjax.analyses.network.resampling import chance_edges, stability, subjects_of_points
 from gxjax.analyses.network.rivals import fit_rival
 from gxjax.analyses.network.scoring import along_path, of_ranking
 from gxjax.analyses.network.structure import find_modules, gene_roles, module_links
@@ -28,7 +30,9 @@ _TABLES = ("edges", "genes", "path", "modules", "samples", "terms", "trajectorie
 
 @analysis("network", outputs=(*_TABLES, _GRAPH))
 def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Findings:
+    options = replace(options, series=options.series or options.subject)
     profiles = prepare_profiles(matrix, options, engine)
+    subjects = subjects_of_points(profiles, options.subject)
     engine = engine.holding(64 * profiles.n_genes * len(profiles.transitions.times))
     regulators = listed_regulators(profiles, options)
     reference = read_reference(profiles, regulators, options) if options.has_reference else None
@@ -38,8 +42,9 @@ def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Findings
     path = fit.path if fit else fit_rival(profiles, regulators, options, engine)
 
     levels = pd.DataFrame({path.setting: path.settings, "edges": path.n_edges})
-    chance = chance_edges(fit, options.seed, engine) if fit and chooses_by_chance(options) else None
-    if chance:
+    chance = None
+    if fit and chooses_by_chance(options):
+        chance = chance_edges(fit, subjects, options.seed, engine)
         levels["chance_edges"] = chance.n_edges
     if reference:
         levels = levels.join(along_path(path, reference))
@@ -48,7 +53,7 @@ def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Findings
 
     stable = None
     if fit and options.resamples and path.networks[level].nnz:
-        stable = stability(fit, level, options.resamples, options.seed, engine)
+        stable = stability(fit, subjects, level, options.resamples, options.seed, engine)
     tables = {"edges": _edge_table(path, level, stable, profiles), "path": levels}
     tables |= _reading(path, level, fit, profiles, len(regulators), options)
     tables |= {"scores": of_ranking(path.score, reference)} if reference else {}

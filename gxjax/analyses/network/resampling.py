@@ -3,16 +3,20 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from gxjax.analyses.network.larna import LassoFit
 from gxjax.analyses.network.model import Sparse
+from gxjax.analyses.network.profiles import Profiles
 from gxjax.analyses.network.solving import solve
+from gxjax.analyses.subjects import named_subjects
 from gxjax.engine import Engine
 from gxjax.methods.network.entry import entry_penalties
 from gxjax.methods.network.lasso import group_size
 from gxjax.preparation.regression import standardised
 from gxjax.preparation.scale import Block
+from gxjax.preparation.subjects import Codes, bootstrap_counts
 
 _SHIFTS = 19
 _FEWEST_SERIES = 4
@@ -28,7 +32,19 @@ class Chance(NamedTuple):
     z: float
 
 
-def chance_edges(fit: LassoFit, seed: int, engine: Engine) -> Chance:
+def subjects_of_points(profiles: Profiles, column: str | None) -> Codes:
+    """A number for each measured point, shared by a series and by all the series of a subject."""
+    series = profiles.courses.series
+    if (subjects := named_subjects(profiles.study.matrix.samples, column)) is None:
+        return series
+    of_samples = pd.Index(profiles.series_names).get_indexer(profiles.samples["series"])
+    seen = pd.Series(subjects.codes).groupby(of_samples)
+    # A series that took each time from another subject is a unit of its own.
+    owner = seen.first().where(seen.nunique() == 1, -2 - seen.first().index.to_numpy())
+    return owner.loc[series].to_numpy()
+
+
+def chance_edges(fit: LassoFit, subjects: Codes, seed: int, engine: Engine) -> Chance:
     """Shift the regulators' measured points against the targets, and interpolate them afresh.
 
     That keeps their smoothness, their levels in each series and their correlation with each other.
@@ -52,7 +68,7 @@ def chance_edges(fit: LassoFit, seed: int, engine: Engine) -> Chance:
         return engine.map(entry_penalties, blocks, *shared, label="Shifting time").T.astype(float)
 
     def shifted() -> Block:
-        sources = profiles.sources(profiles.courses.rotation(random))
+        sources = profiles.sources(profiles.courses.rotation(random, subjects))
         return standardised(adjustment.removed_from(model.inputs(sources))).rows
 
     favoured, plain = np.stack([entries(shifted()) for _ in range(_SHIFTS)], axis=1)
@@ -67,19 +83,20 @@ def chance_edges(fit: LassoFit, seed: int, engine: Engine) -> Chance:
         return Chance(n_edges, float((real - by_luck.mean()) / by_luck.std(ddof=1)))
 
 
-def stability(fit: LassoFit, level: int, n_resamples: int, seed: int, engine: Engine) -> Sparse:
+def stability(
+    fit: LassoFit, subjects: Codes, level: int, n_resamples: int, seed: int, engine: Engine
+) -> Sparse:
     """The share of bootstrap samples whose network at this level's penalty has each edge.
 
-    Whole series are drawn, or measured intervals where the series are too few.
+    Whole `subjects` are drawn, or measured intervals where those are too few.
     """
     model, grid = fit.model, fit.model.profiles.transitions
-    series = grid.series[grid.before]
+    series = subjects[grid.left[grid.before]]
     units = series if len(np.unique(series)) >= _FEWEST_SERIES else grid.left[grid.before]
     unit = np.unique(units, return_inverse=True)[1]
-    n_units, random = unit.max() + 1, np.random.default_rng([seed, 1])
+    random = np.random.default_rng([seed, 1])
     sources, found = model.profiles.sources(), sparse.csr_array(fit.path.score.shape)
-    for _ in range(n_resamples):
-        counts = random.multinomial(n_units, np.full(n_units, 1 / n_units))[unit].astype(float)
+    for counts in bootstrap_counts(unit, n_resamples, random).astype(float):
         problem = model.posed(sources, counts)
         (weights,) = solve(problem, fit.path.settings[[level]], fit.factors, engine).weights
         found += model.slopes(weights) != 0

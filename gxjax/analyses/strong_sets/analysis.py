@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gxjax.analyses.cohorts import Cohort
+from gxjax.analyses.pseudobulk import merge_replicates
 from gxjax.analyses.strong_sets import budget, summary, tables
 from gxjax.analyses.strong_sets.appraisal import appraised
 from gxjax.analyses.strong_sets.candidates import (
@@ -19,6 +20,7 @@ from gxjax.analyses.strong_sets.guards import Guards, Null, p_search
 from gxjax.analyses.strong_sets.searching import list_sets
 from gxjax.analyses.strong_sets.workload import Workload, announce, check_search
 from gxjax.analyses.study import prepare_study
+from gxjax.analyses.subjects import codes_of, find_subjects, named_in_errors
 from gxjax.analyses.workflow import Findings, analysis
 from gxjax.data.columns import classes_of
 from gxjax.data.matrix import Matrix
@@ -34,10 +36,17 @@ _BYTES_PER_VALUE = 32
     "strong-sets", outputs=("sets", "strong", "validation", "spreads", "classifiers", "genes")
 )
 def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> Findings:
+    subjects, n_read = find_subjects(matrix, [options.label], options, engine), len(matrix.notes)
+    matrix = merge_replicates(matrix, subjects, engine, [options.label])
     # In the order of their ids, samples get the same shuffles and folds from any file.
     columns = matrix.samples.index.argsort()
     classes = classes_of(matrix.samples, options.label).iloc[columns]
-    targets, class_notes = choose_targets(classes, options)
+    owners = codes_of(matrix.samples[subjects.column].iloc[columns]) if subjects else None
+    n_subjects = len(columns) if owners is None else int(owners.max()) + 1
+    with named_in_errors(subjects):
+        targets, class_notes = choose_targets(
+            classes, owners if n_subjects < len(columns) else None, options
+        )
     study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
     study = levelled_study(study, options, engine)
     rows, donors, gene_notes = choose_rows(study, options)
@@ -59,7 +68,7 @@ def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> F
         for target in targets
     ]
     sets, validation, nulls, guard_notes = _guarded(
-        targets, lists, Guards(candidates, x, load, options, engine)
+        targets, lists, Guards(candidates, x, n_subjects, load, options, engine)
     )
     found = tables.set_tables(sets, candidates.names, options.size)
     found["validation"] = validation
@@ -69,7 +78,8 @@ def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> F
         f"These are the best of {len(targets) * load.total_sets:,} sets, so error and loo_error "
         "understate the error on new samples, which cv_error in validation.tsv estimates."
     )
-    notes = [caution, *guard_notes, *summary.few_strong(sets, options), *class_notes]
+    notes = [caution, *matrix.notes[n_read:], *guard_notes, *summary.few_strong(sets, options)]
+    notes += class_notes
     if len(found["genes"]) < len(rows):
         notes += [
             f"The tree has {len(found['genes']):,} genes: the listed, then the most variable."

@@ -15,15 +15,19 @@ _SMALLEST_CLASS = 3
 
 @dataclass(frozen=True)
 class Target:
-    """`labels` are 1 for the class and 0 for the `rest`."""
+    """`labels` are 1 for the class and 0 for the `rest`.
+
+    `subjects` number the samples' subjects, if any has more than one.
+    """
 
     name: str
     rest: str
     labels: NDArray[np.float64]
+    subjects: NDArray[np.intp] | None = None
 
 
 def choose_targets(
-    classes: pd.Series, options: StrongSetsOptions
+    classes: pd.Series, subjects: NDArray[np.intp] | None, options: StrongSetsOptions
 ) -> tuple[list[Target], list[str]]:
     """The targets, and a note on any class that is too small to be one."""
     levels, counts = levels_of(classes), classes.value_counts().to_dict()
@@ -42,7 +46,7 @@ def choose_targets(
 
     def target(name: str) -> Target:
         rest = levels[1 - levels.index(name)] if len(levels) == 2 else rest_of(name)
-        return Target(name, rest, (classes == name).to_numpy(np.float64))
+        return Target(name, rest, (classes == name).to_numpy(np.float64), subjects)
 
     note = f"Not searched, as each side needs {_SMALLEST_CLASS} samples: {some(small)}."
     return [target(name) for name in wanted if name not in small], [note] if small else []

@@ -23,6 +23,7 @@ from gxjax.methods.strong_sets.refitting import refit
 from gxjax.methods.strong_sets.search import is_exhaustive, least_errors
 from gxjax.methods.strong_sets.spread import counted_errors
 from gxjax.options.strong_sets import StrongSetsOptions
+from gxjax.preparation.subjects import shuffles_of
 
 _PERMUTATIONS, _FOLDS, _PILOTS = 99, 10, 4
 _CAP_QUANTILES = (0, 0.45, 0.6, 0.8, 1)
@@ -46,6 +47,7 @@ class Guards:
 
     candidates: Candidates
     x: NDArray[np.float64]
+    n_subjects: int
     load: Workload
     options: StrongSetsOptions
     engine: Engine
@@ -56,7 +58,7 @@ class Guards:
 
     @property
     def n_folds(self) -> int:
-        return min(_FOLDS if self.options.folds is None else self.options.folds, self.x.shape[1])
+        return min(_FOLDS if self.options.folds is None else self.options.folds, self.n_subjects)
 
     def jobs(self, target: Target, sets: pd.DataFrame) -> list[Job]:
         """Shuffles need only tell whether they beat the errors of these sets."""
@@ -160,12 +162,14 @@ class Guards:
 
     def _shuffles(self, target: Target, count: int) -> NDArray[np.float64]:
         random = np.random.default_rng([self.options.seed, 0])
-        return random.permuted(np.tile(target.labels, (count, 1)), axis=1)
+        return shuffles_of(target.labels, target.subjects, count, random)
 
     def _folds(self, target: Target) -> NDArray[np.bool_]:
-        """Each fold's held-out samples. Both classes are dealt out evenly."""
-        draws = np.random.default_rng([self.options.seed, 1]).random(len(target.labels))
-        turn = np.lexsort((draws, target.labels)).argsort()
+        """Each fold's held-out samples. Both classes are dealt out evenly, a subject at a time."""
+        subjects = np.arange(len(target.labels)) if target.subjects is None else target.subjects
+        share = np.bincount(subjects, target.labels) / np.bincount(subjects)
+        draws = np.random.default_rng([self.options.seed, 1]).random(len(share))
+        turn = np.lexsort((draws, share)).argsort()[subjects]
         return turn % self.n_folds == np.arange(self.n_folds)[:, None]
 
 

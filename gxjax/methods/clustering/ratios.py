@@ -11,14 +11,14 @@ def squared_ratios(
 ) -> Float[Array, "genes labellings"]:
     """The share of each gene's sum of squares that lies between classes; 0 for a constant gene.
 
-    The labellings are shuffles of each other, which leave the samples labelled −1 in place.
+    All labellings give the label −1, for unknown, to the same samples.
     """
     labelled = (labels[:1] >= 0).astype(rows.dtype)
     # Measured from one of its own values, a constant gene is exactly zero.
     shifted = (rows - rows[:, labelled.argmax(), None]) * labelled
     centred = shifted - labelled * shifted.sum(1, keepdims=True) / labelled.sum()
     classes = jnp.arange(n_classes, dtype=labels.dtype)
-    counts = (labels[:1] == classes[:, None]).sum(1).clip(1).astype(rows.dtype)
+    counts = (labels[None] == classes[:, None, None]).sum(2)[:, None].clip(1).astype(rows.dtype)
     members = (labels[None] == classes[:-1, None, None]).astype(rows.dtype)
     sums = einsum("gs,cls->gcl", centred, members)
     # Centred values add up to zero, which gives the last class's sum.

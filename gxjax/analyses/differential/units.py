@@ -1,0 +1,133 @@
+"""The design with the subject as its unit, tested within subjects or between them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import linalg
+
+from gxjax.analyses.pseudobulk import merge_replicates
+from gxjax.analyses.subjects import (
+    FEWEST_EVIDENT,
+    codes_of,
+    find_subjects,
+    named_in_errors,
+    named_subjects,
+)
+from gxjax.data.columns import classes_of, column_of
+from gxjax.data.design import AT_BASELINE, Design, build_design, tested_columns
+from gxjax.data.matrix import Matrix
+from gxjax.engine import Engine
+from gxjax.errors import InputError, some
+from gxjax.options.differential import DifferentialOptions
+from gxjax.preparation.scale import Block
+from gxjax.preparation.subjects import Codes
+
+# Comparisons within subjects are the more precise, so they are used even where they are the fewer.
+_ENOUGH_WITHIN = 1 / 3
+
+
+def independent_units(
+    matrix: Matrix, options: DifferentialOptions, engine: Engine
+) -> tuple[Matrix, Design]:
+    """The matrix with each subject's replicates merged, and the design of what is left."""
+    tested, blocks = tested_columns(matrix.samples, options.test), options.blocks
+    subjects = named_subjects(matrix.samples, options.subject or _nested_blocks(matrix, options))
+    blocks = None if subjects and subjects.column == blocks else blocks
+    design = build_design(
+        matrix.samples, options.design, options.test, options.reference, options.contrast, blocks
+    )
+    subjects = subjects or find_subjects(matrix, tested, options, engine, design.matrix, blocks)
+    if subjects is None:
+        return matrix, design
+    if subjects.column in tested:
+        raise InputError(f"--subject and --test both name {subjects.column!r}.")
+
+    units = subjects.units(matrix.samples, tested)
+    of_units, owner = _averaged(design, units), _of_units(subjects.codes, units)
+    with named_in_errors(subjects):
+        if _share_within(of_units, owner) < _ENOUGH_WITHIN:
+            design = _between_subjects(of_units, _of_units(subjects.units(matrix.samples), units))
+            return merge_replicates(matrix, subjects, engine), design
+        compared = np.bincount(owner)[owner] > 1
+        design = _within_subjects(of_units, compared, codes_of(owner[compared]))
+    matrix = merge_replicates(matrix, subjects, engine, tested)
+    if not compared.all():
+        alone = some(matrix.samples.index[~compared])
+        matrix = matrix.with_note(f"Left out, as their subjects have no other sample: {alone}.")
+    return matrix.select(samples=compared), design
+
+
+def _nested_blocks(matrix: Matrix, options: DifferentialOptions) -> str | None:
+    """Many blocks that each lie within one tested group can only be its subjects."""
+    if options.blocks is None:
+        return None
+    blocks = codes_of(classes_of(matrix.samples, options.blocks))
+    tested = [column_of(matrix.samples, n) for n in tested_columns(matrix.samples, options.test)]
+    nested = codes_of(*tested).max() < blocks.max() == codes_of(blocks, *tested).max()
+    return options.blocks if nested and blocks.max() + 1 >= FEWEST_EVIDENT else None
+
+
+def _share_within(design: Design, owner: Codes) -> float:
+    """How much of what the design can say of the tested term comes from within subjects."""
+    basis = linalg.orth(design.others[:, ~design.interacts])
+    own = design.tested - basis @ (basis.T @ design.tested)
+    if np.allclose(design.tested, _means(design.tested, owner)[owner]):
+        return 0.0
+    return np.square(own - _means(own, owner)[owner]).sum() / np.square(own).sum().clip(1e-300)
+
+
+def _between_subjects(design: Design, owner: Codes) -> Design:
+    design = _averaged(design, owner)
+    return design.with_others(design.others, "Each subject counts once.")
+
+
+def _within_subjects(design: Design, compared: NDArray[np.bool_], owner: Codes) -> Design:
+    """Subjects become blocks, and the error is how the tested effect varies between them.
+
+    So whatever else a subject's samples differ in is fitted too. A trend or a contrast is then
+    tested as each subject's own estimate of it would be.
+    """
+    design = replace(design, matrix=design.matrix[compared], groups=design.groups[compared])
+    blocks = np.eye(owner.max() + 1)[owner]
+    basis = linalg.orth(np.hstack([blocks, design.others]))
+    own, rest = design.tested - basis @ (basis.T @ design.tested), []
+    own[np.abs(own) < 1e-9 * np.abs(design.tested).max(0)] = 0
+    for members in blocks.T.astype(bool):
+        untested = linalg.null_space(own[members].T, rcond=1e-8)
+        rest.append(np.zeros((len(owner), untested.shape[1])))
+        rest[-1][members] = untested
+    design = replace(design, groups=codes_of(design.groups), strata=owner, subjects=owner)
+    others = np.hstack([*rest, design.others])
+    return design.with_others(others, "Samples are compared within subjects.")
+
+
+def _averaged(design: Design, units: Codes) -> Design:
+    """A row for each unit. An interaction with what varies in a unit is averaged over."""
+    matrix = _means(design.matrix, units)
+    varies = ~np.isclose(matrix[units], design.matrix).all(0)[: len(design.interacts)]
+    dropped = design.interacts & varies
+    notes = [note for note in design.notes if not (dropped.any() and note.startswith(AT_BASELINE))]
+    notes += ["The effect is a mean over each subject's conditions."] * bool(dropped.any())
+
+    def kept(codes: Codes) -> Codes:
+        of_units = _of_units(codes, units)
+        return of_units if (of_units[units] == codes).all() else np.zeros_like(of_units)
+
+    return replace(
+        design,
+        matrix=np.delete(matrix, np.flatnonzero(dropped), axis=1),
+        interacts=design.interacts[~dropped],
+        groups=kept(design.groups),
+        strata=kept(design.strata),
+        notes=tuple(notes),
+    )
+
+
+def _means(rows: Block, units: Codes) -> Block:
+    return pd.DataFrame(rows).groupby(units).mean().to_numpy()
+
+
+def _of_units(codes: Codes, units: Codes) -> Codes:
+    return codes[np.unique(units, return_index=True)[1]]

@@ -1,0 +1,245 @@
+"""Which samples share a subject: as the user says, or as a column of the sheet shows."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gxjax.analyses.study import distinct_names, examine, scale_of
+from gxjax.data.columns import classes_of, column_of, is_numeric
+from gxjax.data.matrix import Matrix
+from gxjax.data.values import Picked, Transformed
+from gxjax.engine import Engine
+from gxjax.errors import InputError, some
+from gxjax.options.common import AnalysisOptions
+from gxjax.preparation.counts import are_cells
+from gxjax.preparation.scale import Block
+from gxjax.preparation.subjects import Codes, Resemblance, resemblance
+
+# Fewer levels than this may as well be subtypes or batches as subjects.
+FEWEST_EVIDENT = 6
+_SHARE_NESTED = 0.8
+_MOST_VALUES, _FEWEST_GENES, _MOST_GENES = 2**20, 64, 2000
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """`codes` number each sample's subject, in the order of their names in `column`."""
+
+    column: str
+    codes: Codes
+    inflation: float | None = None
+
+    def units(self, samples: pd.DataFrame, apart: Sequence[str] = ()) -> Codes:
+        """Each sample's place once those that share a subject and the columns `apart` are one."""
+        units = codes_of(self.codes, *(column_of(samples, name, complete=False) for name in apart))
+        return units if units.max() + 1 < len(units) else np.arange(len(units))
+
+    @property
+    def note(self) -> str:
+        note = f"Subjects: {self.codes.max() + 1:,} in column {self.column!r}"
+        if self.inflation is None:
+            return f"{note}."
+        return (
+            f"{note}, whose samples resemble each other (design effect {self.inflation:.2g}). "
+            "If they are independent all the same, add --independent."
+        )
+
+
+def named_subjects(samples: pd.DataFrame, column: str | None) -> Subjects | None:
+    """The subjects of a column that the user named, if any."""
+    return None if column is None else Subjects(column, codes_of(classes_of(samples, column)))
+
+
+@contextlib.contextmanager
+def named_in_errors(subjects: Subjects | None) -> Iterator[None]:
+    """An error inside begins by naming the subjects, of which there may now be too few."""
+    try:
+        yield
+    except InputError as error:
+        raise (InputError(f"{subjects.note} {error}") if subjects else error) from None
+
+
+def codes_of(*columns: pd.Series | Codes) -> Codes:
+    """Number the combinations of the columns' values, in sorted order. Missing is a value too."""
+    each = [pd.factorize(column, sort=True)[0] for column in columns]
+    return np.unique(each, axis=1, return_inverse=True)[1].ravel()
+
+
+def find_subjects(
+    matrix: Matrix,
+    tested: Sequence[str],
+    options: AnalysisOptions,
+    engine: Engine,
+    design: Block | None = None,
+    blocks: str | None = None,
+) -> Subjects | None:
+    """Those of `--subject`, or else of a column that would inflate a test of the `tested` ones.
+
+    Such a column is nested in the tested groups, and its samples resemble each other beyond what
+    the `design` explains. Where it may hold something other than subjects, the run stops.
+    """
+    if options.subject or options.independent or options.as_published:
+        return named_subjects(matrix.samples, options.subject)
+    outcome = pd.concat([column_of(matrix.samples, n, complete=False) for n in tested], axis=1)
+    # In the order of their ids, samples get the same shuffles from any file.
+    order = matrix.samples.index.argsort()
+    order = order[outcome.notna().all(axis=1).to_numpy()[order]]
+    search = _Search(matrix, order, outcome.iloc[order], engine, design, blocks)
+    found: _Candidate | None = None
+    # Libraries may be nested in biopsies, and those in patients: go up while the evidence lasts.
+    while coarser := search.most_alike(found):
+        found = coarser
+    if found is None:
+        return None
+    name, inflation = found.column, search.inflation
+    if matrix.samples[name].hasnans or not (found.is_plain or search.are_cells):
+        raise InputError(
+            f"Samples with the same {name!r} have the same {some(tested)} and resemble each other, "
+            f"which makes the variance of a mean {inflation:.2g} times what a test assumes. If "
+            f"they are replicates of one patient, donor or culture, add --subject {name}. If they "
+            "are separate subjects, add --independent."
+        )
+    return Subjects(name, codes_of(matrix.samples.loc[:, name]), inflation)
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    """A nested column. Over the samples where it is `known`, `units` number its levels.
+
+    Samples may be exchanged within `groups`. A column that only combines the tested groups with
+    another has that one's codes as `crossed`. `is_plain` says that it can hardly be a subtype.
+    """
+
+    column: str
+    known: NDArray[np.bool_]
+    units: Codes
+    groups: Codes
+    crossed: Codes | None
+    is_plain: bool
+
+
+class _Search:
+    """Over the samples in `order`. No value is read unless some column is nested."""
+
+    def __init__(
+        self,
+        matrix: Matrix,
+        order: NDArray[np.intp],
+        outcome: pd.DataFrame,
+        engine: Engine,
+        design: Block | None,
+        blocks: str | None,
+    ) -> None:
+        self._matrix, self._order, self._engine = matrix, order, engine
+        self._outcome, self._blocks = outcome, blocks
+        self._design = np.ones((len(order), 1)) if design is None else design[order]
+        self._sheet = matrix.samples.iloc[order].drop(columns=outcome.columns)
+        self._cells = codes_of(*(column for _, column in outcome.items()))
+        self._candidates = [found for name in self._sheet if (found := self._nested(name))]
+        self.inflation = 1.0
+
+    def most_alike(self, finer: _Candidate | None) -> _Candidate | None:
+        """The finest column whose levels are alike, once each level of `finer` is averaged."""
+        by_size = sorted(self._candidates, key=lambda candidate: -candidate.units.max())
+        for candidate in by_size:
+            units = np.arange(len(candidate.units))
+            if finer is not None:
+                units = codes_of(self._sheet[finer.column].loc[candidate.known])
+                if not _splits(units, candidate.units):
+                    continue
+            if (found := self._measured(candidate, units)).is_evident:
+                self.inflation *= found.inflation
+                return candidate
+        return None
+
+    @property
+    def are_cells(self) -> bool:
+        return self._excerpt[1]
+
+    def _nested(self, name: str) -> _Candidate | None:
+        known = self._sheet[name].notna().to_numpy()
+        column, cells = self._sheet[name].loc[known], self._cells[known]
+        if column.is_unique or _has_fractions(column):
+            return None
+        levels, units = codes_of(column), codes_of(column, cells)
+        repeated = np.bincount(units)[units] > 1
+        pure = np.bincount(levels)[levels] == np.bincount(units)[units]
+        if not repeated.any() or pure[repeated].mean() < _SHARE_NESTED:
+            return None
+        per_cell = np.bincount(cells[np.unique(units, return_index=True)[1]])
+        is_divided = (per_cell > 1).sum() > max((per_cell > 0).sum() / 2, 1)
+        if not is_divided:
+            return self._beside_numbers(name, known, units)
+        crossed = self._crossed(known, units)
+        if crossed is not None and not self._may_be_subjects(*crossed):
+            return None
+        is_plain = levels.max() + 1 >= FEWEST_EVIDENT
+        return _Candidate(name, known, units, cells, crossed and crossed[1], is_plain)
+
+    def _beside_numbers(
+        self, name: str, known: NDArray[np.bool_], units: Codes
+    ) -> _Candidate | None:
+        """Each subject may have an age or a time of its own, but so may a label for that time."""
+        numbers = [c.loc[known] for _, c in self._outcome.items() if is_numeric(c)]
+        if max((column.nunique() for column in numbers), default=0) < FEWEST_EVIDENT:
+            return None
+        labels = self._sheet[name].loc[known]
+        for column in numbers:
+            pairs = zip(column.str.removesuffix(".0"), labels, strict=True)
+            if all(number in re.findall(r"\d+(?:\.\d+)?", label) for number, label in pairs):
+                return None
+        return _Candidate(name, known, units, np.zeros_like(units), None, is_plain=False)
+
+    def _crossed(self, known: NDArray[np.bool_], units: Codes) -> tuple[str, Codes] | None:
+        """The column, if any, that crosses the groups and with them makes up these units."""
+        for name, column in self._sheet.loc[known].items():
+            if 1 < column.nunique() <= _SHARE_NESTED * (units.max() + 1):
+                codes = codes_of(column)
+                combined = codes_of(codes, self._cells[known])
+                if combined.max() == units.max() == codes_of(combined, units).max():
+                    return str(name), codes
+        return None
+
+    def _may_be_subjects(self, name: str, codes: Codes) -> bool:
+        """A genotype under each treatment is a condition, but a donor under each is a sample."""
+        return name == self._blocks or codes.max() + 1 >= FEWEST_EVIDENT or self.are_cells
+
+    def _measured(self, candidate: _Candidate, units: Codes) -> Resemblance:
+        terms = [self._design[candidate.known]]
+        terms += [pd.get_dummies(c) for c in (candidate.groups, candidate.crossed) if c is not None]
+        logs, design = (
+            pd.DataFrame(rows).groupby(units).mean().to_numpy()
+            for rows in (self._excerpt[0].T[candidate.known], np.hstack(terms, dtype=float))
+        )
+        first = np.unique(units, return_index=True)[1]
+        return resemblance(logs.T, design, candidate.units[first], candidate.groups[first])
+
+    @functools.cached_property
+    def _excerpt(self) -> tuple[Block, bool]:
+        """The logarithms of the genes that vary most, and whether the samples are single cells."""
+        matrix, values = self._matrix, Transformed(self._matrix.values)
+        scaling, (found, facts) = scale_of(matrix, self._engine), examine(values, self._engine)
+        count = np.clip(_MOST_VALUES // (n := matrix.shape[1]), _FEWEST_GENES, _MOST_GENES)
+        by_name = distinct_names(matrix.genes.index).argsort(kind="stable")
+        rows = by_name[np.argsort(-facts.sum_of_squares[by_name], kind="stable")[:count]]
+        block = Picked(values, rows)[:]
+        cells = found.least == 0 and are_cells(np.nansum(block, 1), (block != 0).sum(1), n)
+        if scaling.name == "counts":
+            block = block * (found.sample_sums.mean() / found.sample_sums.clip(1))
+        return scaling.to_logs(block)[:, self._order], cells
+
+
+def _has_fractions(column: pd.Series) -> bool:
+    """Such numbers are measurements, which name nobody."""
+    return is_numeric(column) and not column.str.fullmatch(r"\d+(\.0)?").all()
+
+
+def _splits(finer: Codes, coarser: Codes) -> bool:
+    """Whether each level of `finer` lies within one of `coarser`, which has fewer."""
+    return coarser.max() < finer.max() == codes_of(finer, coarser).max()

@@ -1,0 +1,100 @@
+"""Samples that share a subject: how alike they are, and how to shuffle them together."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from gxjax.preparation.scale import Block
+
+Codes = NDArray[np.intp]
+
+_SHUFFLES, _FIRST_LOOK, _MOST_ABOVE = 499, 29, 2
+_OVERWHELMING_SDS = 12
+# Where a few shuffles in a hundred repeat the observed grouping, rank alone is weak evidence.
+_LEAST_INFLATION, _LEAST_IF_COARSE, _COARSE = 1.05, 1.5, 0.02
+
+
+class Resemblance(NamedTuple):
+    """`inflation` is the design effect: the true variance of a mean over the one assumed."""
+
+    inflation: float
+    is_evident: bool
+
+
+def resemblance(logs: Block, design: Block, subjects: Codes, groups: Codes) -> Resemblance:
+    """Whether a subject's samples share more of their residuals than others of their group do.
+
+    The statistic is the sum of each subject's squared total of residuals, over genes of equal
+    weight. It is compared with that of shuffles within the `groups`, which allow for genes being
+    correlated, and which stop as soon as the answer is plain (Besag and Clifford 1991).
+    """
+    residuals = _standardised_residuals(logs, design)
+    if not residuals.any():
+        return Resemblance(1.0, False)
+    if len(residuals) > residuals.shape[1]:  # fewer rows with the same products between samples
+        residuals = np.linalg.qr(residuals, mode="r")
+    by_sample, samples = np.ascontiguousarray(residuals.T), np.arange(len(subjects))
+
+    def shared(codes: Codes) -> float:
+        members = sparse.csr_array((np.ones(len(codes)), (codes, samples)))
+        return np.square(members @ by_sample).sum()
+
+    observed, null, random = shared(subjects), [], np.random.default_rng(0)
+    n_above = 0
+    while len(null) < _SHUFFLES and n_above <= _MOST_ABOVE:
+        null.append(shared(shuffled_within(subjects, groups, 1, random)[0]))
+        n_above += null[-1] > observed * (1 + 1e-9)
+        if len(null) == _FIRST_LOOK and observed > np.mean(null) + _OVERWHELMING_SDS * np.std(null):
+            break
+    inflation = float(observed / max(np.mean(null), 1e-300))
+    coarse = np.isclose(null, observed, rtol=1e-9).mean() > _COARSE
+    least = _LEAST_IF_COARSE if coarse else _LEAST_INFLATION
+    return Resemblance(inflation, bool(n_above <= _MOST_ABOVE and inflation >= least))
+
+
+def _standardised_residuals(logs: Block, design: Block) -> Block:
+    """Each sample's level is removed too, as normalising would. A gap has a residual of 0."""
+    present = ~np.isnan(logs)
+
+    def centred(values: Block, axis: int) -> Block:
+        mean = values.sum(axis, keepdims=True) / present.sum(axis, keepdims=True).clip(1)
+        return (values - mean) * present
+
+    values, basis = centred(centred(np.nan_to_num(logs), 1), 0), linalg.orth(design)
+    residuals = values - values @ basis @ basis.T
+    lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
+    varies = lengths > 1e-9 * np.linalg.norm(values, axis=1, keepdims=True)
+    return np.divide(residuals, lengths, out=np.zeros_like(residuals), where=varies)
+
+
+def shuffled_within(
+    labels: NDArray, strata: Codes, count: int, random: np.random.Generator
+) -> NDArray:
+    """`count` rows of the labels, each exchanged at random within the strata."""
+    shuffled = np.empty((count, len(labels)), labels.dtype)
+    order = (strata + random.random((count, len(labels)))).argsort(1)
+    shuffled[:, strata.argsort(kind="stable")] = labels[order]
+    return shuffled
+
+
+def shuffles_of(
+    labels: NDArray, subjects: Codes | None, count: int, random: np.random.Generator
+) -> NDArray:
+    """`count` rows of the labels, in which samples that share a subject and a label still do.
+
+    Subjects with one label exchange it with each other. One with several exchanges its own.
+    """
+    if subjects is None:
+        return random.permuted(np.tile(labels, (count, 1)), axis=1)
+    _, first, unit = np.unique([subjects, labels], axis=1, return_index=True, return_inverse=True)
+    owner = subjects[first]
+    strata = np.where(np.bincount(owner)[owner] > 1, owner, -1)
+    return shuffled_within(labels[first], strata, count, random)[:, unit.ravel()]
+
+
+def bootstrap_counts(subjects: Codes, count: int, random: np.random.Generator) -> NDArray[np.int64]:
+    """How often each sample comes in each of `count` resamples of whole subjects."""
+    n = subjects.max() + 1
+    return random.multinomial(n, np.full(n, 1 / n), count)[:, subjects]
