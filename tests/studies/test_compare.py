@@ -233,7 +233,7 @@ def test_a_stopped_comparison_resumes_unless_its_function_has_changed(cli, monke
     for file in ("package_of_mine/part.py", "beside_mine.py", "mine.py"):
         stop("changed")
         Path(file).write_text(MINE.replace(".pvalue", ".pvalue / 2"))
-        assert "was not used" in cli("compare", "c.toml", "--out", "changed")
+        assert "was not used" in cli("compare", "c.toml", "--out", "changed", "--overwrite")
 
 
 def test_work_on_another_number_of_replicates_is_not_resumed(tmp_path, monkeypatch):

@@ -111,7 +111,7 @@ def _study_digest(grid: Grid) -> str:
 
 def _digest(grid: Grid, roster: Roster) -> str:
     """A digest of all that decides the scores."""
-    options, files = grid.options, [file["sha256"] for file in roster.inputs.values()]
+    options, files = grid.options, roster.checksums
     job = [_study_digest(grid), options.seed, options.replicates, options.level, versions(), files]
     return checksum([json.dumps(job).encode()])
 

@@ -1,13 +1,18 @@
 """Finding the method that each entry of a config names."""
 
 import hashlib
+import inspect
+import os
 import runpy
+import site
 import sys
+import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import gxjax
 from gxjax.analyses.compare import contenders
 from gxjax.analyses.compare.contenders import Contender
 from gxjax.analyses.compare.task import Task
@@ -21,11 +26,15 @@ from gxjax.simulate.simulation import Draw
 
 @dataclass(frozen=True)
 class Roster:
-    """Files are named from `folder`. `inputs` gathers the checksums of those that were run."""
+    """Files are named from `folder`. `inputs` gathers those that were run, and those beside them.
+
+    `checksums` are of these and of all the user's other modules, on which the scores may depend.
+    """
 
     task: Task
     folder: Path
     inputs: dict[str, dict[str, str]] = field(default_factory=dict)
+    checksums: list[str] = field(default_factory=list)
     _modules: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def contender(
@@ -64,10 +73,11 @@ class Roster:
             raise InputError(f"{path} does not exist. Paths are relative to the config's folder.")
         if file not in self._modules:
             self._modules[file] = _run_as_script(path)
-            for source in (path, *_imported_beside(path)):
-                checksum = hashlib.sha256(source.read_bytes()).hexdigest()
-                name_in_config = str(Path(file).with_name(source.name))
-                self.inputs[name_in_config] = {"path": str(source), "sha256": checksum}
+            for source in (path, *_own_modules()):
+                self.checksums.append(checksum := hashlib.sha256(source.read_bytes()).hexdigest())
+                if source.parent.samefile(path.parent):
+                    name_in_config = str(Path(file).with_name(source.name))
+                    self.inputs[name_in_config] = {"path": str(source), "sha256": checksum}
         functions = {key: value for key, value in self._modules[file].items() if callable(value)}
         check_known(name, functions, f"function in {path} called")
         return functions[name]
@@ -82,8 +92,17 @@ def _run_as_script(path: Path) -> dict[str, Any]:
         sys.path.remove(folder)
 
 
-def _imported_beside(path: Path) -> list[Path]:
-    return sorted(each for each in path.parent.glob("*.py") if each.stem in sys.modules)
+def _own_modules() -> list[Path]:
+    """The files of the loaded modules, apart from the running program and installed libraries."""
+    installed = sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()
+    libraries = tuple(folder + os.sep for folder in (*installed, *gxjax.__path__))
+    files = (
+        inspect.getattr_static(module, "__file__", None)
+        for name, module in sorted(sys.modules.items())
+        if name not in ("__main__", "__mp_main__")
+    )
+    own = (Path(file) for file in files if isinstance(file, str) and not file.startswith(libraries))
+    return [file for file in own if file.is_file()]
 
 
 def _check_plain_design(scenario: Scenario) -> None:
