@@ -59,3 +59,18 @@ def test_paths_in_prose_are_shortened_and_other_text_is_not(tmp_path, monkeypatc
     assert without_outer_folders([text.format(tmp_path.parent)], paths) == [
         "Ids from barcodes.tsv, for 'm.tsv': 1 / 2 are +/m.tsv, in ..."
     ]
+
+
+def test_a_results_table_reads_back_with_the_ids_and_labels_that_were_given(analyse):
+    Path("m.tsv").write_text(Path("m.tsv").read_text().replace("\ta\t", "\t=a\t"))
+    Path("s.tsv").write_text(Path("s.tsv").read_text().replace("\na\t", "\n=a\t"))
+    Path("g.tsv").write_text("gene\t+strand\n=1+1\t+\n@y\t-\n-z\t-\n")
+    analyse("--genes", "g.tsv", "--out", "out")
+    again = gxjax.read("m.tsv", genes="out/genes.tsv", samples="out/samples.tsv")
+    assert again.genes["+strand"].to_dict() == {"=1+1": "+", "@y": "-", "-z": "-"}
+    assert again.samples.index[0] == "=a"
+    assert set(gxjax.read("out/genes.tsv", columns="^(effect|se)$").genes.index) == {
+        "=1+1",
+        "@y",
+        "-z",
+    }
