@@ -65,7 +65,7 @@ def _hdf5_layout(values, genes, samples, transposed=False):
             file[genes], file[samples] = (np.array(ids, "S") for ids in frame.axes)
 
     def read(path):
-        with h5py.File(path, locking=False) as file:
+        with h5py.File(path) as file:
             found = file[values][:], file[genes].asstr()[:], file[samples].asstr()[:]
         return found[0].T if transposed else found[0]
 
@@ -82,7 +82,7 @@ def _tenx(frame, path):
 
 
 def _read_tenx(path):
-    with h5py.File(path, locking=False) as file:
+    with h5py.File(path) as file:
         group = file["matrix"]
         ids = [group[name].asstr()[:] for name in ("features/id", "barcodes")]
         parts = tuple(group[name][:] for name in ("data", "indices", "indptr"))
@@ -102,7 +102,7 @@ def _read_h5ad(path):
 
 
 def _read_store(path):
-    with h5py.File(path, locking=False) as file:
+    with h5py.File(path) as file:
         found = file["values"][:], file["genes/ids/0"].asstr()[:], file["samples/ids/0"].asstr()[:]
     return found[0]
 

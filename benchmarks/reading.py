@@ -22,7 +22,7 @@ def compare(quick):
         stored = gxjax.read(path).values
         job = f"reading gzip chunks, {shape[0]:,} × {shape[1]:,}"
         comparison, ours = time_gxjax(job, 8 if ON_GPU else 1.7, lambda: stored[:])
-        with h5py.File(path, locking=False) as file:
+        with h5py.File(path) as file:
             seconds, theirs = fastest(lambda: file["values"][:])
     same = np.array_equal(ours, theirs)
     comparison.peers.append(Peer("h5py", seconds, same, "identical" if same else "values differ"))

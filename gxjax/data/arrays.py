@@ -1,5 +1,6 @@
 """A Matrix from a DataFrame, an AnnData object, or a dense or sparse array."""
 
+import functools
 from typing import Any
 
 import h5py
@@ -45,9 +46,9 @@ def from_array(source: Any) -> Matrix:
 def from_frame(frame: pd.DataFrame, options: InputOptions) -> Matrix:
     """The ids are in the index, or in a column if the index only counts the rows."""
     _check_size(frame.shape)
-    is_number, index = pd.api.types.is_any_real_numeric_dtype, frame.index
+    is_number, index = functools.cache(pd.api.types.is_any_real_numeric_dtype), frame.index
     levels = [
-        Column("" if name is None else str(name), is_number(index.get_level_values(n)), ~n)
+        Column("" if name is None else str(name), is_number(index.get_level_values(n).dtype), ~n)
         for n, name in enumerate(index.names)
     ]
     columns = [
@@ -55,7 +56,7 @@ def from_frame(frame: pd.DataFrame, options: InputOptions) -> Matrix:
     ]
 
     def cells(key: int) -> Any:
-        return index.get_level_values(~key) if key < 0 else frame.iloc[:, key]
+        return index.get_level_values(~key) if key < 0 else frame.iloc[:, key].values
 
     def values(keys: list[int], parsed: dict[int, Any], genes: pd.Index) -> Any:
         numbers = frame.iloc[:, keys].set_axis(keys, axis=1)

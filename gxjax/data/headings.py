@@ -37,6 +37,7 @@ _GENE_ID = re.compile(
     r"|symbol",
     re.IGNORECASE,
 )
+_SAMPLE_NAME = re.compile(r"samples?[ ._-]?(id|name)?", re.IGNORECASE)
 _TIME = re.compile(r"(time([ ._]?point)?|hour|minute|day|week)s?([ ._(\[]\D*)?", re.IGNORECASE)
 # Columns that describe samples in rows even when they hold numbers.
 _ABOUT_SAMPLES = re.compile(
@@ -62,10 +63,13 @@ def heads_gene_ids(heading: str) -> bool:
     return _GENE_ID.fullmatch(heading) is not None
 
 
-def heads_sample_ids(heading: str, *, surely: bool = False) -> bool:
-    """A plain `id` may, but not surely."""
-    pattern = r"samples?[ ._-]?(id|name)?" if surely else r"#?(sample|(sample[ ._-]?)?id)"
-    return re.fullmatch(pattern, heading.strip(), re.IGNORECASE) is not None
+def heads_sample_ids(heading: str) -> bool:
+    return re.fullmatch(r"#?(sample|(sample[ ._-]?)?id)", heading.strip(), re.I) is not None
+
+
+def heads_sample_names(heading: str) -> bool:
+    """Wherever the column stands, so that a plain `id` will not do."""
+    return _SAMPLE_NAME.fullmatch(heading) is not None
 
 
 def heads_times(heading: str) -> bool:

@@ -7,7 +7,7 @@ first cells as text.
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Set
 from dataclasses import dataclass
 
 from gxjax.data.cells import is_missing, looks_numeric, missing_words
@@ -18,14 +18,14 @@ from gxjax.data.headings import (
     describes_samples,
     heads_gene_ids,
     heads_ids,
-    heads_sample_ids,
+    heads_sample_names,
     holds_ids,
     is_row_numbers,
     named_alike,
     never_heads_ids,
     words_of,
 )
-from gxjax.data.measures import check_one_measure, check_samples
+from gxjax.data.measures import check_one_measure, check_samples, names_a_measure
 from gxjax.errors import InputError, some
 from gxjax.options.common import InputOptions
 
@@ -46,13 +46,24 @@ class Layout:
 
 
 def find_layout(
-    header: Row, cells: list[Row], options: InputOptions, place: str, *, n_index: int = 0
+    header: Row,
+    cells: list[Row],
+    options: InputOptions,
+    place: str,
+    *,
+    n_index: int = 0,
+    labels: Set[int] = frozenset(),
 ) -> Layout:
-    """`cells` has the first cells of each column. The first `n_index` columns are an index."""
+    """Sort the columns, given the first `cells` of each.
+
+    A typed table may know that its first `n_index` columns are an index, and that `labels` hold
+    no values.
+    """
     if words := missing_words(options.missing):
         cells = [["NA" if c.strip().lower() in words else c for c in column] for column in cells]
     columns = _Columns(header, cells, options, place)
-    used = [c for c, name in enumerate(header) if name or any(map(str.strip, cells[c]))] or [0]
+    filled = (c for c, name in enumerate(header) if name or any(map(str.strip, cells[c])))
+    used = sorted({*range(n_index), *filled}) or [0]
     if not n_index and columns.starts_with_row_numbers(used):
         used = used[1:]
     if (long := columns.long_layout(used)) is not None:
@@ -62,7 +73,8 @@ def find_layout(
         ids = columns.named(options.id_column)
     elif (ids := first if n_index else columns.id_column(used)) is not None:
         notes = (f"The ids are those of column {header[ids]!r}.",) if ids != first else ()
-    labels = used[: n_index or (ids is not None and not columns.starts_with_values(used))]
+    n_leading = n_index or int(ids is not None and not columns.starts_with_values(used))
+    labels = {*labels, *used[:n_leading]}
     described, measured = columns.sorted([c for c in used if c != ids], labels)
     names = [header[column] for column in measured]
     check_samples(names, [header[column] for column in described], place)
@@ -102,15 +114,16 @@ class _Columns:
         return numbered and holds_ids(beside, numeric=True) and n_names == len(others)
 
     def starts_with_values(self, used: list[int]) -> bool:
-        """Whether the first column has fractions, repeats, or a name like its neighbour's."""
+        """Whether the first column has fractions or repeats, or is headed like values."""
         heading, cells = self.header[used[0]], self.cells[used[0]]
-        if not all(looks_numeric(cell) or is_missing(cell) for cell in cells):
+        numbers = [cell for cell in cells if looks_numeric(cell) or is_missing(cell)]
+        if 2 * len(numbers) <= len(cells):  # a few words among numbers are faults to report
             return False
         alike = len(used) > 1 and named_alike(heading, self.header[used[1]])
         if heads_ids(heading):
             return alike and heading[-1:].isdecimal() and heading not in UNNAMED
-        whole = all(cell.strip().isdecimal() for cell in cells)
-        return alike or not whole or len(set(cells)) < len(cells) or self._is_chosen(heading)
+        counted = all(c.strip().isdecimal() for c in numbers) and len(set(numbers)) == len(numbers)
+        return alike or not counted or names_a_measure(heading) or self._is_chosen(heading)
 
     def id_column(self, used: list[int]) -> int | None:
         """The first, unless it holds something else. Only samples in rows may go without ids."""
@@ -142,7 +155,9 @@ class _Columns:
             )
         return first
 
-    def sorted(self, others: list[int], labels: Sequence[int] = ()) -> tuple[list[int], list[int]]:
+    def sorted(
+        self, others: list[int], labels: Set[int] = frozenset()
+    ) -> tuple[list[int], list[int]]:
         """The columns of annotations, which include any `labels`, and those of values."""
         header, marks = self.header, annotation_marks(self.header)
         if self.options.transpose:
@@ -171,9 +186,8 @@ class _Columns:
         """None unless one column names genes and another samples, and they repeat."""
         header, cells, wanted = self.header, self.cells, self.options.id_column
         genes = (c for c in used if (header[c] == wanted if wanted else heads_gene_ids(header[c])))
-        samples = (c for c in used if heads_sample_ids(header[c], surely=True))
-        gene, sample = next(genes, None), next(samples, None)
-        if gene is None or sample in (None, gene) or len(used) < 3:
+        sample = next((c for c in used if heads_sample_names(header[c])), None)
+        if sample is None or (gene := next(genes, sample)) == sample or len(used) < 3:
             return None
         is_named = bool(words_of(cells[sample]))
         recur = _few_distinct(cells[sample]) and (is_named or "0" not in cells[sample])
@@ -184,8 +198,8 @@ class _Columns:
         if self.options.transpose and len(numeric) > 1:
             return None
         described, measured = self.sorted([c for c in others if header[c] not in UNNAMED])
-        if len(measured) > 1 and not recur:
-            return None
+        if len(measured) > 1 and not recur and sample == used[0]:
+            return None  # samples in rows, with a label such as `target`
         if len(measured) > 1 or self.options.transpose:
             remedy = (
                 "Leave out --transpose" if self.options.transpose else "Name one with --columns"

@@ -1,5 +1,6 @@
 """Pivoting a long table, which has a row for each gene and sample."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -48,14 +49,15 @@ def _constant_within(table: pd.DataFrame, groups: NDArray[np.intp]) -> pd.DataFr
 
 
 def refuse_unmarked_long_table(rows: Matrix, name: str) -> None:
-    """One column of values, with a row for each pair of a repeated id and a label."""
-    if rows.shape[1] > 1 or rows.genes.columns.empty or rows.genes.index.is_unique:
+    """One column of values, with a row for each pair of the labels in two of the first columns."""
+    if rows.shape[1] > 1 or rows.genes.columns.empty:
         return
-    n_ids = rows.genes.index.nunique()
-    for heading, labels in rows.genes.items():
-        is_grid = n_ids * labels.nunique() == len(labels) > n_ids > 1
-        if is_grid and not labels.reset_index(allow_duplicates=True).duplicated().any():
+    labels = [rows.genes.index.to_series(), *(cells for _, cells in rows.genes.iloc[:, :2].items())]
+    for (first, one), (second, other) in itertools.combinations(map(pd.factorize, labels), 2):
+        is_grid = len(one) * len(other) == len(first) and min(len(one), len(other)) > 1
+        if is_grid and pd.Index(first * len(other) + second).is_unique:
             raise InputError(
-                f"{name} is a long table, with a row for each id and {heading!r}. Head its "
-                "column of genes 'gene' and its column of samples 'sample', and it is pivoted."
+                f"{name} is a long table, with a row for each pair such as {one[0]!r} and "
+                f"{other[0]!r}. Head its column of genes 'gene' and its column of samples "
+                "'sample', and it is pivoted."
             )

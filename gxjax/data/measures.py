@@ -38,7 +38,7 @@ def check_samples(samples: Sequence[str], annotations: Sequence[str], place: str
 def check_one_measure(samples: Sequence[str], place: str) -> None:
     """A wide report has scores beside its intensities, or counts beside its FPKM."""
     if len(groups := _by_measure(samples)) > 1:
-        named = (group for group in reversed(groups) if _MEASURE.search(group[0]))
+        named = (group for group in reversed(groups) if names_a_measure(group[0]))
         words = list(_MEASURE.finditer(heading := max(named, key=len)[0]))
         raise InputError(
             f"{place}: columns such as {some(group[0] for group in groups)} hold different "
@@ -47,8 +47,14 @@ def check_one_measure(samples: Sequence[str], place: str) -> None:
         )
 
 
+def names_a_measure(heading: str) -> bool:
+    return _MEASURE.search(heading) is not None
+
+
 def _by_measure(headings: Sequence[str]) -> list[list[str]]:
     """A heading that names a measure and no sample is a total over the samples, so is apart."""
+    if not names_a_measure(" ".join({*re.split(r"[\d\s]+", " ".join(headings))})):  # for speed
+        return [list(headings)]
     groups = defaultdict(list)
     for heading in headings:
         words = frozenset(map(str.lower, _MEASURE.findall(heading)))

@@ -30,7 +30,7 @@ def tidied(
     if layout.is_long:
         matrix = pivoted(matrix, name)
     elif layout.ids is None:
-        matrix = _with_sample_ids(matrix)
+        matrix = _with_sample_ids(matrix, layout)
     else:
         refuse_unmarked_long_table(matrix, name)
     if options.transpose:
@@ -57,10 +57,11 @@ def lists_other_rows(ids: list[str]) -> bool:
     return bool(SUMMARY.fullmatch(ids[-1])) or not set(TALLIES).isdisjoint(ids)
 
 
-def _with_sample_ids(matrix: Matrix) -> Matrix:
-    """The rows are samples. A first annotation that tells them apart, as times may, names them."""
+def _with_sample_ids(matrix: Matrix, layout: Layout) -> Matrix:
+    """The rows are samples. A first column that tells them apart, as times may, names them."""
     rows = matrix.genes
-    if len(rows.columns) and (first := rows.iloc[:, 0]).is_unique and not first.hasnans:
+    leads = layout.described and layout.described[0] < layout.measured[0]
+    if leads and (first := rows.iloc[:, 0]).is_unique and not first.hasnans:
         return replace(matrix, genes=rows.set_axis(pd.Index(first, name="gene")))
     return matrix.with_note("The samples have no ids, so they are numbered from 0.")
 

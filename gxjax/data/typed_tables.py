@@ -9,9 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.bulk import NotANumber, to_numbers
-from gxjax.data.cells import is_missing, missing_words
-from gxjax.data.header import Row
-from gxjax.data.headings import UNNAMED, heads_sample_ids, holds_ids
+from gxjax.data.cells import is_missing, looks_numeric, missing_words
+from gxjax.data.headings import UNNAMED, heads_sample_names, holds_ids
 from gxjax.data.labels import as_text, described, distinct
 from gxjax.data.layout import find_layout
 from gxjax.data.matrix import Matrix
@@ -33,6 +32,11 @@ class Column:
     is_number: bool
     key: Any
 
+    @property
+    def holds_ids(self) -> bool:
+        """Whether it does, if it is a table's first."""
+        return self.heading in UNNAMED or holds_ids(self.heading, self.is_number)
+
 
 @dataclass(frozen=True)
 class TypedTable:
@@ -52,10 +56,18 @@ class TypedTable:
         first_cells = [
             ["1"]
             if column.is_number and position > 1 and not _could_head_ids(column.heading)
-            else self._text(column)[:_CELLS_TO_JUDGE].to_pylist()
+            else as_text(self.cells(column.key)[:_CELLS_TO_JUDGE]).fill_null("").to_pylist()
             for position, column in enumerate(columns)
         ]
-        layout = find_layout(header, first_cells, options, self.name, n_index=len(index))
+        labels = {
+            position
+            for position, (column, cells) in enumerate(zip(columns, first_cells, strict=True))
+            if not column.is_number
+            and not any(looks_numeric(c) or _is_gap(c, words) for c in cells)
+        }
+        layout = find_layout(
+            header, first_cells, options, self.name, n_index=len(index), labels=labels
+        )
         # Where pandas took an id such as `nan` for a missing value, it is `nan` again.
         ids = self.cells((self.index[0] if layout.ids is None else columns[layout.ids]).key)
         headings = distinct(header[c] or f"column {c + 1}" for c in layout.described)
@@ -70,29 +82,30 @@ class TypedTable:
         return tidied(Matrix(values, genes, samples, notes=notes), layout, options, self.name)
 
     def _has_better_ids(self, options: InputOptions) -> bool:
-        (level, *further), first = self.index, self.columns[0]
+        level, *further = self.index
         counts_rows = not further and level.is_number and not level.heading
-        headed = first.heading in UNNAMED or holds_ids(first.heading, first.is_number)
-        return counts_rows and (headed or options.id_column is not None)
-
-    def _text(self, column: Column) -> Any:
-        return as_text(self.cells(column.key)).fill_null("")
+        return counts_rows and (self.columns[0].holds_ids or options.id_column is not None)
 
     def _parsed(self, column: Column, words: frozenset[str]) -> NDArray[np.float64]:
         """Numbers saved as text could be labels, unless a word for a gap shows why they were."""
-        text = self._text(column)
-        kinds: Row = [cell for cell in text.unique().to_pylist() if cell]
+        text = as_text(self.cells(column.key)).fill_null("")
+        kinds = text.unique().to_pylist()
         try:
-            if kinds and not any(is_missing(cell) or cell.lower() in words for cell in kinds):
-                to_numbers(text, words)
-                raise NotANumber(text.to_pylist().index(kinds[0]))
-            return to_numbers(text, words)
+            numbers, odd = to_numbers(text, words), max(kinds)
+            if any(_is_gap(cell, words) for cell in kinds):
+                return numbers
         except NotANumber as fault:
-            raise InputError(
-                f"{self.name} has text in column {column.heading!r}, such as "
-                f"{text[fault.position].as_py()!r}. Make it a column of numbers, or remove it."
-            ) from None
+            odd = text[fault.position].as_py()
+        raise InputError(
+            f"{self.name} has text in column {column.heading!r}, such as {odd!r}. "
+            "Make it a column of numbers, or remove it."
+        )
+
+
+def _is_gap(cell: str, words: frozenset[str]) -> bool:
+    """Whether a word stands in place of a number."""
+    return bool(cell) and (is_missing(cell) or cell.lower() in words)
 
 
 def _could_head_ids(heading: str) -> bool:
-    return holds_ids(heading, numeric=True) or heads_sample_ids(heading, surely=True)
+    return holds_ids(heading, numeric=True) or heads_sample_names(heading)

@@ -106,7 +106,7 @@ def test_older_and_newer_h5ad_tables(made):
     new = with_tables(
         made({"layers/counts": COUNTS.T}),
         obs=as_objects(CELLS).rename("cell"),
-        var=pd.Index(GENES, dtype="string"),
+        var=pd.Index(GENES, dtype="string[python]"),
     )
     assert_is_counts(gxjax.read(new))
 

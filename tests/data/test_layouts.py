@@ -105,6 +105,11 @@ def test_whole_numbers_before_samples_in_rows_are_ambiguous(read):
     assert read(content, transpose=True, columns=".").shape == (2, 2)
 
 
+def test_a_fault_among_the_first_values_does_not_make_them_ids(read):
+    with pytest.raises(gxjax.InputError, match="'low' is not a finite number"):
+        read("MYC,FOS\nlow,7\n1.5,9\n2.5,3\n", transpose=True)
+
+
 def test_numbers_that_describe_samples_in_rows_are_not_genes(table):
     matrix = table("class,MYC,FOS,batch\n0,1.5,2,1\n0,3,4,2\n1,5,6,1\n", transpose=True)
     assert list(matrix.genes.index) == ["MYC", "FOS"]
@@ -135,8 +140,12 @@ def test_a_long_table_is_pivoted_once_its_values_are_known(table):
     assert matrix.samples.to_dict("list") == {"dose": ["5", "0"]}
     with pytest.raises(gxjax.InputError, match="several rows for 'FOS' in 's1'"):
         table(LONG + "A4,FOS,s1,5,31\n", columns="cq")
-    with pytest.raises(gxjax.InputError, match="is a long table"):
-        table("gene,variable,value\ng,a,1\nh,a,2\ng,b,3\nh,b,4\n")
+    for melted in (
+        ",Var1,Var2,value\n1,g,a,1\n2,h,a,2\n3,g,b,3\n4,h,b,4\n",
+        "gene,variable,value\ng,a,1\nh,a,2\ng,b,3\nh,b,4\n",
+    ):
+        with pytest.raises(gxjax.InputError, match="is a long table"):
+            table(melted)
 
 
 @given(st.permutations(range(6)))

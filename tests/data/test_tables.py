@@ -97,6 +97,9 @@ TABLES = {
     "rows dropped earlier": FRAME.reset_index().set_axis([3, 9]).sample(2, random_state=1),
     "nullable": FRAME.convert_dtypes(),
     "annotated": FRAME.assign(kind=["coding", "other"], Length=[900, 40]),
+    "labels amid": FRAME.assign(kind="coding", none=None)[["1", "kind", "b", "none", "c"]].astype(
+        {"none": "string"}
+    ),
     "two levels": FRAME.assign(symbol=["x", "y"]).set_index("symbol", append=True),
 }
 

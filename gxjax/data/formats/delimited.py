@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from gxjax.data.alignment import check_alignment
 from gxjax.data.bulk import pc
-from gxjax.data.cells import is_missing, looks_numeric
+from gxjax.data.cells import is_missing, looks_numeric, missing_words
 from gxjax.data.header import Row, Table, find_table, table_here
 from gxjax.data.layout import Layout, find_layout
 from gxjax.data.matrix import Matrix
@@ -59,7 +59,8 @@ def read_literal(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix
 
 
 def find_columns(text: Text, options: InputOptions) -> tuple[Table, Layout]:
-    table = find_table(text, holds_values)
+    words = missing_words(options.missing)
+    table = find_table(text, lambda row: holds_values(row) or row[-1].strip().lower() in words)
     preview, header = first_rows(table), table.header
     cells = [[row[c] for row in preview if c < len(row)] for c in range(len(header))]
     layout = find_layout(header, cells, options, f"{text.name}, line {table.header_line}")

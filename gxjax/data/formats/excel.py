@@ -6,7 +6,6 @@ import datetime
 import io
 import itertools
 import posixpath
-import re
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,7 +20,6 @@ from gxjax.errors import InputError, some
 
 _OLD_EXCEL, _ZIP = b"\xd0\xcf\x11\xe0", b"PK\x03\x04"
 _ROWS_TO_JUDGE, _CELLS_AT_ONCE = 200, 2**16
-_FORMULA = re.compile(rb"[<:]f[ >/]")
 
 
 def is_workbook(path: Path, start: bytes) -> bool:
@@ -131,7 +129,7 @@ def _uncalculated_cell(path: Path, name: str) -> str | None:
         (link,) = (value for key, value in ids.items() if key.endswith("}id"))
         (target,) = (other.attrib["Target"] for other in links if other.get("Id") == link)
         part = posixpath.normpath(posixpath.join("/xl", target))[1:]
-        if not _FORMULA.search(archive.read(part)):  # far quicker than parsing it
+        if b"f>" not in archive.read(part):  # the end of a formula: far quicker than parsing
             return None
         pending = any(c.get("fullCalcOnLoad") in ("1", "true") for c in book.iterfind("{*}calcPr"))
         with archive.open(part) as file:

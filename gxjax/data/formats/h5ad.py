@@ -71,11 +71,12 @@ def stored_values(item: Any) -> Values:
 
 def as_annotations(var: pd.DataFrame, obs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Where pandas took an id such as `nan` for a missing value, it is `nan` again."""
-    genes, cells = (
-        described(as_text(table.index).fill_null("nan"), axis, dict(table.rename(columns=str)))
-        for table, axis in ((var, "gene"), (obs, "sample"))
-    )
-    return genes, cells
+
+    def as_labels(table: pd.DataFrame, axis: str) -> pd.DataFrame:
+        columns = {str(name): cells.values for name, cells in table.items()}
+        return described(as_text(table.index).fill_null("nan"), axis, columns)
+
+    return as_labels(var, "gene"), as_labels(obs, "sample")
 
 
 def _is_matrix(item: Any) -> bool:

@@ -95,8 +95,9 @@ def _find(matrix: Path, axis: str) -> _List | None:
         return None
     *_, path, kinds = min(ranked)
     with open_lines(path) as text:
+        top = text.peek().strip().split("\n")[:-1] or [text.peek()]
+        delimiter = next((d for d in "\t;," if all(d in line for line in top)), "\t")
         lines = (line for block in text.rest() for line in block.decode().split("\n"))
-        delimiter = "," if suffix_of(path) == ".csv" else "\t"
         rows = [split_cells(line, delimiter) for line in lines if line.strip()]
     return _List(path, rows, names_an_axis=kinds[0] in _KINDS[axis][-2:])
 

@@ -14,7 +14,6 @@ from gxjax.data import limits
 from gxjax.data.damage import Watch, damage_reported
 from gxjax.data.gaps import finite
 from gxjax.data.hdf5 import checked_shape
-from gxjax.data.headings import holds_ids
 from gxjax.data.matrix import Matrix
 from gxjax.data.scratch import Transposed
 from gxjax.data.typed_tables import Column, TypedTable
@@ -31,8 +30,7 @@ def read_parquet(path: Path, options: InputOptions) -> Matrix:
         file = _open(path)
         index, columns = _columns(file.schema_arrow, path)
         checked_shape((n_rows := file.metadata.num_rows, len(columns)), path)
-        named = holds_ids(columns[0].heading, columns[0].is_number) or options.id_column
-        if not (index or named or options.transpose):
+        if not (index or columns[0].holds_ids or options.id_column or options.transpose):
             raise InputError(f"{path} has no gene ids. Name their column with --id-column.")
 
         def cells(name: str | None) -> Any:
