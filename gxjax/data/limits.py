@@ -1,4 +1,4 @@
-"""The sizes past which a file is refused. docs/files.md lists them."""
+"""The sizes past which a file is refused. docs/limits.md lists them."""
 
 LINE_BYTES = 2**27
 COLUMNS = 2**22

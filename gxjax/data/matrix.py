@@ -21,7 +21,8 @@ class Matrix:
     """Genes × samples, with NaN for missing values.
 
     `genes` and `samples` hold annotations as text, indexed by id. `scale` is what the values were
-    declared to be, if anything, and `notes` say what was noticed while reading.
+    declared to be, if anything, and `notes` say what was noticed while reading. `scale_judged`
+    marks a scale that an earlier step judged from the values.
 
     The values of an HDF5 or Parquet file stay in it, so it is open until the matrix is closed or
     dropped. A matrix is a context manager that closes itself.
@@ -34,6 +35,7 @@ class Matrix:
     path: Path | None = None
     notes: tuple[str, ...] = ()
     close_file: Callable[[], None] | None = None
+    scale_judged: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,5 +1,7 @@
 """A Matrix from the rows of a text table, once its format has said what each column is."""
 
+import itertools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +17,10 @@ from gxjax.data.records import Parsed, Records
 from gxjax.data.values import NewSink
 from gxjax.errors import InputError
 from gxjax.options.common import InputOptions
+
+_CELLS_TO_JUDGE = 2**14
+# A bare 0, and a word for a gap such as n.d., say nothing of the decimal mark.
+_is_telling = re.compile(r"\d.|[1-9]").search
 
 
 def read_rows(
@@ -89,10 +95,9 @@ def check_count(matrix: Matrix, stated: int, name: str) -> Matrix:
 
 
 def uses_decimal_comma(table: Table, measured: Sequence[int]) -> bool:
-    preview = first_rows(table)
-    cells = [row[column] for row in preview for column in measured if column < len(row)]
-    # Words for a gap, such as n.d., say nothing of the mark.
-    marked = {mark: [c for c in cells if mark in c and c.rstrip()[-1].isdigit()] for mark in ",."}
+    found = (row[column] for row in first_rows(table) for column in measured if column < len(row))
+    cells = list(itertools.islice(filter(_is_telling, found), _CELLS_TO_JUDGE))
+    marked = {mark: [cell for cell in cells if mark in cell] for mark in ",."}
     mark = "," if len(marked[","]) > len(marked["."]) else "."
     usual = "," if table.delimiter == ";" else "."
     if not marked[mark]:
