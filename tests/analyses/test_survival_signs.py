@@ -117,12 +117,14 @@ def test_times_that_only_one_outcome_has_stop_the_run_until_the_other_has_some()
     assert_frame_equal(found.tests, followed().tests)
 
 
-def test_a_tcga_study_leaves_out_gaps_negative_times_and_normal_tissue():
-    frame = FRAME.rename(columns={SAMPLES[0]: SAMPLES[0][:-2] + "11"})
-    times = [5, "[Not Available]", "--", -7, *SHEET["time"][4:]]
+def test_a_tcga_study_counts_each_patients_tumours_once():
+    normal, again = FRAME.iloc[:, 10:13] + 5, FRAME.iloc[:, 20:22]
+    extra = [normal.rename(columns=lambda name: name[:-2] + "11"), again.add_suffix("B")]
+    times = ["[Not Available]", "--", -7, *SHEET["time"][3:]]
     sheet = SHEET.assign(time=times).rename(index=lambda name: name[:12])
-    found = followed(sheet=sheet, frame=frame)
-    assert_frame_equal(found.tests, followed(sheet=SHEET.assign(time=SHEET["time"][4:])).tests)
+    found = followed(sheet=sheet, frame=pd.concat([FRAME, *extra], axis=1))
+    assert_frame_equal(found.tests, followed(sheet=SHEET.assign(time=SHEET["time"][3:])).tests)
+    assert "Averaged 82 samples to 80" in str(found)
 
 
 def test_covariates_that_are_codes_are_classes_and_amounts_are_trends():

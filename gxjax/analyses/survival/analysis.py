@@ -7,6 +7,7 @@ from gxjax.analyses.cluster.variables import read_variables
 from gxjax.analyses.excerpts import heat_details
 from gxjax.analyses.study import prepare_study
 from gxjax.analyses.survival.outcomes import read_outcomes
+from gxjax.analyses.survival.patients import by_patient
 from gxjax.analyses.survival.scores import score_samples
 from gxjax.analyses.survival.signature import read_signature
 from gxjax.analyses.workflow import Findings, analysis
@@ -23,6 +24,7 @@ def survival(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Findin
     # statsmodels takes longer to import than most analyses take to run.
     from gxjax.analyses.survival import comparisons, curves, hazards
 
+    matrix = by_patient(matrix, options, engine)
     outcomes, notes = read_outcomes(matrix.samples, options)
     covariates, typed = hazards.read_covariates(
         matrix.samples.loc[outcomes.index], options.covariates
@@ -60,7 +62,7 @@ def survival(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Findin
         notes.append(f"Classes: {', '.join(variable.description for variable in variables)}.")
     if n_left_out := matrix.shape[1] - len(patients):
         notes.append(f"{n_left_out:,} samples lack a time, an event or a score, and have no curve.")
-    notes += [*scores.notes, *study.notes]
+    notes += [*scores.notes, *study.notes, *matrix.notes]
     ranked = tables["scores"].dropna().sort_values("score", kind="stable")
     details = heat_details(
         scores.shown.to_numpy(), scores.shown.index.to_frame(name="gene"), ranked

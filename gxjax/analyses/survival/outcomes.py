@@ -17,8 +17,6 @@ _MOST_OUTCOMES = 10
 _MOST_NEGATIVE = 0.05
 # A difference between the two outcomes, in the share that lacks a time, that would bias the curves.
 _UNEVEN_GAPS, _UNEVEN_Z = 0.25, 3.3
-# In TCGA's barcodes, the sample types 10 to 19 are normal tissue.
-_NORMAL_TISSUE = r"(?i)TCGA\W\w\w\W\w{4}\W1\d"
 
 
 def read_outcomes(
@@ -27,7 +25,6 @@ def read_outcomes(
     """`time` and `event` for the samples that have both, and notes on how they were read."""
     if options.event in (options.time, options.follow_up):
         raise InputError(f"--time and --event are both {options.event!r}. Name two columns.")
-    samples, notes = _without_normal_tissue(samples)
     column_of(samples, options.time, complete=False)
     event, note = _events(column_of(samples, options.event, complete=False).dropna(), options)
     samples = samples.loc[event.index]
@@ -42,17 +39,8 @@ def read_outcomes(
             f"Column {options.time!r} is negative for {some(negative)}. "
             "Correct those times, or leave them empty."
         )
-    notes += [f"Negative times were taken as missing: {some(negative)}."] if len(negative) else []
+    notes = [f"Negative times were taken as missing: {some(negative)}."] if len(negative) else []
     return pd.DataFrame({"time": time, "event": event}).loc[time >= 0], [note, *notes]
-
-
-def _without_normal_tissue(samples: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Beside tumours, it would be given its patient's outcome."""
-    normal = np.asarray(samples.index.str.match(_NORMAL_TISSUE), bool)
-    if normal.all() or not normal.any():
-        return samples, []
-    note = f"Normal tissue by its TCGA barcode, so with no outcome: {some(samples.index[normal])}."
-    return samples.loc[~normal], [note]
 
 
 def _times(samples: pd.DataFrame, name: str) -> pd.Series:
