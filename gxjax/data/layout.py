@@ -75,7 +75,7 @@ def find_layout(
         notes = (f"The ids are those of column {header[ids]!r}.",) if ids != first else ()
     n_leading = n_index or int(ids is not None and not columns.starts_with_values(used))
     labels = {*labels, *used[:n_leading]}
-    described, measured = columns.sorted([c for c in used if c != ids], labels)
+    described, measured = columns.split([c for c in used if c != ids], labels)
     names = [header[column] for column in measured]
     check_samples(names, [header[column] for column in described], place)
     if options.columns is None and not options.transpose:
@@ -155,7 +155,7 @@ class _Columns:
             )
         return first
 
-    def sorted(
+    def split(
         self, others: list[int], labels: Set[int] = frozenset()
     ) -> tuple[list[int], list[int]]:
         """The columns of annotations, which include any `labels`, and those of values."""
@@ -197,7 +197,7 @@ class _Columns:
         numeric = [c for c in others if not words_of(cells[c]) and header[c] not in UNNAMED]
         if self.options.transpose and len(numeric) > 1:
             return None
-        described, measured = self.sorted([c for c in others if header[c] not in UNNAMED])
+        described, measured = self.split([c for c in others if header[c] not in UNNAMED])
         if len(measured) > 1 and not recur and sample == used[0]:
             return None  # samples in rows, with a label such as `target`
         if len(measured) > 1 or self.options.transpose:
