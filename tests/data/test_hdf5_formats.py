@@ -48,6 +48,7 @@ def assert_is_counts(matrix, times=1):
     assert_array_equal(matrix.to_numpy(), times * COUNTS)
 
 
+@pytest.mark.filterwarnings("ignore:Writing zarr v2")
 @pytest.mark.parametrize("store", [np.asarray, scipy.sparse.csr_matrix, scipy.sparse.csc_matrix])
 @pytest.mark.parametrize("source", ["file", "object", "backed", "zarr"])
 def test_anndata_gives_the_named_matrix_and_its_annotations(tmp_path, store, source):
@@ -55,8 +56,7 @@ def test_anndata_gives_the_named_matrix_and_its_annotations(tmp_path, store, sou
     cells.write_h5ad(path, compression="gzip")
     given = {"file": path, "object": cells, "zarr": tmp_path / "m.zarr"}.get(source)
     if source == "zarr":
-        with anndata.settings.override(zarr_write_format=3):
-            cells.write_zarr(given)
+        cells.write_zarr(given)
     given = anndata.read_h5ad(path, backed="r") if given is None else given
     matrix = gxjax.read(given)
     assert_is_counts(matrix)

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import zarr
 from numpy.testing import assert_array_equal
 
 import gxjax
@@ -93,6 +94,7 @@ def test_a_file_system_may_lack_locks(path, monkeypatch):
     assert_array_equal(gxjax.read(path).to_numpy(), FRAME)
 
 
+@pytest.mark.filterwarnings("ignore:Writing zarr v2")
 def test_a_deleted_zarr_store_does_not_read_as_zeros(tmp_path):
     cells().write_zarr(store := tmp_path / "m.zarr")
     matrix = gxjax.read(store)
@@ -103,8 +105,9 @@ def test_a_deleted_zarr_store_does_not_read_as_zeros(tmp_path):
 
 
 def test_nothing_in_a_zarr_store_is_unpickled(tmp_path):
-    with anndata.settings.override(zarr_write_format=2):
-        cells().write_zarr(store := tmp_path / "m.zarr")
+    root = zarr.open_group(store := tmp_path / "m.zarr", mode="w", zarr_format=2)
+    for name in ("X", "obs/_index", "var/_index"):
+        root.create_array(name, shape=(2,), dtype=str)
     about = store / "obs/_index/.zarray"
     settings = json.loads(about.read_text())
     about.write_text(json.dumps(settings | {"compressor": {"id": "pickle"}}))
