@@ -1,8 +1,9 @@
 """Every pure function and its gradient against float64 NumPy, on whole genomes with few columns.
 
-python -m benchmarks.validation.whole_genome [NAME ...]
+python -m benchmarks.validation.whole_genome [--quick] [NAME ...]
 
 These are the shapes at which jaxlib 0.10.2 miscompiles a product that it fuses with a reduction.
+`--quick` takes only the first.
 """
 
 import re
@@ -295,5 +296,7 @@ def check(name, n_genes, n_samples, dtype):
 
 
 if __name__ == "__main__":
-    checks = [check(name, *shape) for name in sys.argv[1:] or CASES for shape in SHAPES]
+    names = [name for name in sys.argv[1:] if name != "--quick"]
+    shapes = SHAPES[:1] if "--quick" in sys.argv else SHAPES
+    checks = [check(name, *shape) for name in names or CASES for shape in shapes]
     sys.exit(not all(checks))

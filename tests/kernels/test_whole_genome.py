@@ -1,11 +1,14 @@
 """Products at the shapes where jaxlib 0.10.2, left to itself, reduces the wrong columns."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from benchmarks.validation import whole_genome
+from gxjax.methods import Lasso
 from gxjax.numerics.precision import einsum, matmul
 
 PRODUCTS = {
@@ -25,9 +28,12 @@ def test_a_product_can_be_reduced_in_a_callers_jit(x64, name, n_genes, dtype):
     assert_allclose(squares, np.square(a @ x.T).sum(0), atol=1e3 * np.finfo(dtype).eps)
 
 
-def test_a_fit_of_a_whole_genome_can_be_reduced_in_a_callers_jit(x64):
-    x = whole_genome.fixed(22_283, 3)
-    program = jax.jit(lambda x: whole_genome.reduced(whole_genome.robust_z(x))).lower(x).compile()
-    expected = whole_genome.reduced(whole_genome.plain_robust_z(x))
-    assert whole_genome.wrong_share(program(x), expected, 1e-9) == 0
+def test_the_forecasts_of_a_whole_genome_can_be_squared_and_summed(x64):
+    def squares(weights, inputs):
+        fields = dict.fromkeys(field.name for field in dataclasses.fields(Lasso))
+        return (Lasso(**fields | {"weights": weights})(inputs) ** 2).sum(0)
+
+    weights, inputs = whole_genome.fixed(22_283, 3), whole_genome.fixed(3, 3)
+    program = jax.jit(squares).lower(weights, inputs).compile()
+    assert_allclose(program(weights, inputs), np.square(inputs @ weights.T).sum(0))
     assert whole_genome.fused_products(program.as_text()) == 0
