@@ -93,7 +93,13 @@ def cluster():
     profiles = profiles - profiles.mean(1, keepdims=True)
     variances = np.linalg.eigvalsh(np.cov(profiles.T))[::-1]
     assert_allclose(result.factors["variance_share"], variances[:4] / variances.sum(), atol=1e-9)
-    return result.tables
+    # Rounding may move a gene that lies on a border, so soft memberships stand for the clusters.
+    return {
+        "memberships": result.memberships.sort_values("gene"),
+        "scores": by_gene(result).filter(like="factor_"),
+        "models": result.models,
+        "ratios": result.associations[["cluster", "ratio", "shuffled"]],
+    }
 
 
 def imputation():

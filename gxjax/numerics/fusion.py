@@ -15,6 +15,8 @@ from gxjax.numerics.platform import on_gpu
 
 T = TypeVar("T")
 
+_MISCOMPILES_FUSED_PRODUCTS = jaxlib.version.__version__ == "0.10.2"
+
 
 def materialise(compute: Callable[[], T]) -> T:
     """`compute()`, written to memory before anything reads it."""
@@ -37,10 +39,16 @@ def unfused_product(product: Callable[..., Array], *operands: ArrayLike) -> Arra
     maximum (github.com/jax-ml/jax/issues/39103). The compiler option that avoids this would not
     reach into a caller's `jit`, and would slow every other product and reduction.
     """
-    if jaxlib.version.__version__ != "0.10.2":
+    if not _MISCOMPILES_FUSED_PRODUCTS:
         return product(*operands)
     marked = (_barrier.bind(operand, active=False) for operand in operands)
     return _barrier.bind(product(*marked), active=True)
+
+
+def unfused_jit(function: Callable[..., T]) -> Callable[..., T]:
+    """A top-level `jax.jit` for a user's function, whose products are no `unfused_product`s."""
+    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    return jax.jit(function, compiler_options=options if _MISCOMPILES_FUSED_PRODUCTS else None)
 
 
 def _lower_barrier(value: Array, *, active: bool) -> Array:

@@ -355,3 +355,15 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", page, re.S):
         exec(example, names)
     assert {"welch", "sandwich"} <= set(names["result"].scores["method"])
+
+
+def test_a_vmapped_function_of_a_whole_genome_is_compiled_right():
+    """jaxlib 0.10.2 would fuse this product with its sum, and take the wrong genes."""
+
+    def squares(study):
+        return 1 / (1 + ((study.values[:3] @ study.values.T) ** 2).sum(0))
+
+    study = {"n_genes": 22_283, "group_sizes": (2, 3)}
+    methods = {"plain": squares, "compiled": {"use": squares, "vmap": True}}
+    result = gxjax.compare(NULL | {"study": study}, methods=methods, replicates=1)
+    assert_allclose(*result.replicates["average_precision"], rtol=1e-9)

@@ -16,6 +16,7 @@ import gxjax
 from gxjax.analyses.compare.task import Analysed, Found, Replicate, Task
 from gxjax.engine import Engine
 from gxjax.errors import InputError
+from gxjax.numerics.fusion import unfused_jit
 from gxjax.options.analyses import ANALYSES
 from gxjax.options.common import RunOptions
 from gxjax.options.declaration import check_known, plain_type
@@ -71,7 +72,7 @@ def own_function(
             returned = function(study, **keywords)
         return _stack_of_one(_checked(returned, task, shape[0]))
 
-    @jax.jit
+    @unfused_jit
     @jax.vmap
     def compiled(study: Replicate) -> dict[str, Any]:
         return _checked(function(study, **keywords), task, shape[0])
