@@ -1,6 +1,7 @@
 """Whether new samples lie where a study's did, so that its model applies to them."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,10 +35,10 @@ class Cohort:
     @classmethod
     def of(cls, values: pd.DataFrame, classes: ArrayLike) -> "Cohort":
         """From genes × samples, and each sample's class."""
-        samples = values.T.groupby(pd.factorize(np.asarray(classes))[0] + 1)
+        samples: Any = values.T.groupby(pd.factorize(np.asarray(classes))[0] + 1)
         sd = values.std(axis=1)
         genes = samples.mean().T.add_prefix("mean_").assign(sd=sd, within_sd=samples.std().min())
-        levels = ((values.T - samples.transform("mean")) / sd).mean(axis=1)
+        levels: Any = ((values.T - samples.transform("mean")) / sd).mean(axis=1)
         return cls(genes.loc[sd > 0], values.shape[1], float(levels.std()))
 
     def to_tables(self) -> dict[str, pd.DataFrame]:

@@ -13,33 +13,54 @@ from gxjax.data.formats.cls import read_cls
 from gxjax.data.formats.gmt import read_gmt
 from gxjax.data.matrix import Matrix
 from gxjax.data.text import open_lines, suffix_of
-from gxjax.data.values import row_ranges
+from gxjax.data.values import Transformed, row_ranges
+from gxjax.errors import InputError
+from gxjax.preparation.genes import GeneFacts, gene_facts
+from gxjax.preparation.scale import LOG_CPM
+from gxjax.preparation.scale_rules import Evidence, settle_scale
+from gxjax.preparation.survey import merge_surveys, survey
 
 _MOST_GROUPS = 12
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def describe(matrix: Matrix) -> dict[str, Any]:
-    n_missing, row_sums = 0, np.empty(matrix.shape[0])
-    for rows in row_ranges(matrix.values):
-        block = matrix.values[rows]
-        row_sums[rows] = block.sum(1, np.float64)
-        if np.isnan(row_sums[rows]).any():
-            n_missing += int(np.count_nonzero(np.isnan(block)))
-            row_sums[rows] = np.nansum(block, axis=1, dtype=np.float64)
+    values, row_sums = Transformed(matrix.values), np.empty(matrix.shape[0])
+    found, parts = None, []
+    for rows in row_ranges(values):
+        block = values[rows]
+        found = survey(block) if found is None else merge_surveys(found, survey(block))
+        parts.append(gene_facts(block))
+        row_sums[rows] = (np.nansum if parts[-1].n_missing.any() else np.sum)(block, axis=1)
+    assert found is not None
+    genes = GeneFacts.joined(parts)
+    scale, doubts = _scale(Evidence(values, found, genes), matrix.scale)
     return {
         "n_genes": matrix.shape[0],
         "n_samples": matrix.shape[1],
         "first_gene": matrix.genes.index[0],
         "first_sample": matrix.samples.index[0],
-        "n_missing": n_missing,
+        "n_missing": int(genes.n_missing.sum()),
         "sum": float(row_sums.sum()),
-        "scale": matrix.scale,
+        **scale,
         "gene_annotations": list(matrix.genes.columns),
         "sample_annotations": list(matrix.samples.columns),
         "sample_groups": _groups(matrix.samples),
-        "notes": list(matrix.notes),
+        "notes": [*matrix.notes, *doubts],
     }
+
+
+def _scale(evidence: Evidence, declared: str | None) -> tuple[dict[str, Any], list[str]]:
+    """The scale that an analysis would take, or a note on why it would stop."""
+    facts = {"scale": declared, "scale_from": "--scale or the store" if declared else "the values"}
+    if evidence.survey.n_values == 0:
+        return facts | {"scale_step": None}, []
+    try:
+        scaling = settle_scale(evidence, declared)
+    except InputError as doubt:
+        return facts | {"scale": declared or "undecided", "scale_step": None}, [str(doubt)]
+    step = LOG_CPM if scaling.name == "counts" else scaling.description
+    return facts | {"scale": scaling.name, "scale_step": step}, []
 
 
 def _groups(samples: pd.DataFrame) -> dict[str, dict[str, int]]:

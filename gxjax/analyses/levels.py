@@ -14,7 +14,7 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.preparation.genes import CONSTANT, REFERENCE
 from gxjax.preparation.levels import FEWEST_FOR_MEDIANS, row_medians
-from gxjax.preparation.scale import LOG_FLOORED, LOG_PLUS_ONE, LOGARITHMS, Block, Scaling
+from gxjax.preparation.scale import LOGARITHMS, Block, Scaling
 
 Rows = NDArray[np.intp]
 
@@ -29,19 +29,22 @@ def levelled(study: Study, engine: Engine, named: Rows | None = None) -> Study:
     counts = study.libraries is not None
     if named is None and counts:
         return study
-    at_floor = _at_floor(study, engine)
+    source, scaling = (study.values, LOGARITHMS) if counts else (study.matrix.values, study.scaling)
+    logs = engine.host_blocks(Transformed(source, scaling.exact_logs))
+    least, means = engine.map(_least_and_mean, logs, label="Finding reference genes")
+    # Zero, or any least value that genes share, follows no sample's level.
+    lowest = least == np.nanmin(least)
+    at_floor = lowest & (lowest.sum() > 1) | np.isinf(least)
     rows = np.flatnonzero(study.usable & ~at_floor) if named is None else np.sort(named)
     if named is None and len(rows) < FEWEST_FOR_MEDIANS:
         return study
-    source, scaling = (study.values, LOGARITHMS) if counts else (study.matrix.values, study.scaling)
-    blocks = engine.host_blocks(_logs_of(source, rows, scaling))
-    typical = engine.map(_finite_means, blocks, label="Averaging the reference genes")
+    typical = means[rows]
     offsets = sample_levels(source, rows, typical, scaling, engine)
     if named is not None and np.isnan(offsets).any():
         lacking = some(study.matrix.samples.index[np.isnan(offsets)])
         raise InputError(f"Sample {lacking} lacks most of the --reference-genes. Leave it out.")
     offsets = np.nan_to_num(offsets)
-    if at_floor.any() and not counts and scaling.step not in (LOG_PLUS_ONE, LOG_FLOORED):
+    if at_floor.any() and not counts and not scaling.depends_on_units:
         # Left where they fall, a floor's values would trace the levels and pass for expression.
         scaling = replace(scaling, floor=study.survey.least - np.quantile(offsets, 0.05))
     values = Transformed(source, functools.partial(scaling.to_logs, levels=offsets))
@@ -64,21 +67,11 @@ def sample_levels(
         levels, n_values = row_medians(logs - typical), np.count_nonzero(~np.isnan(logs), axis=1)
         return np.where(np.isfinite(levels) & (n_values >= fewest), levels, np.nan)
 
-    blocks = engine.host_blocks(Transposed(_logs_of(values, rows, scaling)))
+    logs = Transformed(Selected(values, rows, np.arange(values.shape[1])), scaling.exact_logs)
+    blocks = engine.host_blocks(Transposed(logs))
     return engine.map(levels_of, blocks, label="Levelling")
 
 
-def _logs_of(values: Values, rows: Rows, scaling: Scaling) -> Values:
-    return Transformed(Selected(values, rows, np.arange(values.shape[1])), scaling.exact_logs)
-
-
-def _finite_means(logs: Block) -> NDArray[np.float64]:
-    return logs.mean(1, where=np.isfinite(logs))
-
-
-def _at_floor(study: Study, engine: Engine) -> NDArray[np.bool_]:
-    """The genes that share the least value, such as zero, which follows no sample's level."""
-    blocks = engine.host_blocks(study.values)
-    least = engine.map(lambda block: np.fmin.reduce(block, axis=1), blocks, label="Finding floors")
-    lowest = least == study.survey.least
-    return lowest & (lowest.sum() > 1)
+def _least_and_mean(logs: Block) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    finite = np.isfinite(logs)
+    return np.fmin.reduce(logs, axis=1), np.where(finite, logs, 0).sum(1) / finite.sum(1).clip(1)

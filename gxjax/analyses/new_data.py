@@ -27,12 +27,14 @@ from gxjax.preparation.scale import (
     LOGARITHMS,
     Block,
     Scaling,
-    check_scale,
-    evident_scale,
 )
-from gxjax.preparation.survey import Survey
-
-_ENOUGH_TO_JUDGE = 200
+from gxjax.preparation.scale_rules import (
+    ENOUGH_TO_JUDGE,
+    Evidence,
+    check_no_second_log,
+    check_range,
+    scale_by_range,
+)
 
 
 def prepared_like(
@@ -52,13 +54,14 @@ def prepared_like(
     study: Any = model["preparation"].iloc[0]
     names = pd.Index(distinct_names(matrix.genes.index), dtype=TEXT, name="gene")
     matrix = _on_scale_of(study, replace(matrix, genes=matrix.genes.set_axis(names)))
-    found, _ = examine(Transformed(matrix.values), engine)
-    _check_scale(study, matrix, found)
+    found, facts = examine(Transformed(matrix.values), engine)
+    _check_scale(study, matrix, Evidence(matrix.values, found, facts))
     scaling = LOGARITHMS
     if study.step == LOG_CPM:
         matrix = _in_log_cpm(model, matrix, engine, same_samples)
     else:
-        scaling = Scaling(study.scale, study.step, study.get("floor", -math.inf))
+        constants = {name: study[name] for name in ("floor", "offset") if name in study}
+        scaling = Scaling(study.scale, study.step, **constants)
 
     levels = None
     if "reference_genes" in model:
@@ -74,12 +77,13 @@ def prepared_like(
             raise _too_few_to_level(typical.index, matrix)
 
     step = functools.partial(scaling.to_logs, levels=levels)
-    if (study.step == LOG and found.least <= 0) or (
-        study.step == LOG_PLUS_ONE and found.least <= -1
-    ):
+    unloggable = found.least <= {LOG: 0, LOG_PLUS_ONE: -1}.get(study.step, -math.inf)
+    if unloggable:
         least = study.least * (1 if levels is None else np.exp2(levels))
-        step = functools.partial(_floored, step, least)
-        matrix = matrix.with_note(f"Values with no logarithm were raised to {study.least:g}.")
+        step = functools.partial(_floored, step, np.maximum(least, 0))
+        matrix = matrix.with_note(
+            f"Values with no logarithm were raised to {max(study.least, 0):g}."
+        )
     return replace(matrix, values=Transformed(matrix.values, step))
 
 
@@ -160,7 +164,8 @@ def _floored(step: Callable[[Block], Block], least: float | Vector, block: Block
     return step(np.where(block <= 0, least, block))
 
 
-def _check_scale(study: Any, matrix: Matrix, found: Survey) -> None:
+def _check_scale(study: Any, matrix: Matrix, evidence: Evidence) -> None:
+    found = evidence.survey
     remedy = f"The result was fitted on {study.scale} values, and needs the same."
     if matrix.scale is not None:
         if matrix.scale != study.scale:
@@ -170,14 +175,16 @@ def _check_scale(study: Any, matrix: Matrix, found: Survey) -> None:
                     "again with --scale, or leave --scale out here if the base is the same."
                 )
             raise InputError(f"The scale of {matrix.name} is {matrix.scale}. {remedy}")
-    elif found.n_values >= _ENOUGH_TO_JUDGE:
-        seen = evident_scale(found)
+    elif found.n_values >= ENOUGH_TO_JUDGE and not (study.scale == "counts" and found.whole):
+        seen = scale_by_range(found)
         if (seen in LOG_BASES) != (study.evident_scale in LOG_BASES):
             raise InputError(
                 f"The values of {matrix.name} look like --scale {seen}. {remedy} "
                 f"If they are, add --scale {study.scale}."
             )
-    check_scale(study.scale, found)
+    check_range(study.scale, found)
+    if found.n_values >= ENOUGH_TO_JUDGE and "declared" in study:
+        check_no_second_log(study.scale, evidence)
 
 
 def _known_sizes(libraries: pd.DataFrame, matrix: Matrix) -> tuple[Vector, Vector]:

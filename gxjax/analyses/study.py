@@ -20,10 +20,8 @@ from gxjax.preparation.scale import (
     UNCHANGED,
     Block,
     Scaling,
-    check_scale,
-    evident_scale,
-    step_to_logs,
 )
+from gxjax.preparation.scale_rules import Evidence, scale_by_range, settle_scale
 from gxjax.preparation.survey import Survey, merge_surveys, survey
 
 Seen = tuple[Survey, list[GeneFacts]]
@@ -56,6 +54,10 @@ class Study:
     def step(self) -> str:
         return self.scaling.step
 
+    @property
+    def declared(self) -> bool:
+        return self.matrix.scale is not None and not self.matrix.scale_judged
+
     @functools.cached_property
     def usable(self) -> NDArray[np.bool_]:
         return self.status == OK
@@ -66,10 +68,10 @@ class Study:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        declared = self.matrix.scale is not None
+        declared = self.declared
         how = "as declared" if declared else "judging by the values; set --scale if not"
         kind = "logarithms" if self.scale == "log2" and not declared else self.scaling.name
-        scale = f"Scale: {kind} ({how}), {self.step}."
+        scale = f"Scale: {kind} ({how}), {self.scaling.description}."
         notes = [scale] if self.usable.all() else [scale, f"Genes left out: {self.left_out}."]
         if self.reference is not None:
             notes += [f"Reference genes that levelled each sample: {len(self.reference):,}."]
@@ -85,11 +87,12 @@ class Study:
         """Tables for a result's model, from which `prepared_like` repeats the preparation."""
         about = {
             "scale": self.scaling.name,
-            "declared": self.matrix.scale is not None,
-            "evident_scale": evident_scale(self.raw),
+            "declared": self.declared,
+            "evident_scale": scale_by_range(self.raw),
             "step": self.step,
             "least": self.raw.least,
             "floor": self.scaling.floor,
+            "offset": self.scaling.offset,
         }
         tables = {}
         if self.reference is not None:
@@ -140,7 +143,7 @@ def prepare_study(
     if values.function is not np.asarray:
         found = examine(values, engine)
 
-    status = facts.status(gaps_allowed=gaps_allowed)
+    status = (found[1] if libraries is None else facts).status(gaps_allowed=gaps_allowed)
     if libraries is not None:
         status[~libraries.expressed & ~np.isnan(facts.mean)] = LOW_COUNT
     study = Study(matrix, scaling, raw, libraries, values, *found, status)
@@ -155,13 +158,9 @@ def scale_of(matrix: Matrix, engine: Engine) -> Scaling:
 
 
 def _scale_from(matrix: Matrix, found: tuple[Survey, GeneFacts]) -> Scaling:
-    raw, _ = found
-    if raw.n_values == 0:
+    if found[0].n_values == 0:
         raise InputError(f"Every value of {matrix.name} is missing.")
-    if matrix.scale is not None:
-        check_scale(matrix.scale, raw)
-    scale = matrix.scale or evident_scale(raw)
-    return Scaling(scale, step_to_logs(scale, raw))
+    return settle_scale(Evidence(matrix.values, *found), matrix.scale)
 
 
 def examine(values: Values, engine: Engine) -> tuple[Survey, GeneFacts]:
@@ -175,7 +174,7 @@ def examine(values: Values, engine: Engine) -> tuple[Survey, GeneFacts]:
         return merge_surveys(first[0], second[0]), first[1]
 
     found, facts = engine.fold(look, merge, engine.host_blocks(values), label="Reading")
-    return found, GeneFacts._make(map(np.concatenate, zip(*facts, strict=True)))
+    return found, GeneFacts.joined(facts)
 
 
 def distinct_names(ids: pd.Index) -> NDArray[np.object_]:

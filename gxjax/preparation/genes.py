@@ -16,6 +16,11 @@ class GeneFacts(NamedTuple):
     mean: NDArray[np.float64]
     sum_of_squares: NDArray[np.float64]
 
+    @classmethod
+    def joined(cls, parts: list["GeneFacts"]) -> "GeneFacts":
+        """Those of consecutive blocks of genes, as one."""
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
     def at(self, rows: NDArray[np.intp]) -> "GeneFacts":
         return GeneFacts(self.n_missing[rows], self.mean[rows], self.sum_of_squares[rows])
 

@@ -6,12 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gxjax.errors import InputError
-from gxjax.preparation.survey import Survey
-
 Block = NDArray[np.float64]
 LOG_BASES = {"log2": 2.0, "log10": 10.0, "ln": float(np.e)}
-_LARGEST_LOG = 100
 
 # Saved results name their step, so these words are part of the result format.
 UNCHANGED = "used as they are"
@@ -19,6 +15,7 @@ NOT_LOGGED = "not logged, because some are negative"
 NEGATED = "negated, since fewer cycles mean more"
 LOG, LOG_PLUS_ONE = "taken as log2", "taken as log2(1 + value)"
 LOG_FLOORED = "taken as log2 above a floor"
+GENERALISED_LOG = "taken as generalised log2"
 LOG_OF_NONZERO = "taken as log2, with zeros as missing"
 LOG_CPM = "taken as log2 counts per million"
 
@@ -27,29 +24,49 @@ LOG_CPM = "taken as log2 counts per million"
 class Scaling:
     """What values are, and the `step` that makes logarithms of them.
 
-    Logarithms of an unknown base are called log2. Those below `floor` are raised to it.
+    Logarithms of an unknown base are called log2. Those below `floor` are raised to it. `offset`
+    is the c of the generalised logarithm, log2[(x + √(x² + c²))/2] (Durbin et al. 2002).
     """
 
     name: str
     step: str
     floor: float = -math.inf
+    offset: float = 0.0
 
     @property
     def takes_logs(self) -> bool:
-        return self.step in (LOG, LOG_PLUS_ONE, LOG_FLOORED, LOG_OF_NONZERO)
+        return self.step in (LOG, LOG_OF_NONZERO) or self.depends_on_units
+
+    @property
+    def depends_on_units(self) -> bool:
+        """Whether a multiplier of the values does more than shift their logarithms."""
+        return self.step in (LOG_PLUS_ONE, LOG_FLOORED, GENERALISED_LOG)
+
+    @property
+    def description(self) -> str:
+        """The step, with its constants."""
+        if self.step == LOG_FLOORED:
+            return f"{self.step} of {2**self.floor:.3g}"
+        if self.step == GENERALISED_LOG:
+            return f"{self.step} with c = {self.offset:.3g}"
+        raised = self.step == LOG_PLUS_ONE and self.floor > -math.inf
+        return self.step + ", with negative values as 0" * raised
 
     def to_logs(self, block: Block, levels: NDArray[np.float64] | None = None) -> Block:
         """Genes × samples as logarithms, less each sample's level if `levels` are given.
 
-        A level comes out before a pseudocount or the floor, so that zeros stay where they are.
+        A level comes out before any constant goes in, so that zeros stay where they are.
         """
-        if self.step == LOG_PLUS_ONE:
-            return np.log2((block if levels is None else block / np.exp2(levels)) + 1)
-        logs = self.exact_logs(block) if levels is None else self.exact_logs(block) - levels
-        return logs if self.floor == -math.inf else np.maximum(logs, self.floor)
+        if self.step not in (LOG_PLUS_ONE, GENERALISED_LOG):
+            logs = self.exact_logs(block) if levels is None else self.exact_logs(block) - levels
+            return logs if self.floor == -math.inf else np.maximum(logs, self.floor)
+        block = block if levels is None else block / np.exp2(levels)
+        if self.step == GENERALISED_LOG:
+            return np.arcsinh(block / self.offset) / math.log(2) + math.log2(self.offset / 2)
+        return np.log2((block if self.floor == -math.inf else np.maximum(block, 0)) + 1)
 
     def exact_logs(self, block: Block) -> Block:
-        """With no floor or pseudocount, so that a multiplier is a shift. Zero gives −∞."""
+        """With no floor or other constant, so that a multiplier is a shift. Zero gives −∞."""
         if not self.takes_logs:
             return -block if self.step == NEGATED else block
         if self.step == LOG_OF_NONZERO:
@@ -59,39 +76,3 @@ class Scaling:
 
 
 LOGARITHMS = Scaling("log2", UNCHANGED)
-
-
-def evident_scale(found: Survey) -> str:
-    """Logarithms of an unknown base are called log2."""
-    if found.whole and found.least == 0 and found.most > 30:
-        return "counts"
-    if max(found.most, -found.least) > _LARGEST_LOG:
-        return "linear"
-    # Ratios crowd around 1 with a long upper tail, as no logarithm of an intensity does.
-    if found.least > 0 and found.mean < 2.5 and found.most > 4 * found.mean:
-        return "ratio"
-    return "log2"
-
-
-def check_scale(declared: str, found: Survey) -> None:
-    impossible = (
-        max(found.most, -found.least) > _LARGEST_LOG
-        if declared in (*LOG_BASES, "ct")
-        else {"ratio": found.least <= 0, "counts": found.least < 0, "linear": False}[declared]
-    )
-    if impossible:
-        raise InputError(
-            f"The scale is declared as {declared}, but the values run from {found.least:g} to "
-            f"{found.most:g}. They look like --scale {evident_scale(found)}."
-        )
-
-
-def step_to_logs(scale: str, found: Survey) -> str:
-    """The step that suits values other than counts."""
-    if scale in LOG_BASES:
-        return UNCHANGED
-    if scale == "ct":
-        return NEGATED
-    if found.least < 0:
-        return NOT_LOGGED
-    return LOG_PLUS_ONE if found.least == 0 else LOG

@@ -25,6 +25,11 @@ class Survey(NamedTuple):
         return float(self.sample_most.max())
 
     @property
+    def reach(self) -> float:
+        """The greatest distance of a value from zero."""
+        return max(self.most, -self.least)
+
+    @property
     def n_values(self) -> int:
         return int(self.sample_counts.sum())
 

@@ -9,8 +9,7 @@ _LOGS = {
         "Genes with too few reads were left out, and counts were taken as log2 counts per million."
     ),
     "not logged, because some are negative": "Values were not logged, since some are negative.",
-    "taken as log2": "Values were taken as log2.",
-    "taken as log2(1 + value)": "Values were taken as log2(1 + value).",
+    "negated, since fewer cycles mean more": "Cycle thresholds were negated to give log2 amounts.",
 }
 _TMM = "Library sizes were scaled by TMM factors (Robinson and Oshlack 2010)."
 
@@ -49,7 +48,11 @@ def scale_sentence(result: Result) -> str:
     """The logarithms that were taken, if any."""
     step = noted(result, "Scale").rpartition("), ")[2]
     with_tmm = "counts" in step and result.run["options"].get("normalise") != "none"
-    return paragraph(_LOGS.get(step, ""), _TMM if with_tmm else "")
+    logs = _LOGS.get(
+        step,
+        f"Values were {step}." if step.startswith("taken as") and "ratios" not in step else "",
+    )
+    return paragraph(logs, _TMM if with_tmm else "")
 
 
 def levelling_sentence(result: Result) -> str:

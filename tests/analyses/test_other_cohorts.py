@@ -55,9 +55,9 @@ def test_the_search_and_its_cross_validation_see_levelled_samples():
     pd.testing.assert_frame_equal(plain, shifted)
 
 
-@pytest.mark.parametrize("with_zeros", [False, True])
-def test_a_multiplier_of_linear_values_changes_nothing(with_zeros):
-    old, new = ((2**frame - 20 * with_zeros).clip(lower=0) for frame in (OLD, LATER))
+@pytest.mark.parametrize(("background", "least"), [(0, 0), (20, 0), (20, -20)])
+def test_a_multiplier_of_linear_values_changes_nothing(background, least):
+    old, new = ((2**frame - background).clip(lower=least) for frame in (OLD, LATER))
     result = fitted(old, scale="linear")
     assert_allclose(scores(result, new * 2**SHIFTS), scores(result, new))
 

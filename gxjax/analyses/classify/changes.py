@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.classify.layout import Layout, lay_out
-from gxjax.analyses.study import Study, distinct_names, examine, prepare_study
+from gxjax.analyses.study import Study, distinct_names, examine, prepare_study, scale_of
 from gxjax.data.columns import numbers_of
 from gxjax.data.matrix import Matrix
 from gxjax.data.reading import read_matrix
@@ -21,7 +21,7 @@ from gxjax.options.classify import ClassifyOptions
 from gxjax.options.common import InputOptions
 from gxjax.preparation import intensities
 from gxjax.preparation.profiles import Replicates, holds_log_ratios, log_ratios, symmetric_fold
-from gxjax.preparation.scale import LOG_BASES, Block
+from gxjax.preparation.scale import LOG_BASES, LOG_OF_NONZERO, NOT_LOGGED, Block
 
 _DIM_SHARE, _MOST_DIM_GENES = 0.1, 5000
 
@@ -67,7 +67,9 @@ def measure_changes(matrix: Matrix, options: ClassifyOptions, engine: Engine) ->
     layout = lay_out(matrix.samples, options)
     if layout.control is not None and matrix.scale in (None, "linear"):
         study = prepare_study(matrix, engine, take_logs=False, gaps_allowed=True)
-        if study.scale == "linear":
+        # The noise model would take a zero that means "not detected" for a reading.
+        undetected = study.raw.least == 0 and scale_of(matrix, engine).step == LOG_OF_NONZERO
+        if study.scale == "linear" and not undetected:
             return _from_intensities(study, layout, layout.control, options, engine)
     if options.noise is not None or options.background_sd is not None:
         raise InputError(
@@ -92,8 +94,7 @@ def _from_logs(study: Study, layout: Layout, as_published: bool, engine: Engine)
         engine.host_blocks(study.values),
         label="Ranking genes",
     )
-    logged = study.scale in LOG_BASES or study.raw.least >= 0
-    folded = study.scale == "ratio" or (as_published and logged)
+    folded = study.scale == "ratio" or (as_published and study.step != NOT_LOGGED)
     baseline = layout.baseline or ("each gene's mean" if from_gene_mean else "")
     how = f"changes from {baseline}" if baseline else "the log ratios"
     how += ", as symmetric folds" if folded else ""
@@ -105,7 +106,7 @@ def _from_intensities(
     study: Study, layout: Layout, control: Replicates, options: ClassifyOptions, engine: Engine
 ) -> Changes:
     if options.noise is not None:
-        sources = study.values, _supplied_sds(options.noise, study, options.transpose, engine)
+        sources = study.values, _supplied_sds(study, options, engine)
         variances, noise = (lambda _, sds: np.square(sds)), "the supplied noise"
     else:
         sources, background = (study.values,), _background(study, options, engine)
@@ -143,9 +144,11 @@ def _background(study: Study, options: ClassifyOptions, engine: Engine) -> NDArr
     return intensities.background_sds(engine.gather(study.values, dim)[:], options.noise_cv)
 
 
-def _supplied_sds(source: Any, study: Study, transpose: bool, engine: Engine) -> Values:
+def _supplied_sds(study: Study, options: ClassifyOptions, engine: Engine) -> Values:
     """In the order of the study's genes and samples."""
-    noise = read_matrix(source, InputOptions(transpose=transpose))
+    noise = read_matrix(
+        options.noise, InputOptions(transpose=options.transpose, missing=options.missing)
+    )
 
     def places(axis: str, wanted: Any, present: Any) -> NDArray[np.intp]:
         found = pd.Index(present).get_indexer(wanted)

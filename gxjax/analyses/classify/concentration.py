@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import smirnov
 
 from gxjax.analyses.classify.changes import Changes, measure_changes
+from gxjax.analyses.study import scale_of
 from gxjax.data.reading import read_matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
@@ -40,8 +41,14 @@ def second_study(first: Changes, options: ClassifyOptions, engine: Engine) -> Ch
     With times but no controls, its changes are from its first time point, as in the paper.
     """
     try:
-        source = InputOptions(samples=options.validate_samples, transpose=options.transpose)
+        source = InputOptions(
+            samples=options.validate_samples, transpose=options.transpose, missing=options.missing
+        )
         matrix = read_matrix(options.validate, source)
+        try:
+            scale_of(matrix, engine)
+        except InputError:  # its own values cannot decide
+            matrix = replace(matrix, scale=matrix.scale or options.scale)
         if not (matrix.genes.index.unique().get_indexer(first.study.matrix.genes.index) >= 0).any():
             raise InputError(
                 f"none of its genes ({some(matrix.genes.index, 3)}) are among the first "

@@ -19,7 +19,8 @@ from gxjax.options.network import NetworkOptions
 from gxjax.preparation.courses import Courses
 from gxjax.preparation.genes import CONSTANT, HAS_GAPS, OK
 from gxjax.preparation.outlier_arrays import OUTLYING, departures
-from gxjax.preparation.scale import LOG_BASES, Block, evident_scale
+from gxjax.preparation.scale import LOG_BASES, NEGATED, Block
+from gxjax.preparation.scale_rules import scale_by_range
 from gxjax.preparation.survey import survey
 from gxjax.preparation.transitions import Transitions, find_transitions
 from gxjax.preparation.two_channel import balanced_ratios, baseline, intensities
@@ -113,7 +114,10 @@ def prepare_profiles(matrix: Matrix, options: NetworkOptions, engine: Engine) ->
 
 def _control(study: Study, rows: NDArray[np.intp], options: NetworkOptions) -> Block:
     """The control channel's intensities, joined to the main matrix by gene and sample ids."""
-    control = read_matrix(options.control_channel, InputOptions(transpose=options.transpose))
+    if study.step == NEGATED:
+        raise InputError("--control-channel is for two-channel arrays, not for --scale ct.")
+    reading = InputOptions(transpose=options.transpose, missing=options.missing)
+    control = read_matrix(options.control_channel, reading)
     places = []
     for axis, wanted, present in (
         ("gene", pd.Index(study.names[rows]), pd.Index(distinct_names(control.genes.index))),
@@ -125,9 +129,15 @@ def _control(study: Study, rows: NDArray[np.intp], options: NetworkOptions) -> B
                 f"--control-channel has no {axis} {some(absent)}. Give both channels the same ids."
             )
     values = np.asarray(control.values[:], np.float64)[np.ix_(*places)]
-    if evident_scale(survey(values)) == "linear" and study.scale in LOG_BASES:
+    kind = scale_by_range(survey(values))
+    if kind in ("linear", "counts") and study.scale in LOG_BASES:
         raise InputError(
             "--control-channel holds intensities, but the main matrix holds logarithms. "
+            "Put both on one scale."
+        )
+    if kind == "log2" and scale_by_range(study.raw) == "linear":
+        raise InputError(
+            "--control-channel holds logarithms, but the main matrix holds intensities. "
             "Put both on one scale."
         )
     return intensities(values, study.scale)
