@@ -54,7 +54,7 @@ class Matrix:
         genes, samples = (
             pd.Index(ids.tolist(), name=ids.name) for ids in (self.genes.index, self.samples.index)
         )
-        return pd.DataFrame(self.values[:], genes, samples)
+        return pd.DataFrame(self.values[:], genes, samples, copy=True)
 
     def select(
         self, genes: NDArray[np.bool_] | None = None, samples: NDArray[np.bool_] | None = None

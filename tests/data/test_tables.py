@@ -165,6 +165,13 @@ def test_arrays_of_any_kind(convert):
     assert list(matrix.samples.index) == ["0", "1", "2"]
 
 
+def test_editing_a_frame_leaves_its_matrix_alone():
+    matrix = gxjax.read(FRAME.copy())
+    frame = matrix.to_frame()
+    frame.iloc[0, 0] = 9
+    assert_is_frame(matrix)
+
+
 def test_nothing_is_unpickled(read, tmp_path):
     class Marker:
         def __reduce__(self):
