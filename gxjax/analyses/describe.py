@@ -1,5 +1,6 @@
 """What `gxjax info` says about a matrix."""
 
+import functools
 import itertools
 from collections import Counter
 from collections.abc import Iterator
@@ -8,32 +9,34 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gxjax.data.formats.cls import read_cls
 from gxjax.data.formats.gmt import read_gmt
 from gxjax.data.matrix import Matrix
 from gxjax.data.text import open_lines, suffix_of
-from gxjax.data.values import Transformed, row_ranges
+from gxjax.data.threads import in_order
+from gxjax.data.values import row_ranges
 from gxjax.errors import InputError
 from gxjax.preparation.genes import GeneFacts, gene_facts
 from gxjax.preparation.scale import LOG_CPM
 from gxjax.preparation.scale_rules import Evidence, settle_scale
-from gxjax.preparation.survey import merge_surveys, survey
+from gxjax.preparation.survey import Survey, merge_surveys, survey
 
 _MOST_GROUPS = 12
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def describe(matrix: Matrix) -> dict[str, Any]:
-    values, row_sums = Transformed(matrix.values), np.empty(matrix.shape[0])
-    found, parts = None, []
-    for rows in row_ranges(values):
-        block = values[rows]
-        found = survey(block) if found is None else merge_surveys(found, survey(block))
-        parts.append(gene_facts(block))
-        row_sums[rows] = (np.nansum if parts[-1].n_missing.any() else np.sum)(block, axis=1)
-    assert found is not None
-    genes = GeneFacts.joined(parts)
+    values, parts, row_sums = matrix.values, [], []
+
+    def surveys() -> Iterator[Survey]:
+        for found, facts, sums in in_order(_examined, (values[r] for r in row_ranges(values))):
+            parts.append(facts)
+            row_sums.append(sums)
+            yield found
+
+    found, genes = functools.reduce(merge_surveys, surveys()), GeneFacts.joined(parts)
     scale, doubts = _scale(Evidence(values, found, genes), matrix.scale)
     return {
         "n_genes": matrix.shape[0],
@@ -41,13 +44,20 @@ def describe(matrix: Matrix) -> dict[str, Any]:
         "first_gene": matrix.genes.index[0],
         "first_sample": matrix.samples.index[0],
         "n_missing": int(genes.n_missing.sum()),
-        "sum": float(row_sums.sum()),
+        "sum": float(np.concatenate(row_sums).sum()),
         **scale,
         "gene_annotations": list(matrix.genes.columns),
         "sample_annotations": list(matrix.samples.columns),
         "sample_groups": _groups(matrix.samples),
         "notes": [*matrix.notes, *doubts],
     }
+
+
+def _examined(block: NDArray[Any]) -> tuple[Survey, GeneFacts, NDArray[np.float64]]:
+    block = block.astype(np.float64, copy=False)
+    with np.errstate(over="ignore", invalid="ignore"):
+        facts = gene_facts(block)
+        return survey(block), facts, (np.nansum if facts.n_missing.any() else np.sum)(block, axis=1)
 
 
 def _scale(evidence: Evidence, declared: str | None) -> tuple[dict[str, Any], list[str]]:

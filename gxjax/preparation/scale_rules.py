@@ -182,7 +182,8 @@ def _are_counts(evidence: Evidence) -> bool:
     if _per_million(found):
         return False
     if found.most <= _LARGEST_USUAL_LOG:
-        return found.least == 0 and found.n_values >= ENOUGH_TO_JUDGE and _mostly_whole(evidence)
+        possible = found.least == 0 and found.n_values >= ENOUGH_TO_JUDGE
+        return possible and not _vary_as_logs(evidence) and _mostly_whole(evidence)
     if _often_whole(evidence):
         return True
     if found.most <= _LARGEST_LOG or np.ptp(found.sample_sums) < 1e-3 * found.sample_sums.max():
