@@ -19,10 +19,10 @@ from gxjax.data.threads import in_order
 from gxjax.data.values import row_ranges
 from gxjax.errors import InputError
 from gxjax.preparation.genes import GeneFacts, gene_facts
-from gxjax.preparation.scale import LOG_CPM
 from gxjax.preparation.scale_rules import Evidence, settle_scale
 from gxjax.preparation.survey import Survey, merge_surveys, survey
 
+_OF_COUNTS = "taken as log2, allowing for library size"
 _MOST_GROUPS = 12
 
 
@@ -69,7 +69,7 @@ def _scale(evidence: Evidence, declared: str | None) -> tuple[dict[str, Any], li
         scaling = settle_scale(evidence, declared)
     except InputError as doubt:
         return facts | {"scale": declared or "undecided", "scale_step": None}, [str(doubt)]
-    step = LOG_CPM if scaling.name == "counts" else scaling.description
+    step = scaling.description if scaling.name != "counts" else _OF_COUNTS
     return facts | {"scale": scaling.name, "scale_step": step}, []
 
 

@@ -18,17 +18,21 @@ from gxjax.preparation.counts import (
     depth_profile,
     detected,
     expressed,
+    log_counts,
     tmm_factors,
     typical_sample,
 )
 from gxjax.preparation.scale import Block
+
+_SHALLOWER = 0.05  # the share of cells that may fall short of the common depth
 
 
 @dataclass(frozen=True)
 class Libraries:
     """`reads` counts the `expressed` genes only. `reference` has TMM's counts for those genes.
 
-    `factors` have a geometric mean of 1, and `reference_factor` is the reference's own.
+    `factors` have a geometric mean of 1, and `reference_factor` is the reference's own. Cells
+    have a `depth` to be compared at, and their mean as the reference, but no TMM.
     """
 
     expressed: NDArray[np.bool_]
@@ -36,11 +40,14 @@ class Libraries:
     factors: Vector
     reference: Vector
     reference_factor: float
-    of_cells: bool
+    depth: float | None = None
 
     @property
     def sizes(self) -> Vector:
         return self.reads * self.factors
+
+    def to_logs(self, counts: Block) -> Block:
+        return log_counts(counts, self.sizes, self.depth)
 
 
 def fit_libraries(
@@ -65,17 +72,20 @@ def fit_libraries(
     blocks = engine.host_blocks(samples)
     reads, *profile = engine.map(depth_profile, blocks, label="Measuring libraries")
     _check_reads(matrix, reads, "no reads in any expressed gene")
+    if of_cells:
+        means, depth = of_genes[0][kept] / len(reads), float(np.quantile(reads, _SHALLOWER))
+        return Libraries(kept, reads, np.ones(len(reads)), means, 1.0, depth)
     chosen = typical_sample(reads, *profile)
     reference = samples[chosen : chosen + 1][0]
     factors = (
         engine.map(tmm_factors, blocks, reference, label="Normalising") if tmm else reads / reads
     )
     factors /= np.exp(np.log(factors).mean())
-    return Libraries(kept, reads, factors, reference, float(factors[chosen]), of_cells)
+    return Libraries(kept, reads, factors, reference, float(factors[chosen]))
 
 
 def sizes_against(
-    reference: pd.Series, reference_factor: float, matrix: Matrix, engine: Engine
+    reference: pd.Series, reference_factor: float, matrix: Matrix, engine: Engine, *, tmm: bool
 ) -> Vector:
     """Effective sizes of new samples, on the scale of the study that `reference` came from."""
     rows = np.flatnonzero(matrix.genes.index.isin(reference.index))
@@ -88,7 +98,7 @@ def sizes_against(
     blocks = engine.host_blocks(_samples_in_rows(matrix, rows))
     reads = engine.map(depth_profile, blocks, label="Measuring libraries")[0]
     _check_reads(matrix, reads, "no reads in any expressed gene")
-    factors = engine.map(tmm_factors, blocks, shared, label="Normalising")
+    factors = engine.map(tmm_factors, blocks, shared, label="Normalising") if tmm else 1
     return reads * factors * reference_factor * reference.sum() / np.nansum(shared)
 
 

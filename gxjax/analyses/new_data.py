@@ -17,10 +17,11 @@ from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
-from gxjax.preparation.counts import FEWEST_EXPRESSING, Vector, expressed, log_cpm
+from gxjax.preparation.counts import FEWEST_EXPRESSING, Vector, detected, expressed, log_counts
 from gxjax.preparation.levels import FEWEST_FOR_MEDIANS
 from gxjax.preparation.scale import (
     LOG,
+    LOG_AT_DEPTH,
     LOG_BASES,
     LOG_CPM,
     LOG_PLUS_ONE,
@@ -35,6 +36,8 @@ from gxjax.preparation.scale_rules import (
     check_range,
     scale_by_range,
 )
+
+_OF_COUNTS = (LOG_CPM, LOG_AT_DEPTH)
 
 
 def prepared_like(
@@ -57,8 +60,8 @@ def prepared_like(
     found, facts = examine(Transformed(matrix.values), engine)
     _check_scale(study, matrix, Evidence(matrix.values, found, facts))
     scaling = LOGARITHMS
-    if study.step == LOG_CPM:
-        matrix = _in_log_cpm(model, matrix, engine, same_samples)
+    if study.step in _OF_COUNTS:
+        matrix = _logged_counts(model, matrix, engine, same_samples)
     else:
         constants = {name: study[name] for name in ("floor", "offset") if name in study}
         scaling = Scaling(study.scale, study.step, **constants)
@@ -71,7 +74,7 @@ def prepared_like(
             shared = typical.loc[names[rows]].to_numpy()
             levels = sample_levels(matrix.values, rows, shared, scaling, engine)
             matrix = matrix.with_note(f"Reference genes that levelled each sample: {len(rows):,}.")
-        elif comparable and study.step != LOG_CPM:
+        elif comparable and study.step not in _OF_COUNTS:
             matrix = matrix.with_note("The samples were not levelled, for want of reference genes.")
         else:
             raise _too_few_to_level(typical.index, matrix)
@@ -106,19 +109,22 @@ def _on_scale_of(study: Any, matrix: Matrix) -> Matrix:
     return converted.with_note(f"The values were converted from {given} to {study.scale}.")
 
 
-def _in_log_cpm(
+def _logged_counts(
     model: dict[str, pd.DataFrame], matrix: Matrix, engine: Engine, same_samples: bool
 ) -> Matrix:
+    study: Any = model["preparation"].iloc[0]
     step: Callable[[Block], Block]
+    depth = study.get("depth")
     if same_samples:
-        step = functools.partial(_expressed_only, *_known_sizes(model["library_sizes"], matrix))
+        sizes, totals = _known_sizes(model["library_sizes"], matrix)
+        step = functools.partial(_expressed_only, sizes, totals, depth)
         matrix = matrix.with_note("Genes with too few reads for the study count as all_missing.")
-    elif "reference_genes" in model:  # levelling on them cancels any library size
-        step = functools.partial(log_cpm, sizes=np.zeros(matrix.shape[1]))
+    elif "reference_genes" in model and depth is None:  # levelling on them cancels any library size
+        step = functools.partial(log_counts, sizes=np.zeros(matrix.shape[1]), depth=None)
     else:
         reference = model["count_reference"].set_index("gene").loc[:, "count"]
-        factor = model["preparation"]["reference_factor"].iloc[0]
-        step = functools.partial(log_cpm, sizes=sizes_against(reference, factor, matrix, engine))
+        sizes = sizes_against(reference, study.reference_factor, matrix, engine, tmm=depth is None)
+        step = functools.partial(log_counts, sizes=sizes, depth=depth)
     return replace(matrix, values=Transformed(matrix.values, step))
 
 
@@ -154,10 +160,11 @@ def _too_few_to_level(reference: pd.Index, matrix: Matrix) -> InputError:
     )
 
 
-def _expressed_only(sizes: Vector, totals: Vector, counts: Block) -> Block:
+def _expressed_only(sizes: Vector, totals: Vector, depth: float | None, counts: Block) -> Block:
     """The log-CPM of a gene with no reads is only the profile of the library sizes."""
-    kept = expressed(counts, totals, min(FEWEST_EXPRESSING, len(sizes)))
-    return np.where(kept[:, None], log_cpm(counts, sizes), np.nan)
+    fewest = min(FEWEST_EXPRESSING, len(sizes))
+    kept = expressed(counts, totals, fewest) if depth is None else detected(counts, fewest)
+    return np.where(kept[:, None], log_counts(counts, sizes, depth), np.nan)
 
 
 def _floored(step: Callable[[Block], Block], least: float | Vector, block: Block) -> Block:

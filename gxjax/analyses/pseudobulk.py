@@ -12,9 +12,11 @@ from gxjax.analyses.study import scale_of
 from gxjax.analyses.subjects import Subjects, codes_of
 from gxjax.data.columns import classes_of
 from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.values import Transformed
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.options.common import RunOptions
+from gxjax.preparation.scale import LOG_OF_NONZERO
 from gxjax.preparation.subjects import Codes
 
 
@@ -47,7 +49,7 @@ def sum_cells(matrix: Matrix, options: RunOptions, engine: Engine) -> Matrix:
     )
     if "cells" not in samples:
         samples.insert(0, "cells", annotations(samples.index, "sample", {"n": sizes})["n"])
-    summed = replace(matrix, values=sums, samples=samples, scale=matrix.scale or "counts")
+    summed = _with_scale(replace(matrix, values=sums, samples=samples), "counts")
     return summed.with_note(note)
 
 
@@ -76,11 +78,19 @@ def merge_replicates(
         )
     naming = [subjects.column, *apart] if units.max() > subjects.codes.max() else [subjects.column]
     samples = _shared_annotations(sheet, units, list(dict.fromkeys(naming)))
-    scale = scale_of(matrix, engine).name
-    values, _ = _totals(matrix, units, engine, averaged=scale != "counts")
+    scaling = scale_of(matrix, engine)
+    scale, values = scaling.name, matrix.values
+    if scaling.step == LOG_OF_NONZERO:  # such a zero was not measured, and would halve a mean
+        values = Transformed(values, lambda block: np.where(block == 0, np.nan, block))
+    values, _ = _totals(replace(matrix, values=values), units, engine, averaged=scale != "counts")
     how = "Summed the counts of" if scale == "counts" else "Averaged"
-    merged = replace(matrix, values=values, samples=samples, scale=scale)
+    merged = _with_scale(replace(matrix, values=values, samples=samples), scale)
     return merged.with_note(f"{how} {len(units):,} samples to {len(samples):,}, by {some(naming)}.")
+
+
+def _with_scale(matrix: Matrix, judged: str) -> Matrix:
+    """Merged values could be judged otherwise than those that they came from."""
+    return matrix if matrix.scale else replace(matrix, scale=judged, scale_judged=True)
 
 
 def _mixed_columns(samples: pd.DataFrame, units: Codes) -> list[str]:

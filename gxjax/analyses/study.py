@@ -12,9 +12,10 @@ from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
-from gxjax.preparation.counts import FEWEST_EXPRESSING, log_cpm
+from gxjax.preparation.counts import FEWEST_EXPRESSING
 from gxjax.preparation.genes import LOW_COUNT, OK, GeneFacts, gene_facts
 from gxjax.preparation.scale import (
+    LOG_AT_DEPTH,
     LOG_CPM,
     NEGATED,
     UNCHANGED,
@@ -106,8 +107,10 @@ class Study:
             "size": libraries.sizes,
             "total": self.raw.sample_sums,
         }
+        about["reference_factor"] = libraries.reference_factor
+        about |= {} if libraries.depth is None else {"depth": libraries.depth}
         return tables | {
-            "preparation": pd.DataFrame([about | {"reference_factor": libraries.reference_factor}]),
+            "preparation": pd.DataFrame([about]),
             "count_reference": pd.DataFrame(reference),
             "library_sizes": pd.DataFrame(sizes),
         }
@@ -134,8 +137,8 @@ def prepare_study(
     if take_logs and scaling.name == "counts":
         fewest = min(smallest_group, matrix.shape[1])
         libraries = fit_libraries(matrix, raw.sample_sums, engine, smallest_group=fewest, tmm=tmm)
-        scaling = Scaling("counts", LOG_CPM)
-        values = Transformed(matrix.values, functools.partial(log_cpm, sizes=libraries.sizes))
+        scaling = Scaling("counts", LOG_CPM if libraries.depth is None else LOG_AT_DEPTH)
+        values = Transformed(matrix.values, libraries.to_logs)
     elif (take_logs and scaling.takes_logs) or scaling.step == NEGATED:
         values = Transformed(matrix.values, scaling.to_logs)
     elif not take_logs:

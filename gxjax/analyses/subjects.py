@@ -19,11 +19,13 @@ from gxjax.errors import InputError, some
 from gxjax.options.common import AnalysisOptions
 from gxjax.preparation.counts import are_cells
 from gxjax.preparation.scale import Block
-from gxjax.preparation.subjects import Codes, Resemblance, resemblance
+from gxjax.preparation.subjects import Codes, Resemblance, resemblance, share_explained
 
 # Fewer levels than this may as well be subtypes or batches as subjects.
 FEWEST_EVIDENT = 6
 _SHARE_NESTED = 0.8
+# Cell types explain several times this share of cells' variance, and donors a fraction of it.
+_SHARE_OF_TYPES = 0.04
 _MOST_VALUES, _FEWEST_GENES, _MOST_GENES = 2**20, 64, 2000
 
 
@@ -33,7 +35,7 @@ class Subjects:
 
     column: str
     codes: Codes
-    inflation: float | None = None
+    named: bool = True
 
     def units(self, samples: pd.DataFrame, apart: Sequence[str] = ()) -> Codes:
         """Each sample's place once those that share a subject and the columns `apart` are one."""
@@ -42,13 +44,8 @@ class Subjects:
 
     @property
     def note(self) -> str:
-        note = f"Subjects: {self.codes.max() + 1:,} in column {self.column!r}"
-        if self.inflation is None:
-            return f"{note}."
-        return (
-            f"{note}, whose samples resemble each other (design effect {self.inflation:.2g}). "
-            "If they are independent all the same, add --independent."
-        )
+        how = "" if self.named else " (judging by the sheet and values; add --independent if not)"
+        return f"Subjects: {self.codes.max() + 1:,} in column {self.column!r}{how}."
 
 
 def named_subjects(samples: pd.DataFrame, column: str | None) -> Subjects | None:
@@ -97,7 +94,7 @@ def find_subjects(
         found = coarser
     if found is None:
         return None
-    name, inflation = found.column, search.inflation
+    name, inflation = found.crossed or found.column, search.inflation
     if matrix.samples[name].hasnans or not (found.is_plain or search.are_cells):
         raise InputError(
             f"Samples with the same {name!r} have the same {some(tested)} and resemble each other, "
@@ -105,7 +102,7 @@ def find_subjects(
             f"they are replicates of one patient, donor or culture, add --subject {name}. If they "
             "are separate subjects, add --independent."
         )
-    return Subjects(name, codes_of(matrix.samples.loc[:, name]), inflation)
+    return Subjects(name, codes_of(matrix.samples.loc[:, name]), named=False)
 
 
 @dataclass(frozen=True)
@@ -113,14 +110,14 @@ class _Candidate:
     """A nested column. Over the samples where it is `known`, `units` number its levels.
 
     Samples may be exchanged within `groups`. A column that only combines the tested groups with
-    another has that one's codes as `crossed`. `is_plain` says that it can hardly be a subtype.
+    another has that one's name as `crossed`. `is_plain` says that it can hardly be a subtype.
     """
 
     column: str
     known: NDArray[np.bool_]
     units: Codes
     groups: Codes
-    crossed: Codes | None
+    crossed: str | None
     is_plain: bool
 
 
@@ -153,7 +150,9 @@ class _Search:
                 units = codes_of(self._sheet[finer.column].loc[candidate.known])
                 if not _splits(units, candidate.units):
                     continue
-            if (found := self._measured(candidate, units)).is_evident:
+            found = self._measured(candidate, units)
+            # Many cells do not line up by chance, and a few genes that follow the donor are enough.
+            if found.is_evident or (finer is None and candidate.groups.any() and self.are_cells):
                 self.inflation *= found.inflation
                 return candidate
         return None
@@ -177,10 +176,10 @@ class _Search:
         if not is_divided:
             return self._beside_numbers(name, known, units)
         crossed = self._crossed(known, units)
-        if crossed is not None and not self._may_be_subjects(*crossed):
+        if crossed is not None and not self._may_be_subjects(crossed, known):
             return None
         is_plain = levels.max() + 1 >= FEWEST_EVIDENT
-        return _Candidate(name, known, units, cells, crossed and crossed[1], is_plain)
+        return _Candidate(name, known, units, cells, crossed, is_plain)
 
     def _beside_numbers(
         self, name: str, known: NDArray[np.bool_], units: Codes
@@ -196,23 +195,28 @@ class _Search:
                 return None
         return _Candidate(name, known, units, np.zeros_like(units), None, is_plain=False)
 
-    def _crossed(self, known: NDArray[np.bool_], units: Codes) -> tuple[str, Codes] | None:
+    def _crossed(self, known: NDArray[np.bool_], units: Codes) -> str | None:
         """The column, if any, that crosses the groups and with them makes up these units."""
         for name, column in self._sheet.loc[known].items():
             if 1 < column.nunique() <= _SHARE_NESTED * (units.max() + 1):
-                codes = codes_of(column)
-                combined = codes_of(codes, self._cells[known])
+                combined = codes_of(column, self._cells[known])
                 if combined.max() == units.max() == codes_of(combined, units).max():
-                    return str(name), codes
+                    return str(name)
         return None
 
-    def _may_be_subjects(self, name: str, codes: Codes) -> bool:
-        """A genotype under each treatment is a condition, but a donor under each is a sample."""
-        return name == self._blocks or codes.max() + 1 >= FEWEST_EVIDENT or self.are_cells
+    def _may_be_subjects(self, name: str, known: NDArray[np.bool_]) -> bool:
+        """A genotype or cell type under each treatment is a condition, but a donor is a subject."""
+        codes = codes_of(self._sheet[name].loc[known])
+        if name == self._blocks:
+            return True
+        if self.are_cells:
+            return share_explained(self._excerpt[0][:, known], codes) < _SHARE_OF_TYPES
+        return codes.max() + 1 >= FEWEST_EVIDENT
 
     def _measured(self, candidate: _Candidate, units: Codes) -> Resemblance:
-        terms = [self._design[candidate.known]]
-        terms += [pd.get_dummies(c) for c in (candidate.groups, candidate.crossed) if c is not None]
+        terms = [self._design[candidate.known], pd.get_dummies(candidate.groups)]
+        if candidate.crossed is not None:
+            terms.append(pd.get_dummies(self._sheet[candidate.crossed].loc[candidate.known]))
         logs, design = (
             pd.DataFrame(rows).groupby(units).mean().to_numpy()
             for rows in (self._excerpt[0].T[candidate.known], np.hstack(terms, dtype=float))

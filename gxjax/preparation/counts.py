@@ -11,6 +11,7 @@ FEWEST_EXPRESSING = 3  # samples, where there are no groups to go by
 _LEAST_COUNT, _LEAST_TOTAL = 10, 15
 _LARGE_GROUP, _SHARE_OF_LARGE = 10, 0.7
 _SHARE_DETECTING, _MOST_READS, _SPARSE, _FEWEST_CELLS = 0.05, 0.9, 0.75, 30
+_HALVINGS = 16
 _RATIO_TRIM, _LEVEL_TRIM = 0.3, 0.05
 
 
@@ -83,9 +84,31 @@ def _central(values: Vector, trim: float) -> NDArray[np.bool_]:
     return kept
 
 
+def log_counts(counts: Block, sizes: Vector, depth: float | None) -> Block:
+    """Logarithms that allow for library size: at a common `depth` for cells, or else log-CPM."""
+    return log_cpm(counts, sizes) if depth is None else _log_at_depth(counts, sizes, depth)
+
+
 def log_cpm(counts: Block, sizes: Vector) -> Block:
     """Log2 counts per million, with half a read added so that zero has a logarithm."""
     return np.log2(counts + 0.5) - log_millions(sizes)
+
+
+def _log_at_depth(counts: Block, sizes: Vector, depth: float) -> Block:
+    """For single cells: a log2 of the counts whose mean does not depend on a cell's depth.
+
+    It is the number of depths, out of `depth`, its half, its quarter and so on, at which the gene
+    would still be detected if the cell's reads were thinned to that. Doubling a gene adds 1, once
+    it has a few reads. Any plain logarithm of sparse counts follows the cell's depth.
+    """
+    logs, (rows, columns) = np.zeros_like(counts), np.nonzero(counts)
+    found, kept = counts[rows, columns], np.minimum(depth / sizes, 1)
+    total = np.zeros_like(found)
+    for halvings in range(_HALVINGS):
+        with np.errstate(divide="ignore"):
+            total -= np.expm1(found * np.log1p(-kept / 2**halvings)[columns])
+    logs[rows, columns] = total
+    return logs
 
 
 def log_millions(sizes: Vector) -> Vector:

@@ -18,6 +18,7 @@ LOG_FLOORED = "taken as log2 above a floor"
 GENERALISED_LOG = "taken as generalised log2"
 LOG_OF_NONZERO = "taken as log2, with zeros as missing"
 LOG_CPM = "taken as log2 counts per million"
+LOG_AT_DEPTH = "taken as log2 of single cells at one depth"
 
 
 @dataclass(frozen=True)

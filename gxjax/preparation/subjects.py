@@ -27,24 +27,28 @@ def resemblance(logs: Block, design: Block, subjects: Codes, groups: Codes) -> R
     """Whether a subject's samples share more of their residuals than others of their group do.
 
     The statistic is the sum of each subject's squared total of residuals, over genes of equal
-    weight. It is compared with that of shuffles within the `groups`, which allow for genes being
-    correlated, and which stop as soon as the answer is plain (Besag and Clifford 1991).
+    weight. It is compared with that of residuals shuffled within the `groups` and fitted again,
+    which allows for genes being correlated. Shuffling stops as soon as the answer is plain.
     """
-    residuals = _standardised_residuals(logs, design)
+    basis = linalg.orth(design)
+    residuals = _standardised_residuals(logs, basis)
     if not residuals.any():
         return Resemblance(1.0, False)
     if len(residuals) > residuals.shape[1]:  # fewer rows with the same products between samples
         residuals = np.linalg.qr(residuals, mode="r")
     by_sample, samples = np.ascontiguousarray(residuals.T), np.arange(len(subjects))
+    members = sparse.csr_array((np.ones(len(samples)), (subjects, samples)))
+    total, basis_by_subject = np.square(residuals).sum(), members @ basis
 
-    def shared(codes: Codes) -> float:
-        members = sparse.csr_array((np.ones(len(codes)), (codes, samples)))
-        return np.square(members @ by_sample).sum()
+    def shared(rows: Block) -> float:
+        fitted = basis.T @ rows
+        left = max(total - np.square(fitted).sum(), 1e-9 * total)
+        return np.square(members @ rows - basis_by_subject @ fitted).sum() / left
 
-    observed, null, random = shared(subjects), [], np.random.default_rng(0)
+    observed, null, random = shared(by_sample), [], np.random.default_rng(0)
     n_above = 0
     while len(null) < _SHUFFLES and n_above <= _MOST_ABOVE:
-        null.append(shared(shuffled_within(subjects, groups, 1, random)[0]))
+        null.append(shared(by_sample[shuffled_within(samples, groups, 1, random)[0]]))
         n_above += null[-1] > observed * (1 + 1e-9)
         if len(null) == _FIRST_LOOK and observed > np.mean(null) + _OVERWHELMING_SDS * np.std(null):
             break
@@ -54,7 +58,15 @@ def resemblance(logs: Block, design: Block, subjects: Codes, groups: Codes) -> R
     return Resemblance(inflation, bool(n_above <= _MOST_ABOVE and inflation >= least))
 
 
-def _standardised_residuals(logs: Block, design: Block) -> Block:
+def share_explained(logs: Block, levels: Codes) -> float:
+    """The share of a gene's variance that lies between the levels, beyond chance, on average."""
+    n, members = len(levels), np.eye(levels.max() + 1)[levels]
+    residuals = _standardised_residuals(logs, np.full((n, 1), n**-0.5))
+    between = (np.square(residuals @ members) / members.sum(0)).sum()
+    return float(between / np.square(residuals).sum().clip(1) - levels.max() / (n - 1))
+
+
+def _standardised_residuals(logs: Block, basis: Block) -> Block:
     """Each sample's level is removed too, as normalising would. A gap has a residual of 0."""
     present = ~np.isnan(logs)
 
@@ -62,7 +74,7 @@ def _standardised_residuals(logs: Block, design: Block) -> Block:
         mean = values.sum(axis, keepdims=True) / present.sum(axis, keepdims=True).clip(1)
         return (values - mean) * present
 
-    values, basis = centred(centred(np.nan_to_num(logs), 1), 0), linalg.orth(design)
+    values = centred(centred(np.nan_to_num(logs), 1), 0)
     residuals = values - values @ basis @ basis.T
     lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
     varies = lengths > 1e-9 * np.linalg.norm(values, axis=1, keepdims=True)

@@ -8,6 +8,10 @@ _LOGS = {
     "taken as log2 counts per million": (
         "Genes with too few reads were left out, and counts were taken as log2 counts per million."
     ),
+    "taken as log2 of single cells at one depth": (
+        "Genes that few cells express were left out, and counts were taken as the number of "
+        "halvings of a common depth at which the gene would still be detected, a log2 scale."
+    ),
     "not logged, because some are negative": "Values were not logged, since some are negative.",
     "negated, since fewer cycles mean more": "Cycle thresholds were negated to give log2 amounts.",
 }

@@ -10,6 +10,7 @@ import gxjax
 from benchmarks.validation.cluster_calibration import least_adjusted_p
 from gxjax.analyses.cluster.clinical import relate, sorted_ratios
 from gxjax.analyses.cluster.variables import read_variables
+from gxjax.data.dtypes import TEXT
 from gxjax.engine import start_engine
 
 
@@ -20,7 +21,7 @@ def related(rows, labels, sheet, n_shuffles, memory=10**9):
 
 
 def sheet_of(**columns):
-    table = pd.DataFrame(columns).astype("str")
+    table = pd.DataFrame(columns).astype(TEXT)
     return table.set_axis(pd.Index([f"s{i:02}" for i in table.index], name="sample"))
 
 

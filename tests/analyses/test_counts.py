@@ -75,7 +75,15 @@ def test_trimming_follows_mean_ranks(values, trim):
     assert_array_equal(_central(np.array(values, float), trim), expected)
 
 
-@pytest.mark.parametrize("values", [DONORS, DONORS + 0.5, np.log2(DONORS + 1.0)])
+@pytest.mark.parametrize(
+    "values",
+    [
+        DONORS,
+        pd.DataFrame(READS // 3).iloc[np.argsort(-READS.sum(1))],
+        DONORS + 0.5,
+        np.log2(DONORS + 1.0),
+    ],
+)
 def test_one_new_sample_is_prepared_as_it_would_have_been_in_the_study(values, engine):
     study = study_of(values, engine)
     new = prepared_like(study.recipe, gxjax.read(values.iloc[::-1, [2]]), engine)

@@ -12,6 +12,9 @@ from scipy import stats
 import gxjax
 from benchmarks.validation import subjects as studies
 from gxjax import InputError
+from gxjax.analyses.subjects import find_subjects
+from gxjax.engine import start_engine
+from gxjax.options.common import AnalysisOptions
 from gxjax.preparation.subjects import shuffles_of
 
 WHO = np.repeat(np.arange(12), 2)
@@ -34,7 +37,7 @@ def test_duplicates_give_the_result_of_their_means_unasked():
     values, sheet, _ = duplicates()
     means = differential((values[:, ::2] + values[:, 1::2]) / 2, sheet[::2].reset_index(drop=True))
     found = differential(values, sheet, inference="moderated")
-    assert "Subjects: 12 in column 'who', whose samples resemble each other" in str(found)
+    assert "Subjects: 12 in column 'who' (judging by" in str(found)
     assert_frame_equal(
         found.genes, differential(values, sheet, subject="who", inference="moderated").genes
     )
@@ -56,10 +59,9 @@ def test_a_column_that_is_nested_by_chance_or_crosses_the_groups_changes_nothing
     values, sheet, _ = duplicates(correlation=0)
     sex = WHO // 2 % 2
     values += np.random.default_rng(1).normal(0, 1, (300, 2, 2))[:, sex, WHO % 2]
-    shuffled = pd.DataFrame({"group": sheet["group"], "sex": sex, "who": WHO})
-    shuffled["condition"] = shuffled["group"] + shuffled["sex"].map(str)
-    shuffled["who"] = np.arange(24) // 8 * 4 + np.arange(24) % 4 // 2 + np.arange(24) % 2 * 2
-    assert "Subjects" not in str(differential(values, shuffled.drop(columns="who")))
+    factorial = pd.DataFrame({"group": sheet["group"], "sex": sex})
+    factorial["condition"] = factorial["group"] + factorial["sex"].map(str)
+    assert "Subjects" not in str(differential(values, factorial))
     assert "Subjects" not in str(differential(*duplicates(correlation=0)[:2]))
 
 
@@ -79,13 +81,34 @@ def test_cells_are_summed_by_donor_unasked_and_keep_their_genes_as_units():
     assert (each.genes["status"] == "ok").mean() > 0.95
 
 
+def test_cells_that_were_sequenced_less_deeply_do_not_differ():
+    values, sheet, options = studies.cells(random := np.random.default_rng(0), 6)
+    sheet = pd.DataFrame({"group": random.permutation(sheet["group"])})
+    thinned = random.binomial(values.astype(int), np.where(sheet["group"] == "g0", 0.4, 1))
+    found = differential(thinned, sheet, inference="moderated", **options)
+    assert "single cells" in str(found)
+    assert (found.genes["q"] > 0.05).sum() == found.genes["q"].count() > 280
+
+
 def test_interferon_genes_lead_in_real_cells(public_data):
     folder = public_data / "kang_cells"
     cells = gxjax.read(
         folder / "expression.tsv.gz", samples=folder / "samples.tsv", keep="cluster_id=CD4 T cells"
     )
-    genes = gxjax.differential(cells, test="group_id", no_report=True).genes.head(25)
-    assert {"ISG15", "IFI6", "MX1"} <= {*genes.loc[genes["effect"] > 0, "gene"]}
+    found = gxjax.differential(cells, test="group_id", no_report=True)
+    assert "Subjects: 2 in column 'donor'" in str(found)
+    risen = list(found.genes.query("q <= 0.05 and effect > 0")["gene"])
+    assert {"ISG15", "ISG20", "IFI6", "IFIT3"} <= {*risen[:10]}
+    assert "MX1" in risen
+
+
+def test_cell_types_under_each_treatment_are_not_subjects(public_data):
+    folder = public_data / "kang_cells"
+    sheet = pd.read_csv(folder / "samples.tsv", sep="\t", index_col=0)[["cluster_id", "group_id"]]
+    sheet["both"] = sheet["cluster_id"] + sheet["group_id"]
+    cells = gxjax.read(folder / "expression.tsv.gz", samples=sheet)
+    with start_engine("cpu", 10**9) as engine:
+        assert find_subjects(cells, ["group_id"], AnalysisOptions(), engine) is None
 
 
 @pytest.mark.parametrize("named", [{"blocks": "who"}, {"subject": "who"}])
@@ -152,13 +175,12 @@ def test_strong_sets_are_searched_among_subjects():
     assert_frame_equal(found.validation, direct.validation)
 
 
-def test_a_subject_with_both_classes_is_held_out_whole_and_shuffled_within():
+def test_a_subject_with_both_classes_is_held_out_whole():
     values, sheet, _ = duplicates()
     sheet["group"] = ["a", "b"] * 12
-    values[0] = 8 + WHO * 0.3 + (sheet["group"] == "b") * 1e-3
     options = {"label": "group", "size": 1, "no_report": True, "folds": 24}
     found = gxjax.strong_sets(values, samples=sheet, subject="who", **options)
-    assert found.validation.loc[0, "folds"] == 12
+    assert found.validation.loc[0, ["folds", "cv_samples"]].tolist() == [12, 24]
 
 
 def test_survival_counts_each_patient_once():

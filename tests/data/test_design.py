@@ -14,7 +14,6 @@ SAMPLES = pd.DataFrame(
         "class": list("AAABBBAB"),
         "my batch": list("12312312"),
         "site": list("xxxyyyxy"),
-        "rare": list("aaaaaaab"),
     },
     index=pd.Index(list("stuvwxyz"), name="sample"),
 )

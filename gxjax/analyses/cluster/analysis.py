@@ -25,7 +25,6 @@ from gxjax.data.columns import declared_column
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.options.cluster import ClusterOptions
-from gxjax.preparation.scale import LOG_FLOORED, LOG_PLUS_ONE
 
 _OUTPUTS = (
     *("genes", "samples", "models", "clusters", "memberships", "factors", "imputation"),
@@ -41,7 +40,7 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings
     subjects = _subjects_by_variable(matrix, variables, options, engine)
     study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
     of_genes = options.axis == "genes"
-    if not of_genes and study.step in (LOG_PLUS_ONE, LOG_FLOORED):
+    if not of_genes and study.scaling.depends_on_units:
         study = levelled(study, engine)  # after such a step, other units are no longer a shift
     profiles = (gene_profiles if of_genes else sample_profiles)(study, options, engine)
     kind, names, rows = profiles.kind, profiles.names, profiles.rows

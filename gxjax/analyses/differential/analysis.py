@@ -26,6 +26,7 @@ from gxjax.errors import InputError, some
 from gxjax.methods.differential.factors import Factors, no_factors
 from gxjax.methods.differential.model import LinearModel
 from gxjax.options.differential import DifferentialOptions
+from gxjax.preparation.scale import LOG_AT_DEPTH, LOG_CPM
 
 
 @analysis("differential", outputs=("genes", "samples"))
@@ -37,7 +38,7 @@ def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -
     status[rows] = np.array(["ok", "zero_variance"], object)[(fit.variance == 0).astype(int)]
 
     facts = study.facts.at(rows)
-    if study.libraries is not None:
+    if study.libraries is not None and study.step == LOG_CPM:
         model = replace(model, trend=fit_trend(fit, facts.mean, study.libraries.sizes))
     factors, normalised = _normalise(FactorFitter(engine, blocks, facts, model), study, options)
     unchanged = factors is model.factors and model.trend is None
@@ -124,7 +125,7 @@ def _testable_genes(
     while len(rows):
         has_gaps = bool(study.facts.n_missing[rows].any())
         values = Selected(study.values, rows, np.arange(n_samples))
-        weighted = has_gaps or study.libraries is not None
+        weighted = has_gaps or study.step == LOG_CPM
         blocks = model_blocks(engine, values, n_terms, weighted=weighted)
         factors = no_factors(n_samples, values.dtype)
         model = LinearModel(
@@ -141,7 +142,8 @@ def _normalise(
     fitter: FactorFitter, study: Study, options: DifferentialOptions
 ) -> tuple[Factors, str]:
     none, counts = fitter.model.factors, study.libraries is not None
-    if options.normalise == "none":
+    # Zeros follow no offset, and most values of single cells are zeros.
+    if options.normalise == "none" or study.step == LOG_AT_DEPTH:
         return none, "library size" if counts else "none"
     if options.as_published:
         return fitter.published(), "an offset and a scale"

@@ -80,7 +80,7 @@ def _share_within(design: Design, owner: Codes) -> float:
 
 def _between_subjects(design: Design, owner: Codes) -> Design:
     design = _averaged(design, owner)
-    return design.with_others(design.others, "Each subject counts once.")
+    return design.with_others(design.others)
 
 
 def _within_subjects(design: Design, compared: NDArray[np.bool_], owner: Codes) -> Design:
