@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import unicodedata
 
 import numpy as np
 import pandas as pd
@@ -19,9 +20,9 @@ _WHOLE = re.compile(r"(-?[0-9]{1,18})(?:[.,]0+)?")
 _HEADING = re.compile(
     r"(?P<amount>(time(point)?|t|sec(ond)?|min(ute)?|h|hr|hour|day|week|month|year|[hd]p[fi]|age"
     r"|dose|dosage|conc(entration)?|[mnu][gm]|gy|temp(erature)?|size|weight|score|count|node)s?)"
-    r"|(?P<code>(group|grp|class|cluster|(sub|geno|cell)?type|category|arm|batch|batche|block"
+    r"|(?P<code>(group|grp|class|cluster|(sub|geno|cell)?type|category|arm|batch(es)?|block"
     r"|plate|lane|run|site|cent(er|re)|cohort|patient|donor|subject|individual|mouse|animal|pair"
-    r"|litter|cage|line|strain|rep(licate)?|id|code)s?)"
+    r"|stage|grade|litter|cage|line|strain|rep(licate)?|id|code)s?)"
 )
 _MOST_UNEQUAL_GROUPS = 12
 _UNKNOWN = (
@@ -49,6 +50,8 @@ def column_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Se
 def classes_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Series:
     """The column's labels, none of which differ only in case, spacing, a full stop or `.0`."""
     column = column_of(table, name, complete=complete)
+    if not all(unicodedata.is_normalized("NFC", label) for label in column.dropna().unique()):
+        column = column.str.normalize("NFC")
     spellings: dict[str, str] = {}
     for label in sorted(column.dropna().unique()):
         plain = folded(label).rstrip(".")
@@ -68,7 +71,9 @@ def without_unknowns(column: pd.Series) -> pd.Series:
 def levels_of(column: pd.Series) -> list[str]:
     """The distinct labels in order: numbers and times by value, and words whatever their case."""
     levels = sorted(column.dropna().unique(), key=_natural_key)
-    if any(re.search(r"\d", level) for level in levels):
+    # D1 and H1 are more often two donors than a day and an hour.
+    lettered = any(re.match(r"[A-Za-z]\d", level) for level in levels)
+    if not lettered and any(re.search(r"\d", level) for level in levels):
         with contextlib.suppress(InputError):
             order = time_order(pd.Series(levels, dtype=TEXT))
             return [levels[place] for place in np.argsort(order, kind="stable")]
@@ -97,7 +102,7 @@ def is_quantity(column: pd.Series) -> bool:
     if not is_numeric(column):
         return False
     sizes = column.value_counts()
-    wholes = [_WHOLE.fullmatch(cell) for cell in sizes.index]
+    wholes = [_WHOLE.fullmatch(str(cell)) for cell in sizes.index]
     if len(sizes) < 3 or not all(wholes):
         return True
     heading = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name)).lower()

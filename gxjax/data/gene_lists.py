@@ -7,6 +7,7 @@ import pandas as pd
 
 from gxjax.data.dtypes import TEXT
 from gxjax.data.headings import heads_ids
+from gxjax.data.matching import KnownIds, among
 from gxjax.data.sheets import Sheet, read_sheet, renamed_rows
 from gxjax.errors import some
 
@@ -42,16 +43,16 @@ def read_gene_list(source: Any, genes: pd.DataFrame, role: str, *, edges: bool =
     """
     others = _other_names(genes)
     known = genes.index.append([ids.index for ids in others.values()]).rename("gene")
-    sheet = read_sheet(source, known, role)
+    sheet = read_sheet(source, known, role, edges=edges)
     if not edges and _is_one_line(table := sheet.table, known):
         listed = read_sheet([*table.index, *table.iloc[0].dropna()], known, role)
         sheet = Sheet(listed.table, sheet.name, listed.notes)
     unknown = sheet.table.index.difference(genes.index)
-    n_found = {column: unknown.isin(ids.index).sum() for column, ids in others.items()}
+    n_found = {column: among(unknown, ids.index).sum() for column, ids in others.items()}
     if not any(n_found.values()):
         return GeneList(sheet.table, sheet.name, sheet.notes)
     column = max(n_found, key=n_found.__getitem__)
-    ids = others[column].loc[~others[column].index.isin(genes.index)]
+    ids = others[column].loc[~among(others[column].index, genes.index)]
     table = renamed_rows(sheet.table, ids)
     for name in table.columns if edges else ():
         rows = renamed_rows(pd.DataFrame({"row": range(len(table))}, table[name].array), ids)
@@ -65,7 +66,7 @@ def read_gene_list(source: Any, genes: pd.DataFrame, role: str, *, edges: bool =
 
 def _is_one_line(table: pd.DataFrame, known: pd.Index) -> bool:
     unheaded = all(name.removeprefix("column ").isdecimal() for name in table.columns)
-    return len(table) == 1 and unheaded and bool(table.iloc[0].isin(known).any())
+    return len(table) == 1 and unheaded and bool(KnownIds(known).found(table.iloc[0].dropna()))
 
 
 def _other_names(genes: pd.DataFrame) -> dict[str | None, pd.Series]:

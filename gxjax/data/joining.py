@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from gxjax.data.matching import among
 from gxjax.data.matrix import Matrix
 from gxjax.data.sheets import Sheet, read_sheet
 from gxjax.errors import InputError, some
@@ -35,9 +36,9 @@ def join_sheets(matrix: Matrix, options: InputOptions) -> Matrix:
 
 def _check_direction(matrix: Matrix, sheet: Sheet) -> None:
     ids = matrix.samples.index
-    if len(unlisted := ids[~ids.isin(sheet.table.index)]) == 0:
+    if len(unlisted := ids[~among(ids, sheet.table.index)]) == 0:
         return
-    if matrix.genes.index.isin(sheet.table.index).mean() > 0.5:
+    if among(matrix.genes.index, sheet.table.index).mean() > 0.5:
         raise InputError(
             f"The ids in {sheet.name} are the rows of {matrix.name}, not its columns. "
             "If the samples are in rows, add --transpose."
@@ -51,7 +52,7 @@ def _check_direction(matrix: Matrix, sheet: Sheet) -> None:
 
 def _listed_rows(sheet: Sheet, ids: pd.Index) -> Sheet:
     sheet.lists(ids)
-    return replace(sheet, table=sheet.table.loc[sheet.table.index.isin(ids)])
+    return replace(sheet, table=sheet.table.loc[among(sheet.table.index, ids)])
 
 
 def _merged_rows(sheet: Sheet) -> Sheet:
@@ -67,14 +68,18 @@ def _merged_rows(sheet: Sheet) -> Sheet:
         return sheet
     notes = [*sheet.notes, f"{sheet.name} has several rows for an id, which were merged."]
     if varied.any():
-        notes.append(f"Columns left out, since those rows disagree: {some(varied.index[varied])}.")
+        notes.append(
+            f"Columns left out, since those rows disagree: {some(differ.loc[:, varied].columns)}."
+        )
     if (few := differ.any() & ~varied).any():
-        notes.append(f"Cells left empty, since those rows disagree, in: {some(few.index[few])}.")
+        notes.append(
+            f"Cells left empty, since those rows disagree, in: {some(differ.loc[:, few].columns)}."
+        )
     return Sheet(table, sheet.name, tuple(notes))
 
 
 def _with_a_row(matrix: Matrix, sheet: Sheet, *, drop_unmatched: bool) -> Matrix:
-    listed = matrix.samples.index.isin(sheet.table.index)
+    listed = among(matrix.samples.index, sheet.table.index)
     if listed.all():
         return matrix
     unlisted = some(matrix.samples.index[~listed])

@@ -6,11 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from gxjax.data.bulk import pc
 from gxjax.data.cells import looks_numeric
+from gxjax.data.dtypes import TEXT
 from gxjax.data.headings import heads_ids
 from gxjax.data.labels import folded
 
@@ -113,6 +116,12 @@ class KnownIds:
         return sorted(Pair(long, short, BY_START) for long, short in within.items())
 
 
+def among(ids: Any, others: Any) -> NDArray[np.bool_]:
+    """Which of the ids are among the others. pandas' `isin` converts those one by one."""
+    ids, others = (pa.array(pd.array(names, TEXT), pa.large_string()) for names in (ids, others))
+    return pc.is_in(ids, others).to_numpy(zero_copy_only=False)
+
+
 def parts_of(name: str) -> tuple[str, ...]:
     """`TCGA-ZZ-9000-01A` has the parts tcga, zz, 9000, 01 and a, also after R's make.names."""
     return tuple(_PART.findall(re.sub(r"^X(?=\d)", "", name).lower()))
@@ -144,13 +153,13 @@ def _loosely(names: Any) -> Any:
 def _rewriting(listed: str, known: str) -> str | None:
     first, second = folded(listed), folded(known)
     if first == second:
-        return "but for case or spacing"
+        return "whatever their case and spacing"
     if _as_r_name(first) == second or _as_r_name(second) == first:
-        return "as R's make.names rewrites them"
+        return "through R's make.names"
     if re.sub(_VERSION, r"\1", first) == re.sub(_VERSION, r"\1", second):
-        return "but for a version suffix"
+        return "without version suffixes"
     if (first + second).isdecimal() and first.lstrip("0") == second.lstrip("0"):
-        return "but for leading zeros"
+        return "without leading zeros"
     return None
 
 

@@ -19,7 +19,7 @@ from gxjax.data.header import Row
 from gxjax.data.headings import heads_sample_ids
 from gxjax.data.labels import as_text, described, distinct
 from gxjax.data.literals import literal_frame
-from gxjax.data.matching import BY_START, KnownIds, Pair, parts_of
+from gxjax.data.matching import BY_START, KnownIds, Pair, among, parts_of
 from gxjax.data.text import Text, first_bytes, open_lines, suffix_of
 from gxjax.errors import InputError, some
 
@@ -42,7 +42,7 @@ class Sheet:
 
     def lists(self, ids: pd.Index) -> NDArray[np.bool_]:
         """Which of the ids the sheet has. It must have some."""
-        listed = ids.isin(self.table.index)
+        listed = among(ids, self.table.index)
         if len(self.table) == 0:
             raise InputError(f"{self.name} has no rows under its header.")
         if not listed.any():
@@ -53,11 +53,12 @@ class Sheet:
         return listed
 
 
-def read_sheet(source: Any, ids: pd.Index, role: str) -> Sheet:
+def read_sheet(source: Any, ids: pd.Index, role: str, *, edges: bool = False) -> Sheet:
     """From a file with a column of ids, or from a DataFrame, Series, list or dict.
 
     `ids` are those that the sheet should describe. They show where its header and its ids are, and
-    replace those of its ids that are a usual rewriting of them.
+    replace those of its ids that are a usual rewriting of them. With `edges`, that holds for its
+    other columns too.
     """
     known, is_file = KnownIds(ids), isinstance(source, Path)
     if is_file:
@@ -67,7 +68,7 @@ def read_sheet(source: Any, ids: pd.Index, role: str) -> Sheet:
         frame = source if is_table else literal_frame(source, known.names, role)
         names, columns = _from_frame(frame, known)
     table = described(names, str(ids.name), columns)
-    if ids.name == "gene":
+    if edges:
         for name, cells in columns.items():
             table[name] = _with_genes(table.loc[:, name], cells, known)
     sheet = Sheet(table, str(source) if is_file else f"the {role} table")
@@ -90,8 +91,8 @@ def _rematched(sheet: Sheet, pairs: list[Pair]) -> Sheet:
     for how, count in Counter(ways).items():
         first = pairs[ways.index(how)]
         notes.append(
-            f"Ids of {sheet.name} that match the matrix's {how}: {count:,}, "
-            f"such as {first.listed!r} and {first.known!r}."
+            f"Ids of {sheet.name} that were matched {how}: {count:,}, "
+            f"such as {first.listed!r} to the matrix's {first.known!r}."
         )
     if ways[0] == BY_START and len(set(listed)) < len(listed):
         *_, patient, suffix = distinct([*table.columns, "patient", "sample_suffix"])
@@ -112,7 +113,7 @@ def _with_genes(labels: pd.Series, cells: Any, known: KnownIds) -> pd.Series:
     genes = pd.Series(pd.array(as_text(cells).fill_null(""), TEXT))
     spellings = {pair.listed: pair.known for pair in known.pairs(genes.unique())}
     genes = genes.map(spellings).astype(TEXT).fillna(genes) if spellings else genes
-    return labels.mask(genes.isin(known.ids).to_numpy(), genes.to_numpy())
+    return labels.mask(among(genes, known.ids), genes.to_numpy())
 
 
 def _from_file(path: Path, known: KnownIds) -> Columns:
@@ -188,7 +189,7 @@ def _by_name(columns: list[tuple[str, Any]], source: str) -> dict[str, Any]:
 def _near_miss(table: pd.DataFrame, ids: pd.Index) -> str:
     """What to do about a sheet that has none of the ids."""
     for name, column in table.items():
-        if column.isin(ids).any():
+        if among(column, ids).any():
             return f"Its column {name!r} has some of them: move it to the front."
     if near := KnownIds(ids).resembling(table.index[:_IDS_TO_COMPARE]):
         return f"{near[0][0]!r} is nearly {near[0][1]!r}: spell the ids alike."

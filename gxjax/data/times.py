@@ -75,10 +75,9 @@ def time_order(column: pd.Series) -> NDArray[np.float64]:
         ranks = [np.unique(days, return_inverse=True)[1].astype(float) for days in readings]
         return _agreed(column, ranks)
     worded = _split(column)
-    if not any(re.search(r"\d", cell) for cell in worded):
+    alike = len({cell.wording for cell in worded.values()}) == 1
+    if not (alike and any(re.search(r"\d", cell) for cell in worded)):
         return _word_order(column, worded)
-    if len({cell.wording for cell in worded.values()}) > 1:
-        raise _unordered(column, worded)
     return _in_one_unit(column, worded).values
 
 
@@ -87,9 +86,9 @@ def _word_order(column: pd.Series, later: dict[str, _Worded]) -> NDArray[np.floa
     for known in (_PHASES, list(string.ascii_lowercase)):
         if ((places := pd.Index(known).get_indexer(column.str.lower())) >= 0).all():
             return places.astype(float)
-    if column.nunique() - len(later) != 1:
+    if column.nunique() - len(later) != 1 or any(re.search(r"[-−]\d", cell) for cell in later):
         raise _unordered(column, later)
-    return pd.Index(list(later)).get_indexer(column) + 1.0
+    return (pd.Index(list(later)).get_indexer(column) + 1).astype(np.float64)
 
 
 def _split(column: pd.Series) -> dict[str, _Worded]:

@@ -12,6 +12,9 @@ from pandas.testing import assert_frame_equal
 from scipy import optimize, stats
 
 import gxjax
+from gxjax.analyses.classify.layout import lay_out
+from gxjax.analyses.classify.markers import read_markers
+from gxjax.options.classify import ClassifyOptions
 from gxjax.preparation.intensities import Readings, background_sds, median_ratio
 from gxjax.simulate.classify import osteogenesis
 
@@ -114,6 +117,36 @@ def test_times_with_a_unit_go_by_value_and_not_by_column(label):
     options = {"markers": MARKERS, "time": "t", "relative_to_first": True}
     genes = gxjax.classify(values.iloc[:, ::-1], samples=sheet, **options).genes
     assert_allclose(genes["change"], (values.sub(values.iloc[:, 0], axis=0) ** 2).sum(axis=1))
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["0", "30min", "1h", "12h", "1d", "2d"],
+        [
+            f"{day}/{month}/2024"
+            for day, month in [(20, 1), (3, 2), (15, 2), (1, 3), (9, 3), (2, 10)]
+        ],
+    ],
+)
+def test_the_baseline_is_the_earliest_of_mixed_units_or_dates(times):
+    values = SMALL.matrix.to_frame()
+    sheet = pd.DataFrame({"t": np.repeat(times, 2)}, values.columns)
+    options = ClassifyOptions(markers=MARKERS, time="t", relative_to_first=True)
+    samples = gxjax.read(values.iloc[:, ::-1], samples=sheet).samples
+    layout = lay_out(samples, options)
+    assert list(layout.points["time"]) == times
+    assert repr(times[0]) in layout.baseline
+    with pytest.raises(gxjax.InputError, match="cannot be put in order"):
+        lay_out(samples.assign(t=["relapse", "remission"] * 6), options)
+
+
+def test_markers_may_be_symbols_of_any_column_of_the_matrix():
+    genes = pd.DataFrame({"gene_name": ["A", "A", "B", "C"]}, ["e1", "e2", "e3", "e4"])
+    matrix = gxjax.read(pd.DataFrame(np.eye(4), genes.index), genes=genes)
+    markers = read_markers(matrix, ClassifyOptions(markers={"A": "x", "e3": "y"}))
+    assert list(markers.codes[:3]) == [0, 0, 1]
+    assert markers.genes[0] == markers.genes[1] != markers.genes[2]
 
 
 def test_a_series_with_times_in_words_does_not_reorder_another():

@@ -69,6 +69,13 @@ def test_weights_from_python_and_ones_that_must_be_named():
     assert_allclose(followed(WEIGHTS.rename("mine"), weights="mine").members["weight"], WEIGHTS)
 
 
+def test_weights_that_cannot_be_used_are_refused():
+    with pytest.raises(gxjax.InputError, match="none has a weight"):
+        followed((WEIGHTS * 0).rename("weight"))
+    with pytest.raises(gxjax.InputError, match="gives 'a' two weights"):
+        followed([("a", 0.5), ("a", -1)])
+
+
 def test_a_bare_list_is_oriented_without_the_outcome():
     found = followed()
     assert_allclose(found.scores["score"], score(np.sign(WEIGHTS)), atol=1e-9)

@@ -62,6 +62,7 @@ def test_a_trend_may_have_times_with_units():
         ["control", "Treated"],
         ["Control", "treated"],
         ["b2", "B10", "c"],
+        ["D1", "H1"],
         ["-1", "0.5", "2", "10"],
         ["0", "30min", "1h", "12h"],
         ["control", "2h", "12h"],
@@ -72,6 +73,10 @@ def test_the_reference_is_first_by_value_whatever_the_case(levels):
     samples = sheet(x=levels[::-1] * 2)
     assert levels_of(samples["x"]) == levels
     assert build_design(samples, None, "C(x)").effects[0] == f"{levels[1]} - {levels[0]}"
+
+
+def test_an_accent_is_one_class_however_it_is_encoded():
+    assert set(classes_of(sheet(x=["caf\u00e9", "cafe\u0301"]), "x")) == {"café"}
 
 
 def test_one_code_spelt_two_ways_is_not_two_groups():

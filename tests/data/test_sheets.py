@@ -114,7 +114,7 @@ def test_an_id_in_another_case_matches_only_when_nothing_else_could_be_meant(sav
 
 def test_an_edge_list_keeps_its_repeats_and_its_header(saved):
     ids = pd.Index(["TF", "a", "nan"], name="gene")
-    edges = read_sheet(saved("TF,Target\na,nan\na,TF\n"), ids, "edge").table
+    edges = read_sheet(saved("TF,Target\na,nan\na,TF\n"), ids, "edge", edges=True).table
     assert list(edges["Target"].items()) == [("a", "nan"), ("a", "TF")]
 
 

@@ -54,6 +54,7 @@ def test_units_and_dates_give_intervals(cells, values, unit):
         (["T-10", "T-2"], ["T-2", "T-10"]),
         (["t_2h", "t_30min", "control"], ["control", "t_30min", "t_2h"]),
         (["late", "early", "Mid"], ["early", "Mid", "late"]),
+        (["5", "0", "mutant"], ["0", "5", "mutant"]),
         (["post", "pre"], ["pre", "post"]),
         (["relapse", "baseline"], ["baseline", "relapse"]),
         (["01/03/2024", "01/02/2024"], ["01/02/2024", "01/03/2024"]),
@@ -70,6 +71,7 @@ def test_other_times_have_an_order_but_no_intervals(cells, in_order):
     ("cells", "message"),
     [
         (["5", "2h"], "cannot be put in order: '5', '2h'"),
+        (["0", "-1", "mutant"], "'mutant'"),
         (["3m", "2d"], "cannot be put in order"),
         (["01/02/2024", "02/01/2024"], "the day or with the month"),
         (["v1.2.3", "v1.1.1"], "plain number"),

@@ -34,7 +34,7 @@ def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Findings
     profiles = prepare_profiles(matrix, options, engine)
     subjects = subjects_of_points(profiles, options.subject)
     engine = engine.holding(64 * profiles.n_genes * len(profiles.transitions.times))
-    regulators = listed_regulators(profiles, options)
+    regulators, matching = listed_regulators(profiles, options)
     reference = read_reference(profiles, regulators, options) if options.has_reference else None
     fit = None
     if options.method == "lasso":
@@ -60,7 +60,8 @@ def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Findings
     tables = {name: tables[name] for name in _TABLES if name in tables}
 
     choice = f"Network ({options.method}): {path.setting} {path.settings[level]:.4g}, {rule}."
-    notes = [choice, *summary.fit_notes(fit, path), *profiles.notes]
+    notes = [choice, *summary.fit_notes(fit, path), *profiles.notes, *matching]
+    notes += reference.notes if reference else ()
     graph = {_GRAPH: _graph(tables["genes"], tables["edges"], options)}
     headlines = summary.headlines(tables, profiles.n_genes, options)
     details = {} if options.no_report else network_details(path, tables, profiles)

@@ -114,16 +114,18 @@ class Model:
         return (to_first @ to_twins)[:, :-1]  # the bias is fitted, but it is no edge
 
 
-def listed_regulators(profiles: Profiles, options: NetworkOptions) -> NDArray[np.intp]:
-    """The genes that may regulate."""
+def listed_regulators(
+    profiles: Profiles, options: NetworkOptions
+) -> tuple[NDArray[np.intp], tuple[str, ...]]:
+    """The genes that may regulate, and notes on how their list was matched."""
     if options.regulators is None:
-        return np.arange(profiles.n_genes)
+        return np.arange(profiles.n_genes), ()
     genes = profiles.study.matrix.genes
     sheet = read_gene_list(options.regulators, genes, "regulator")
     listed = sheet.lists(genes.index)[profiles.rows]
     if not listed.any():
         raise InputError("Every gene of --regulators is constant or was left out. List others.")
-    return np.flatnonzero(listed)
+    return np.flatnonzero(listed), sheet.notes
 
 
 def linear_model(

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from gxjax.analyses.network.design import TimeDesign, read_design
 from gxjax.analyses.study import Study, distinct_names, prepare_study
+from gxjax.data.gene_lists import read_gene_list
 from gxjax.data.matrix import Matrix
 from gxjax.data.reading import read_matrix
-from gxjax.data.sheets import read_sheet
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.options.common import InputOptions
@@ -99,14 +99,21 @@ def prepare_profiles(matrix: Matrix, options: NetworkOptions, engine: Engine) ->
     gaps, points = np.isnan(points).sum(1), courses.filled(points)
     status = study.status.copy()
     if options.housekeeping is not None:
-        quiet, threshold = _quiet_genes(values, _start(design, kept), study, rows, options)
+        sheet = read_gene_list(options.housekeeping, matrix.genes, "housekeeping")
+        housekeeping = sheet.lists(matrix.genes.index)[rows]
+        quiet, threshold = _quiet_genes(values, _start(design, kept), housekeeping, options)
+        notes += sheet.notes
         status[rows[quiet]] = "below_threshold"
         notes.append(f"Threshold from the housekeeping genes: a change of {threshold:.4g}.")
     status[rows[np.ptp(points, axis=1) <= 1e-14 * np.abs(points).max(1)]] = CONSTANT
     status[rows[np.isnan(points).any(1) | (gaps > _MOST_GAPS * points.shape[1])]] = HAS_GAPS
     used = status[rows] == OK
 
-    notes += _layout_notes(samples, courses, transitions) + _gene_notes(status, gaps[used])
+    notes += (
+        design.notes
+        + _layout_notes(samples, courses, transitions)
+        + _gene_notes(status, gaps[used])
+    )
     treatment = _treatment_at_points(design.treatment.loc[kept], courses)
     parts = (points[used], treatment, courses, transitions, design.series_names, samples, notes)
     return Profiles(study, rows[used], status, gaps[used], *parts)
@@ -169,13 +176,10 @@ def _start(design: TimeDesign, kept: NDArray[np.bool_]) -> NDArray[np.intp]:
 def _quiet_genes(
     values: Block,
     start: NDArray[np.intp],
-    study: Study,
-    rows: NDArray[np.intp],
+    housekeeping: NDArray[np.bool_],
     options: NetworkOptions,
 ) -> tuple[NDArray[np.bool_], float]:
     """Those that no array shows further from time zero than any housekeeping gene, and how far."""
-    ids = study.matrix.genes.index
-    housekeeping = read_sheet(options.housekeeping, ids, "housekeeping").lists(ids)[rows]
     origin = baseline(values, start) if options.control_channel is None else 0
     change = np.fmax.reduce(np.abs(values - origin), axis=1)
     threshold = float(np.fmax.reduce(change[housekeeping], initial=0))

@@ -34,7 +34,7 @@ def read_outcomes(
     if time.isna().all():
         raise InputError(f"No sample has both {options.time!r} and {options.event!r}.")
     _check_gaps(time.isna(), event, samples, options)
-    if len(negative := time.index[time < 0]) > _MOST_NEGATIVE * time.count():
+    if len(negative := time.loc[time < 0].index) > _MOST_NEGATIVE * time.count():
         raise InputError(
             f"Column {options.time!r} is negative for {some(negative)}. "
             "Correct those times, or leave them empty."
@@ -57,7 +57,7 @@ def _check_gaps(
         return
     difference, share = np.ptp(gaps["mean"]), lacking.mean()
     error = np.sqrt(share * (1 - share) * (1 / gaps["size"]).sum())
-    happened = bool(gaps["mean"].idxmax())
+    happened = bool(gaps.loc[:, "mean"].idxmax())
     _, n_lacking, n_samples = gaps.loc[happened]
     if difference < _UNEVEN_GAPS or not (
         n_lacking == n_samples > 1 or difference > _UNEVEN_Z * error

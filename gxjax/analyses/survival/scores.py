@@ -11,6 +11,7 @@ from gxjax.analyses.cluster.profiles import measured_status
 from gxjax.analyses.excerpts import MOST_GENES
 from gxjax.analyses.study import Study
 from gxjax.analyses.survival.signature import Signature
+from gxjax.data.matching import among
 from gxjax.data.values import Picked, Selected, Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
@@ -63,7 +64,7 @@ def score_samples(study: Study, signature: Signature, as_published: bool, engine
     best = np.argsort(-agreement, kind="stable")[:MOST_GENES]
     best = best[np.argsort(weight[rows[best]] < 0, kind="stable")]
     shown = pd.DataFrame(Picked(values, best)[:], names[rows[best]])
-    absent = listed.loc[~listed.index.isin(ids) & ~listed.index.isin(names)]
+    absent = listed.loc[~among(listed.index, ids.append(names))]
     lacking = pd.DataFrame({"gene": absent.index, "weight": absent.array, "status": "absent"})
     genes = pd.concat([genes.loc[named], lacking]) if len(absent) else genes.loc[named]
 

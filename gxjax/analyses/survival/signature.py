@@ -54,12 +54,10 @@ def read_signature(matrix: Matrix, options: SurvivalOptions) -> Signature:
     weights, note = _weights(sheet, options.weights)
     given = weights is not None or options.weights == EQUAL
     weights = pd.Series(1.0, sheet.table.index) if weights is None else weights
-    by_gene = weights.groupby(level=0, sort=False)
-    if (twice := by_gene.nunique() > 1).any():
-        raise InputError(
-            f"{sheet.name} gives {some(twice.index[twice])} two weights. Keep one row for each."
-        )
-    return Signature(by_gene.first(), given, [*sheet.notes, *note])
+    weights = weights.loc[~pd.MultiIndex.from_arrays([weights.index, weights]).duplicated()]
+    if len(twice := weights.index[weights.index.duplicated()].unique()):
+        raise InputError(f"{sheet.name} gives {some(twice)} two weights. Keep one row for each.")
+    return Signature(weights, given, [*sheet.notes, *note])
 
 
 def _chosen(sheet: Sheet, options: SurvivalOptions) -> Sheet:
@@ -121,7 +119,7 @@ def _weights(sheet: Sheet, wanted: str | None) -> tuple[pd.Series | None, list[s
         sizes, signs = (_read_weights(table.loc[:, c], named=False)[0] for c in (name, signed[0]))
         weights, how = sizes * signs.to_numpy(), f"{how}, with the signs of {signed[0]!r}"
     notes = [f"Weights: {how}."]
-    if len(lacking := sheet.table.index.difference(weights.index[weights != 0])):
+    if len(lacking := sheet.table.index.difference(weights.loc[weights != 0].index)):
         notes.append(f"Genes left out, having no weight: {some(lacking)}.")
     return weights.loc[weights != 0], notes
 
@@ -152,7 +150,7 @@ def _read_weights(column: pd.Series, *, named: bool) -> tuple[pd.Series, str]:
         return signs, f"the signs in {how}"
     numbers, kind = pd.Series(numbers_in(column), column.index), _kind(str(column.name))
     if kind == "ratio" and (numbers > 0).all():
-        return numbers.apply(np.log), f"the logarithms of {how}"
+        return pd.Series(np.log(numbers)), f"the logarithms of {how}"
     if kind == "sign" and not named:
         # Directions coded 1 and 0 are up and down.
         return (numbers > 0) * 2.0 - 1, f"the signs in {how}"
@@ -161,7 +159,7 @@ def _read_weights(column: pd.Series, *, named: bool) -> tuple[pd.Series, str]:
 
 def _kind(heading: str) -> str | None:
     plain = re.sub(r"[\W_]", "", heading.lower())
-    if re.fullmatch(r"(se|std|sd|p|lower|upper).+|.*molecularweight", plain):
+    if re.fullmatch(r"(se|std|sd|p|lower|upper|molecular)[\W_].*", heading.lower()):
         return None
     return next(
         (kind for kind in reversed(_HEADINGS) if re.fullmatch(_HEADINGS[kind], plain)), None
