@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Lasso
 
+from benchmarks.validation.gradients import exact_lasso
 from gxjax.methods import lasso, lasso_path
-from gxjax.methods.network import problem
 from tests.kernels.compiling import unoptimised
 
 
@@ -78,22 +78,55 @@ def test_a_batch_of_paths_gives_a_batch_of_weights():
         assert plain_gap(x, y, w, 0.1).max() < 1.1e-4
 
 
-@pytest.mark.parametrize("kind", ["rank 7", "copies", "near copies", "unscaled"])
-def test_awkward_inputs_converge(kind):
+@pytest.mark.parametrize(
+    "kind", ["rank 7", "copies", "near copies", "averages", "binary", "unscaled", "uncentred"]
+)
+def test_awkward_inputs_meet_the_optimality_conditions_on_independent_supports(kind):
     random = np.random.default_rng(0)
     copies = np.repeat(random.normal(size=(20, 10)), 30, axis=1)
     x = {
         "rank 7": random.normal(size=(20, 7)) @ random.normal(size=(7, 300)) / 3,
         "copies": copies,
         "near copies": copies + 0.02 * random.normal(size=copies.shape),
+        "averages": (copies + copies[:, random.permutation(300)]) / 2,
+        "binary": random.integers(2, size=(20, 300)).astype(float),
         "unscaled": random.normal(size=(20, 300)) * 10 ** random.uniform(-2, 1, 300),
+        "uncentred": random.normal(8, 1, size=(20, 300)),
     }[kind]
     x[:, 0], x[:, 1] = 0, 1
     y, penalties = random.normal(size=(20, 8)), np.geomspace(1, 0.01, 10)
     path = lasso_path(x, y, penalties)
     assert path.converged.all()
-    assert plain_gap(x, y, path.weights_at(9), 0.01).max() < 1.2e-4
-    assert_objectives_match_scikit_learn(x, y[:, :3], path.weights_at(9)[:3], 0.01)
+    weights = np.asarray(path.weights_at(9), float)
+    for w, correlation in zip(weights, (y - x @ weights.T).T @ x / 20, strict=True):
+        assert np.abs(correlation).max() < 0.01005
+        assert_allclose(correlation[w != 0], 0.01 * np.sign(w[w != 0]), atol=5e-5)
+        assert np.linalg.matrix_rank(x[:, w != 0]) == np.count_nonzero(w)
+    assert_objectives_match_scikit_learn(x, y[:, :3], weights[:3], 0.01)
+
+
+def test_penalties_come_in_any_order_and_one_that_is_not_positive_spoils_only_itself():
+    random = np.random.default_rng(1)
+    x, y = random.normal(size=(20, 300)), random.normal(size=(20, 8))
+    penalties = np.array([0.02, np.inf, 0.3, 0, 0.02, -1, np.nan, 9, 0.1, 0.02])
+    path = jax.device_get(lasso_path(x, y, penalties))
+    for i, penalty in enumerate(penalties):
+        assert_array_equal(path.converged[i], penalty > 0)
+        for part in path.weights_at(i), path.misfit[i], path.gap[i]:
+            assert_array_equal(np.isnan(part), not penalty > 0)
+        if penalty in (0.02, 0.1, 0.3):
+            exact = [exact_lasso(x, column, penalty) for column in y.T]
+            assert_allclose(path.weights_at(i), exact, atol=2e-5)
+    assert not path.values[[1, 7]].any()
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_an_input_that_is_not_finite_leaves_no_number(bad):
+    x, y = np.ones((20, 300)), np.zeros((20, 8))
+    x[3, 5] = bad
+    path = lasso_path(x, y, np.geomspace(1, 0.01, 10))
+    assert not path.converged.any()
+    assert all(np.isnan(part).all() for part in (path.values, path.misfit, path.weights_at(0)))
 
 
 def test_a_penalty_below_rounding_error_leaves_singular_fits_bounded():
@@ -109,17 +142,19 @@ def test_a_bad_target_is_flagged_and_spoils_no_other():
     fit = jax.device_get(unoptimised(lasso)(x, y, 0.1))
     assert_array_equal(fit.converged, [True, False, True, True])
     assert not fit.weights[0].any()
+    assert np.isnan(fit.weights[1]).all()
     assert plain_gap(x, y[:, 2:], fit.weights[2:], 0.1).max() < 1.1e-4
 
 
-@pytest.mark.parametrize("with_gram", [True, False])
-def test_each_target_has_its_own_unpenalised_input(x64, monkeypatch, with_gram):
-    x, y = sparse_problem(5, 30, 11 + with_gram, 3)
-    monkeypatch.setattr(problem, "MOST_INPUTS_FOR_GRAM", 100 * with_gram)
-    path = unoptimised(lasso_path)(x, y, np.array([0.1]), unpenalised=x[:, :3], tolerance=1e-12)
-    weights = np.asarray(path.weights_at(0))
-    for t in range(3):
-        own = np.arange(x.shape[1]) == t
-        assert_allclose(
-            weights[t], coordinate_descent(x, y[:, [t]], 0.1 * ~own)[0] * ~own, atol=1e-7
-        )
+@pytest.mark.parametrize("n_steps", [30, 60])  # with 60, the rows are first reduced to a basis
+def test_each_target_has_its_own_unpenalised_input(x64, n_steps):
+    x, y = sparse_problem(5, n_steps, 12, 3)
+    x, outsider = x[:, 1:], x[:, 0]
+    free = np.column_stack([x[:, :2], outsider])
+    path = unoptimised(lasso_path)(x, y, np.array([0.1]), unpenalised=free, tolerance=1e-12)
+    assert path.converged.all()
+    for t, place in enumerate([0, 1, 11]):
+        whole, own = np.column_stack([x, outsider * (t == 2) + 1e-9]), np.arange(12) == place
+        weights = coordinate_descent(whole, y[:, [t]], 0.1 * ~own)[0]
+        assert_allclose(path.weights_at(0)[t], (weights * ~own)[:11], atol=1e-7)
+        assert_allclose(path.misfit[0, t], np.square(y[:, t] - whole @ weights).mean(), 1e-7)

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from benchmarks.validation import gradients as validation
 from gxjax.methods import lasso, lasso_path
-from gxjax.methods.network.implicit import following
-from gxjax.methods.network.problem import Regression
 from tests.kernels.compiling import unoptimised
 
 RANDOM = np.random.default_rng(0)
@@ -33,7 +32,7 @@ def unrolled(x, y, penalty):
 
 def test_gradients_match_unrolled_steps(x64):
     gradients, fit = implicit(*PROBLEM)
-    assert (fit.weights != 0).sum(1).max() > 24  # past the first rung, and the first block
+    assert (fit.weights != 0).sum(1).max() > 24  # past the first rung
     for ours, theirs in zip(gradients, jax.grad(unrolled, (0, 1, 2))(*PROBLEM), strict=True):
         assert_allclose(ours, theirs, atol=1e-7)
     assert_allclose(fit(X[:5]), X[:5] @ np.asarray(fit.weights).T)
@@ -47,7 +46,10 @@ def test_an_infinite_penalty_leaves_an_input_out_and_a_zero_one_is_flagged(x64):
     assert not fit.weights[:, :2].any()
     assert all(np.isfinite(part).all() for part in gradients)
     penalty[0] = 0
-    assert not implicit(x, Y, penalty)[1].converged.any()
+    gradients, fit = implicit(x, Y, penalty)
+    assert not fit.converged.any()
+    assert np.isnan(fit.weights).all()
+    assert all(np.isnan(part).any() for part in gradients)
 
 
 def test_a_negative_penalty_is_flagged():
@@ -56,16 +58,24 @@ def test_a_negative_penalty_is_flagged():
     assert np.isnan(fit.weights).all()
 
 
-def test_on_a_rank_deficient_support_fitted_values_move_by_projection(x64):
-    x = np.column_stack([X[:, :3], X[:, 0], X[:, 1] / 3 + 2 * X[:, 2] / 3])
-    indices, values = np.arange(5, dtype=np.int32)[None, None], np.linspace(1, 2, 5)[None, None]
+def test_of_two_copies_one_takes_the_weight_and_the_gradient(x64):
+    x, penalty = X.copy(), np.full(40, 0.01)
+    x[:, 20:] = x[:, :20]
+    gradients, fit = jax.device_get(implicit(x, Y, penalty))
+    assert fit.converged.all()
+    for t, w in enumerate(fit.weights):
+        assert not (w[:20] * w[20:]).any()
+        assert_allclose(w[:20] + w[20:], validation.exact_lasso(x[:, :20], Y[:, t], 0.01), 1e-9)
+        assert_allclose(gradients[1][:, t], PROBE[t, w != 0] @ np.linalg.pinv(x[:, w != 0]), 1e-8)
 
-    def fitted(y):
-        regression = Regression(x, y, 0 * y, np.array([0.1]))
-        return x @ following(regression, indices, values, np.ones((1, 1)), 32)[0][0, 0]
 
-    moved = unoptimised(lambda y, change: jax.jvp(fitted, (y,), (change,))[1])(Y[:, :1], Y[:, 1:2])
-    assert_allclose(moved, x @ np.linalg.pinv(x) @ Y[:, 1], atol=1e-10)
+@pytest.mark.usefixtures("quick_compilation")
+def test_float32_gradients_are_right_where_uncentred_inputs_nearly_fill_the_rows():
+    random = np.random.default_rng(0)
+    for level, penalty in (8, 0.05), (8, 0.005), (50, 0.01):
+        values = random.normal(level, 1, size=(24, 23))
+        error = validation.lasso_error(values, 14, np.full(22, penalty), random, np.float32)
+        assert error < 0.01
 
 
 def test_mismatched_shapes_are_refused():

@@ -16,16 +16,19 @@ from gxjax.methods.network.problem import Inputs
 from gxjax.methods.network.working_sets import LassoPath, advance, begin, ladder
 from gxjax.preparation.scale import Block
 
-# Tighter than the lasso's default, so that weights barely depend on the blocks.
+# A target whose float32 solution has a larger gap is solved again in float64.
 TOLERANCE = 1e-5
 # Shorter paths are padded with penalties that cost nothing, so that all share their programs.
 _LONGEST_PATH = 32
 
-_inputs_of = jax.jit(Inputs.of, static_argnames="with_gram")
+_inputs_of = jax.jit(Inputs.of)
 
 
 class Solutions(NamedTuple):
-    """Targets × inputs at each penalty, and each target's largest relative duality gap."""
+    """Targets × inputs at each penalty, and each target's largest relative duality gap.
+
+    The gap is NaN for a target that has not converged at every penalty.
+    """
 
     weights: list[Sparse]
     gap: Block
@@ -59,8 +62,8 @@ def _paths(
 ) -> tuple[Sparse, Block]:
     """The weights at all penalties side by side, and the gaps."""
     (n_steps, n_inputs), item = x.shape, np.dtype(dtype).itemsize
-    sizes = ladder(n_inputs, n_steps)
-    inputs = _inputs_of(x.astype(dtype), with_gram=item * n_inputs**2 <= engine.memory // 2)
+    inputs = _inputs_of(x.astype(dtype))
+    sizes = ladder(*inputs.rows.shape)
     engine = engine.holding(sum(leaf.nbytes for leaf in jax.tree.leaves(inputs)))
 
     def kernel(y: Array, own: Array, inputs: Inputs, penalties: Array) -> tuple[Sparse, ...]:
@@ -70,14 +73,14 @@ def _paths(
             if np.asarray(progress.position).min() == len(penalties):
                 break
             progress = advance(inputs, progress, penalties, TOLERANCE, size)
-        gap = np.asarray(progress.path.gap).max(0)
+        gap = np.where(progress.path.converged, progress.path.gap, np.nan).max(0)
         return _side_by_side(progress.path), sparse.csr_array(gap[:, None])
 
     width = sizes[-1]
     blocks = engine.blocks(
         y.astype(dtype),
         own.astype(dtype),
-        work_per_row=item * (8 * n_inputs + width * (width + n_steps + 4 * len(penalties))),
+        work_per_row=item * (8 * n_inputs + width * (3 * width + n_steps + 4 * len(penalties))),
         most_rows=group_size(),
     )
     weights, gap = map_sparse(

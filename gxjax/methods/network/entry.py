@@ -16,6 +16,6 @@ def entry_penalties(
     factors: Float[Array, "k inputs"],
 ) -> Float[Array, "targets k"]:
     """The penalty under which another gene's input enters, for each row of penalty factors."""
-    pull = jnp.abs(matmul(y, x.T)) / y.shape[1]
-    pull = jnp.where(target_genes[:, None] == input_genes[None], 0, pull)
-    return jnp.stack([(pull / row[None]).max(1) for row in factors], axis=1)
+    correlation = jnp.abs(matmul(y, x.T)) / y.shape[1]
+    correlation = jnp.where(target_genes[:, None] == input_genes[None], 0, correlation)
+    return jnp.stack([(correlation / row[None]).max(1) for row in factors], axis=1)

@@ -9,12 +9,13 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float, Int32
 
-from gxjax.methods.network.problem import Regression, in_groups, take, without
+from gxjax.methods.network.problem import Regression, chosen_rows, in_groups, take, without
 from gxjax.methods.network.working_sets import ladder, spread_out
-from gxjax.numerics.precision import einsum, matmul, norms, ratio_or_zero
-from gxjax.numerics.whitening import leading_whitening
+from gxjax.numerics.factorising import cholesky, invert_lower
+from gxjax.numerics.precision import epsilon, matmul, norms, ratio_or_zero
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4,))
@@ -36,46 +37,59 @@ def _following_jvp(group_size: int, primals: tuple, tangents: tuple) -> tuple[tu
 
     def of_group(y: Array, free: Array, dy: Array, dfree: Array, *path: Array) -> tuple[Array, ...]:
         data, data_change = (at.x.T, y.T, free.T), (change.x.T, dy.T, dfree.T)
+
         # Recomputed on the way back, so that dense weights are never kept for a whole path.
-        move = jax.checkpoint(lambda each: _move(data, data_change, *each), prevent_cse=False)
-        return lax.map(move, (change.penalties, *path))
+        @functools.partial(jax.checkpoint, prevent_cse=False)
+        def move(each: tuple[Array, ...]) -> tuple[Array, Array]:
+            penalty, dpenalty, indices, values = each
+            of_penalties = dpenalty * at.factors + penalty * change.factors
+            return _move(data, data_change, of_penalties[indices], indices, values)
+
+        return lax.map(move, (at.penalties, change.penalties, *path))
 
     by_target = at.y, at.unpenalised, change.y, change.unpenalised, primals[1], values
     return (values, misfit), in_groups(of_group, group_size, *by_target)
 
 
 def _scaled(regression: Regression) -> Regression:
-    """Plain products become means, and each unpenalised input gets length 1."""
-    x, y, free, penalties = regression
+    """Plain products become means, and each unpenalised input gets length 1.
+
+    An infinite penalty or factor touches no support, and as 0 it makes no NaN.
+    """
+    x, y, free, *penalties = regression
+    penalties = [jnp.where(jnp.isinf(part), 0, part) for part in penalties]
     root = len(x) ** 0.5
-    return Regression(x / root, y / root, ratio_or_zero(free, norms(free.T).T), penalties)
+    return Regression(x / root, y / root, ratio_or_zero(free, norms(free.T).T), *penalties)
 
 
 def _move(
     data: tuple[Array, Array, Array],
     data_change: tuple[Array, Array, Array],
-    penalty_change: Float[Array, ""],
+    penalty_change: Float[Array, "targets k"],
     indices: Int32[Array, "targets k"],
     values: Float[Array, "targets k"],
 ) -> tuple[Float[Array, "targets k"], Float[Array, " targets"]]:
     """The tangents of the values and of the misfit, at one penalty."""
-    (rows, _, free), held = data, values != 0
+    # 1 on the support, 0 off it, and NaN where there is no solution to differentiate.
+    (rows, _, free), held = data, jnp.abs(jnp.sign(values))
 
-    def pull_and_misfit(values: Array, rows: Array, y: Array, free: Array) -> tuple[Array, Array]:
+    def correlation_and_misfit(
+        values: Array, rows: Array, y: Array, free: Array
+    ) -> tuple[Array, Array]:
         residual = without(free, y - matmul(spread_out(indices, values, len(rows)), rows))
-        return jnp.where(held, take(matmul(residual, rows.T), indices), 0), (residual**2).sum(1)
+        return held * take(matmul(residual, rows.T), indices), (residual**2).sum(1)
 
     def gram_times(step: Array) -> Array:
-        return -pull_and_misfit(jnp.where(held, step, 0), rows, jnp.zeros_like(free), free)[0]
+        return -correlation_and_misfit(held * step, rows, jnp.zeros_like(free), free)[0]
 
     def solve(_: object, right: Array) -> Array:
         return _solve_on_support(rows, free, indices, values, right)
 
-    with_values_fixed = functools.partial(pull_and_misfit, values)
-    (pull, _), (push, of_misfit) = jax.jvp(with_values_fixed, data, data_change)
+    with_values_fixed = functools.partial(correlation_and_misfit, values)
+    (correlation, _), (push, of_misfit) = jax.jvp(with_values_fixed, data, data_change)
     push -= penalty_change * jnp.sign(values)
-    of_values = lax.custom_linear_solve(gram_times, push, solve, symmetric=True)
-    return of_values, of_misfit - 2 * (pull * of_values).sum(1)
+    of_values = held * lax.custom_linear_solve(gram_times, push, solve, symmetric=True)
+    return of_values, of_misfit - 2 * (correlation * of_values).sum(1)
 
 
 def _solve_on_support(
@@ -85,24 +99,34 @@ def _solve_on_support(
     values: Float[Array, "targets k"],
     right: Float[Array, "targets k"],
 ) -> Float[Array, "targets k"]:
-    """Where a support is rank-deficient, an input that weightier ones span is held still.
-
-    The weights are then not unique, but the fitted values and their derivatives are.
-    """
-    support = (values != 0).sum(1, dtype=jnp.int32).max()
-    weightiness = (jnp.abs(values) * norms(rows)[indices, 0]).astype(jnp.float32)
+    """Solve with the Gram matrix of each target's support, gathered into as few rows as hold it."""
+    held = jnp.abs(values) > 0
 
     def solve(size: int) -> Array:
-        places = lax.top_k(weightiness, size)[1]
-        chosen = rows[take(indices, places)]
-        chosen -= einsum("tkq,tq->tk", chosen, free)[..., None] * free[:, None]
-        scale = jnp.where(take(values, places) != 0, ratio_or_zero(1, norms(chosen)[..., 0]), 0)
-        gram = matmul(chosen, chosen.mT) * scale[:, :, None] * scale[:, None]
-        whiten = leading_whitening(gram, support)
-        coordinates = einsum("tij,tj->ti", whiten, scale * take(right, places))
-        step = scale * einsum("ti,tij->tj", coordinates, whiten)
-        return spread_out(places, step, values.shape[1])
+        places = lax.top_k(held.astype(jnp.float32), size)[1]
+        chosen = jax.vmap(chosen_rows, (None, 0, 0))(rows, take(indices, places), free)
+        scale = jnp.where(take(held, places), ratio_or_zero(1, norms(chosen)[..., 0]), 0)
+        step = jax.vmap(_solve_gram)(chosen * scale[..., None], scale * take(right, places))
+        return spread_out(places, scale * step, values.shape[1])
 
     sizes = ladder(*rows.shape)
-    rung = (support > jnp.array(sizes[:-1], jnp.int32)).sum()
+    rung = (held.sum(1, dtype=jnp.int32).max() > jnp.array(sizes[:-1], jnp.int32)).sum()
     return lax.switch(rung, [functools.partial(solve, size) for size in sizes])
+
+
+def _solve_gram(rows: Float[Array, "k Q"], right: Float[Array, " k"]) -> Float[Array, " k"]:
+    """(rows rowsᵀ)⁻¹ right, for rows of length 1 or 0, by preconditioned conjugate gradients.
+
+    Forming the Gram matrix squares the condition number, which uncentred float32 inputs cannot
+    afford. So it is only the preconditioner, with a ridge above its rounding error.
+    """
+    ridge = 8 * len(rows) * epsilon(rows) * jnp.eye(len(rows), dtype=rows.dtype)
+    whiten = invert_lower(cholesky(matmul(rows, rows.T) + ridge))
+    largest = jnp.abs(right).max()  # so that no square underflows
+    solution, _ = cg(
+        lambda step: matmul(rows, matmul(step, rows)),
+        ratio_or_zero(right, largest),
+        tol=epsilon(rows),
+        M=lambda left: matmul(matmul(whiten, left), whiten),
+    )
+    return largest * solution

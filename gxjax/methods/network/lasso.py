@@ -1,23 +1,28 @@
 """The lasso for many targets at once, at one penalty or along a path."""
 
+import functools
 from dataclasses import replace
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int32
 
 from gxjax.methods.network.implicit import following
 from gxjax.methods.network.problem import Inputs, Regression, in_groups
-from gxjax.methods.network.working_sets import LassoPath, advance, begin, ladder
+from gxjax.methods.network.working_sets import LassoPath, Progress, advance, begin, ladder
 from gxjax.numerics.batching import one_at_a_time
 from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import as_float, matmul, ratio_or_zero
+from gxjax.numerics.vectors import wide_jit
 
 
 class Lasso(eqx.Module):
-    """Dense solutions. `gap` is the duality gap over ‖y‖²/Q."""
+    """Dense solutions. `gap` is the duality gap over ‖y‖²/Q.
+
+    A solution has `converged` if it meets the optimality conditions to rounding error, and its gap
+    is tolerable.
+    """
 
     weights: Float[Array, "targets inputs"]
     gap: Float[Array, " targets"]
@@ -33,7 +38,7 @@ def group_size() -> int:
     return 2048 if on_gpu() else 32
 
 
-@jax.jit
+@wide_jit()
 def lasso_path(
     x: Float[ArrayLike, "Q inputs"],
     y: Float[ArrayLike, "Q targets"],
@@ -46,10 +51,13 @@ def lasso_path(
     """Minimise ‖y − Xw‖²/(2Q) + λ‖w‖₁ for every target and every positive penalty λ.
 
     No intercept is added and nothing is scaled. Each solution starts from the one before, so
-    falling penalties are fastest. `factors` multiply each input's penalty: ∞ leaves the input out,
-    and unless all are positive nothing converges. `unpenalised` gives each target one more input
-    of its own, whose weight is free; `y` in the gap is then what that input leaves unexplained.
-    Derivatives are implicit, and hold each solution's support fixed.
+    falling penalties are fastest. `factors` multiply each input's penalty, and ∞ leaves the input
+    out. `unpenalised` gives each target one more input of its own, whose weight is free; `y` in
+    the gap is then what that input leaves unexplained.
+
+    Solutions are exact, on linearly independent inputs. `tolerance` does not stop the solver: it is
+    the largest gap that counts as converged. Data that are not finite, and penalties or factors
+    that are not positive, give NaN. Derivatives are implicit, and hold each support fixed.
     """
     x = as_float(x)
     y, penalties = jnp.asarray(y, x.dtype), jnp.asarray(penalties, x.dtype)
@@ -58,20 +66,17 @@ def lasso_path(
         raise ValueError(
             f"The lasso needs Q × inputs and Q × targets, not shapes {x.shape} and {y.shape}."
         )
-    if factors is None:
-        return _path(Regression(x, y, free, penalties), tolerance)
-    factors = jnp.asarray(factors, x.dtype)
+    factors = jnp.ones(x.shape[1], x.dtype) if factors is None else jnp.asarray(factors, x.dtype)
     if factors.shape != x.shape[1:]:
         raise ValueError(f"The lasso has {x.shape[1]} inputs, but {factors.shape} penalties.")
-    # A dearer input is a smaller one. The cheapest keeps its size, so that nothing overflows.
-    least = lax.stop_gradient(jnp.where(jnp.isinf(factors).all(), 1, factors.min()))
-    stretch = least * ratio_or_zero(1, factors)
-    path = _path(Regression(x * stretch[None], y, free, penalties * least), tolerance)
-    values = jnp.where(least > 0, path.values * stretch[path.indices], jnp.nan)
-    return replace(path, values=values, converged=path.converged & (least > 0))
+    regression = Regression(x, y, free, penalties, factors)
+    fixed = lax.stop_gradient((regression, jnp.asarray(tolerance, x.dtype)))
+    path = one_at_a_time(_solve)(*fixed)
+    values, misfit = following(regression, path.indices, path.values, path.misfit, group_size())
+    return replace(path, values=values, misfit=misfit)
 
 
-@jax.jit
+@wide_jit()
 def lasso(
     x: Float[ArrayLike, "Q inputs"],
     y: Float[ArrayLike, "Q targets"],
@@ -81,7 +86,7 @@ def lasso(
 ) -> Lasso:
     """Minimise ‖y − Xw‖²/(2Q) + Σ λ_j |w_j| for every target, with no intercept and no scaling.
 
-    `penalty` is one positive λ for all inputs, or one for each.
+    `penalty` is one positive λ for all inputs, or one for each. The rest is as in `lasso_path`.
     """
     given = jnp.asarray(penalty)
     common, factors = (given.reshape(1), None) if given.size == 1 else (jnp.ones(1), given)
@@ -89,25 +94,31 @@ def lasso(
     return Lasso(path.weights_at(0), path.gap[0], path.converged[0], path.steps[0])
 
 
-def _path(regression: Regression, tolerance: float) -> LassoPath:
-    fixed = lax.stop_gradient((regression, jnp.asarray(tolerance, regression.x.dtype)))
-    path = one_at_a_time(_solve)(*fixed)
-    values, misfit = following(regression, path.indices, path.values, path.misfit, group_size())
-    # With a negative penalty there is no minimum, and the gap certifies anything.
-    negative = regression.penalties[:, None] < 0
-    values = jnp.where(negative[..., None], jnp.nan, values)
-    return replace(path, values=values, misfit=misfit, converged=path.converged & ~negative)
-
-
 def _solve(regression: Regression, tolerance: Array) -> LassoPath:
-    x, y, free, penalties = regression
-    # A few targets look at too little of the Gram matrix to repay it.
-    inputs = Inputs.of(x, with_gram=x.shape[1] ** 2 <= 2**16 * y.shape[1])
+    x, y, free, penalties, factors = regression
+    # A dearer input is a smaller one. The cheapest keeps its size, so that nothing overflows.
+    least = jnp.where(jnp.isposinf(factors).all(), 1, factors.min())
+    stretch, positive = least * ratio_or_zero(1, factors), (penalties > 0) & (least > 0)
+    inputs = Inputs.of(x * stretch[None])
+    penalties = jnp.where(positive, penalties * least, jnp.inf)
+
+    def climb(progress: Progress, sizes: list[int]) -> LassoPath:
+        """Branches spare the memory of the sizes that no support needs."""
+        progress = advance(inputs, progress, penalties, tolerance, sizes[0])
+        if len(sizes) == 1:
+            return progress.path
+        further = functools.partial(climb, sizes=sizes[1:])
+        return lax.cond(progress.live.any(), further, lambda now: now.path, progress)
 
     def solve(y: Array, free: Array) -> LassoPath:
-        progress = begin(inputs, y.T, free.T, penalties)
-        for rung in ladder(*inputs.rows.shape):
-            progress = advance(inputs, progress, penalties, tolerance, rung)
-        return progress.path
+        path = climb(begin(inputs, y.T, free.T, penalties), ladder(*inputs.rows.shape))
+        failed = jnp.isnan(path.gap) | ~positive[:, None]
+        return replace(
+            path,
+            values=jnp.where(failed[..., None], jnp.nan, path.values * stretch[path.indices]),
+            gap=jnp.where(failed, jnp.nan, path.gap),
+            misfit=jnp.where(failed, jnp.nan, path.misfit),
+            converged=path.converged & ~failed,
+        )
 
     return in_groups(solve, group_size(), y, free)

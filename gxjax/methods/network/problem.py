@@ -9,14 +9,11 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int32
 
-from gxjax.methods.network.descent import Subproblems
-from gxjax.numerics.precision import einsum, epsilon, matmul, norms, ratio_or_zero
+from gxjax.numerics.factorising import qr
+from gxjax.numerics.precision import einsum, matmul, norms, ratio_or_zero
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
 
 T = TypeVar("T")
-
-# Past this, the Gram matrix outgrows the problem, and each working set forms its own.
-MOST_INPUTS_FOR_GRAM = 8192
 
 
 class Regression(NamedTuple):
@@ -26,65 +23,60 @@ class Regression(NamedTuple):
     y: Float[Array, "Q targets"]
     unpenalised: Float[Array, "Q targets"]
     penalties: Float[Array, " penalties"]
+    factors: Float[Array, " inputs"]
 
 
 class Inputs(eqx.Module):
-    """The inputs as rows, scaled by 1/√Q so that plain products are means."""
+    """The inputs as rows, scaled by 1/√Q so that plain products are means.
+
+    With far more observations than inputs, the rows are coordinates in an orthonormal `basis` of
+    the inputs, and in two more directions that each target chooses for itself.
+    """
 
     rows: Float[Array, "inputs Q"]
-    gram: Float[Array, "inputs inputs"] | None
+    lengths: Float[Array, " inputs"]
+    basis: Float[Array, "observations inputs"] | None
 
     @staticmethod
-    def of(x: Float[Array, "Q inputs"], *, with_gram: bool = True) -> "Inputs":
+    def of(x: Float[Array, "observations inputs"]) -> "Inputs":
         rows = x.T / len(x) ** 0.5
-        with_gram = with_gram and len(rows) <= MOST_INPUTS_FOR_GRAM
-        return Inputs(rows, matmul(rows, rows.T) if with_gram else None)
-
-    def gram_of(self, chosen: Int32[Array, "targets k"]) -> Float[Array, "targets k k"]:
-        if self.gram is None:
-            rows = self.rows[chosen]
-            return einsum("tiq,tjq->tij", rows, rows)
-        cells = self.gram.at[chosen[:, :, None], chosen[:, None, :]]
-        return cells.get(mode="promise_in_bounds", wrap_negative_indices=False)
+        if 2 * len(x) < 3 * len(rows) + 64:
+            return Inputs(rows, norms(rows)[:, 0], None)
+        basis, triangle = qr(rows.T)
+        return Inputs(jnp.pad(triangle.T, ((0, 0), (0, 2))), norms(rows)[:, 0], basis)
 
 
 class Targets(eqx.Module):
-    """Targets with their own unpenalised input projected out.
+    """Targets with their own unpenalised input, the unit vector `free`, projected out."""
 
-    Projecting it out of the shared inputs as well is a rank-one change to their Gram matrix,
-    so they need no copy for each target.
-    """
-
-    y: Float[Array, "targets Q"]
-    free: Float[Array, "targets Q"]
-    overlap: Float[Array, "targets inputs"]
-    linear: Float[Array, "targets inputs"]
-    energy: Float[Array, " targets"]
+    y: Float[Array, "*targets Q"]
+    free: Float[Array, "*targets Q"]
 
     @staticmethod
     def of(
-        inputs: Inputs, y: Float[Array, "targets Q"], unpenalised: Float[Array, "targets Q"]
+        inputs: Inputs,
+        y: Float[Array, "targets observations"],
+        unpenalised: Float[Array, "targets observations"],
     ) -> "Targets":
-        free = ratio_or_zero(unpenalised, norms(unpenalised))
-        y = without(free, y / y.shape[1] ** 0.5)
-        overlap, linear = matmul(free, inputs.rows.T), matmul(y, inputs.rows.T)
-        return Targets(y, free, overlap, linear, (y * y).sum(1))
+        both = jnp.stack([y / y.shape[1] ** 0.5, unpenalised])
+        if inputs.basis is not None:
+            inside = einsum("vtq,qi->vti", both, inputs.basis)
+            outside = both - einsum("vti,qi->vtq", inside, inputs.basis)
+            first = ratio_or_zero(outside[1], norms(outside[1]))[None]
+            along = (outside * first).sum(2, keepdims=True)
+            both = jnp.concatenate([inside, along, norms(outside - along * first)], 2)
+        free = ratio_or_zero(both[1], norms(both[1]))
+        return Targets(without(free, both[0]), free)
 
-    def restricted(
-        self, inputs: Inputs, chosen: Int32[Array, "targets k"], penalty: Float[Array, " targets"]
-    ) -> Subproblems:
-        overlap = take(self.overlap, chosen)
-        gram = inputs.gram_of(chosen)
-        projected = gram - overlap[:, :, None] * overlap[:, None, :]
-        # An input that repeats the unpenalised one leaves only rounding error.
-        left, whole = (jnp.diagonal(g, axis1=1, axis2=2) for g in (projected, gram))
-        admitted = left > 64 * epsilon(gram) * whole
-        return Subproblems(projected, take(self.linear, chosen), admitted, self.energy, penalty)
 
-    def residual(
-        self, inputs: Inputs, chosen: Int32[Array, "targets k"], weights: Float[Array, "targets k"]
-    ) -> Float[Array, "targets Q"]:
-        return self.y - without(self.free, einsum("tk,tkq->tq", weights, inputs.rows[chosen]))
+def chosen_rows(
+    rows: Float[Array, "inputs Q"],
+    chosen: Int32[Array, " k"],
+    free: Float[Array, " Q"],
+) -> Float[Array, "k Q"]:
+    """One target's chosen inputs, with its unpenalised one projected out."""
+    picked = rows.at[chosen].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return picked - matmul(picked, free)[:, None] * free[None]
 
 
 def in_groups(function: Callable[..., T], largest: int, *arrays: Array) -> T:

@@ -1,12 +1,13 @@
-"""Lasso paths for a group of targets, solved on small working sets and certified on all inputs.
+"""Lasso paths for a group of targets, solved on small working sets and checked on all inputs.
 
-In each round every target picks its most promising inputs, solves the lasso on those, and gets
-its true duality gap from one product with all the inputs. A certified target moves to its next
-penalty without waiting for the others. When a support nearly fills its working set, the group
-moves up a static ladder of set sizes.
+In each round every target picks its most promising inputs, solves the lasso on those exactly, and
+checks the optimality conditions by one product with all the inputs. A target that meets them moves
+to its next penalty without waiting for the others. When a support nearly fills its working set,
+the group moves up a static ladder of set sizes.
 """
 
 import functools
+from dataclasses import replace
 
 import equinox as eqx
 import jax
@@ -14,20 +15,22 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int32
 
-from gxjax.methods.network.descent import Subproblems, duality_gap, minimise
-from gxjax.methods.network.problem import Inputs, Targets, take
-from gxjax.numerics.precision import epsilon, matmul, ratio_or_zero
+from gxjax.methods.network.active_set import ActiveSet, minimise, rounding_error, violation
+from gxjax.methods.network.problem import Inputs, Targets, chosen_rows, take, without
+from gxjax.numerics.batching import one_at_a_time
+from gxjax.numerics.precision import matmul, ratio_or_zero
 from gxjax.numerics.vectors import wide_jit
 
-_RUNGS = (24, 64, 128, 192, 512, 1024, 2048)
-_MOST_ROUNDS = 100
-_ECHO = 0.99  # squared correlation
+_RUNGS = (24, 64, 112, 168, 256, 512, 1024, 2048)
+_FEWEST_NEWCOMERS = 12
+_SPARE_ROUNDS = 100
 
 
 class LassoPath(eqx.Module):
     """Sparse solutions: `values[i, t]` are target t's weights on the inputs `indices[i, t]`.
 
-    `gap` is the duality gap over ‖y‖²/Q, and `misfit` the mean squared residual.
+    `gap` is the duality gap over ‖y‖²/Q, and `misfit` the mean squared residual. A solution has
+    `converged` if it meets the optimality conditions to rounding error, and its gap is tolerable.
     """
 
     indices: Int32[Array, "penalties targets k"]
@@ -40,19 +43,24 @@ class LassoPath(eqx.Module):
 
     def weights_at(self, i: int | Array) -> Float[Array, "*batch targets inputs"]:
         """The dense weights at the i-th penalty."""
-        return spread_out(self.indices[..., i, :, :], self.values[..., i, :, :], self.n_inputs)
+        dense = spread_out(self.indices[..., i, :, :], self.values[..., i, :, :], self.n_inputs)
+        return dense + 0 * self.gap[..., i, :, None]  # NaN throughout, where there is no solution
 
 
 class Progress(eqx.Module):
-    """Where each target stands. `position` is the index of the penalty that it is working on."""
+    """Where each target stands. `position` is the index of the penalty that it is working on.
+
+    `excess` is by how much each input's correlation with the residual passed the last penalty,
+    and −∞ on the support. `emptying` is the least penalty at which all weights are zero.
+    """
 
     targets: Targets
+    emptying: Float[Array, " targets"]
     position: Int32[Array, " targets"]
     rounds: Int32[Array, " targets"]
-    steps: Int32[Array, " targets"]
-    support: Int32[Array, " targets"]
-    weights: Float[Array, "targets inputs"]
-    pull: Float[Array, "targets inputs"]
+    chosen: Int32[Array, "targets k"]
+    active: ActiveSet
+    excess: Float[Array, "targets inputs"]
     path: LassoPath
 
     @property
@@ -74,30 +82,8 @@ def spread_out(
 
 def ladder(n_inputs: int, n_observations: int) -> list[int]:
     """Working-set sizes. The last holds any minimal solution, with room for newcomers."""
-    top = min(n_inputs, n_observations + max(n_observations // 2, 16))
-    return [size for size in _RUNGS if 4 * size <= 3 * top] + [top]
-
-
-@wide_jit("size")
-def advance(
-    inputs: Inputs,
-    progress: Progress,
-    penalties: Float[Array, " penalties"],
-    tolerance: float | Array,
-    size: int,
-) -> Progress:
-    """Work on sets of one size of the ladder, until all paths end or a support outgrows it."""
-    can_grow = size < progress.path.values.shape[-1]
-
-    def fits(now: Progress) -> Array:
-        return now.live.any() & ~(now.live & _crowded(now.support, size) & can_grow).any()
-
-    step = functools.partial(_round, inputs, penalties, tolerance, size)
-    return lax.while_loop(fits, step, progress)
-
-
-def _crowded(support: Int32[Array, " targets"], size: int) -> Bool[Array, " targets"]:
-    return support > size - max(size // 16, 3)
+    top = min(n_inputs, n_observations + 16)
+    return [size for size in _RUNGS if 5 * size <= 4 * top] + [top]
 
 
 @jax.jit
@@ -112,104 +98,131 @@ def begin(
     A row of zeros in `unpenalised` means no such input.
     """
     targets = Targets.of(inputs, y, unpenalised)
+    correlation = jnp.abs(matmul(targets.y, inputs.rows.T))
+    n_targets, n_inputs = correlation.shape
     width = ladder(*inputs.rows.shape)[-1]
-    n_targets, n_inputs = targets.linear.shape
     dtype, shape = targets.y.dtype, (len(penalties), n_targets)
+    energy = (targets.y**2).sum(1)
+    usable = jnp.isfinite(energy + inputs.lengths.sum() + (unpenalised**2).sum(1))
+    gap = jnp.broadcast_to(jnp.where(usable, 0, jnp.nan).astype(dtype), shape)
     path = LassoPath(
         indices=jnp.zeros((*shape, width), jnp.int32),
         values=jnp.zeros((*shape, width), dtype),
-        gap=jnp.zeros(shape, dtype),
-        misfit=jnp.broadcast_to(targets.energy, shape),
-        converged=jnp.ones(shape, bool),
+        gap=gap,
+        misfit=jnp.broadcast_to(energy, shape),
+        converged=gap == 0,
         steps=jnp.zeros(shape, jnp.int32),
         n_inputs=n_inputs,
     )
-    empty = penalties[:, None] >= jnp.abs(targets.linear).max(1)[None]
-    zero = jnp.zeros(n_targets, jnp.int32)
+    emptying = correlation.max(1)
+    done = (penalties[:, None] >= emptying[None]) | ~usable[None]
+    none = jnp.zeros((n_targets, 0), dtype)
     return Progress(
         targets=targets,
-        position=jnp.where(empty.all(0), len(penalties), empty.argmin(0)).astype(jnp.int32),
-        rounds=zero,
-        steps=zero,
-        support=zero,
-        weights=jnp.zeros_like(targets.linear),
-        pull=targets.linear,
+        emptying=emptying,
+        position=jnp.where(done.all(0), len(penalties), done.argmin(0)).astype(jnp.int32),
+        rounds=jnp.zeros(n_targets, jnp.int32),
+        chosen=none.astype(jnp.int32),
+        active=ActiveSet(none, none, jnp.zeros((n_targets, 0, 0), dtype), targets.y),
+        excess=correlation.astype(jnp.float32),
         path=path,
     )
 
 
-def _choose(inputs: Inputs, now: Progress, size: int) -> Int32[Array, "targets k"]:
-    """The support, then the inputs that pull hardest.
-
-    A support can be crowded only on the top rung, where it is larger than any minimal solution.
-    Its smallest weights then give way.
-    """
-    urge = jnp.abs(now.pull + (inputs.rows**2).sum(1)[None] * now.weights)
-    kept = (now.weights != 0) & ~_crowded(now.support, size)[:, None]
-    # XLA's top_k is fast in float32 only.
-    return lax.top_k(jnp.where(kept, jnp.inf, urge).astype(jnp.float32), size)[1]
-
-
-def _without_echoes(
-    problems: Subproblems, weights: Float[Array, "targets k"], pull: Float[Array, "targets k"]
-) -> Subproblems:
-    """Hold back newcomers that nearly repeat an earlier input which pulls at least as hard.
-
-    Gradient steps share a weight among all such inputs, which would fill any working set.
-    One that is really needed still pulls too hard after this round, and enters in the next.
-    """
-    curvature, pull = problems.curvature, jnp.abs(pull)
-    place = jnp.arange(weights.shape[1])
-    alike = problems.gram**2 > _ECHO * curvature[:, :, None] * curvature[:, None, :]
-    stronger = pull[:, :, None] >= (1 - 8 * epsilon(pull)) * pull[:, None, :]
-    echoes = (alike & stronger & (place[:, None] < place[None])[None]).any(1)
-    return eqx.tree_at(
-        lambda p: p.admitted, problems, problems.admitted & ~(echoes & (weights == 0))
-    )
-
-
-def _round(
+@wide_jit("size")
+def advance(
     inputs: Inputs,
+    progress: Progress,
     penalties: Float[Array, " penalties"],
     tolerance: float | Array,
     size: int,
-    now: Progress,
 ) -> Progress:
-    targets, live = now.targets, now.live
-    penalty = penalties.at[now.position].get(mode="clip")
-    chosen = _choose(inputs, now, size)
-    start = take(now.weights, chosen)
-    problems = targets.restricted(inputs, chosen, penalty)
-    problems = _without_echoes(problems, start, take(now.pull, chosen))
-    goal = 0.8 * tolerance * targets.energy
-    weights, steps = minimise(problems, start, goal, live)
+    """Work on sets of the ladder's next size, until all paths end or a support outgrows it."""
+    can_grow = size < progress.path.values.shape[-1]
 
-    residual = targets.residual(inputs, chosen, weights)
-    pull, misfit = matmul(residual, inputs.rows.T), (residual**2).sum(1)
-    gap = duality_gap(weights, take(pull, chosen), jnp.abs(pull).max(1), misfit, penalty)
-    gap = jnp.where(jnp.isfinite(gap), ratio_or_zero(gap, targets.energy), jnp.nan)
-    converged = gap <= tolerance
-    moves_on = converged | jnp.isnan(gap) | (now.rounds + 1 >= _MOST_ROUNDS)
+    def widened(array: Array) -> Array:
+        return jnp.pad(array, [(0, 0)] + [(0, size - old) for old in array.shape[1:]])
+
+    def fits(now: Progress) -> Array:
+        crowded = (now.active.signs != 0).sum(1) > size - max(size // 16, 3)
+        return now.live.any() & ~(now.live & crowded & can_grow).any()
+
+    chosen = widened(progress.chosen)
+    active = ActiveSet(*map(widened, progress.active[:3]), progress.active.residual)
+    step = functools.partial(_round, inputs, penalties, tolerance)
+    return lax.while_loop(fits, step, replace(progress, chosen=chosen, active=active))
+
+
+def _choose(now: Progress) -> Int32[Array, "targets k"]:
+    """The support keeps its places, and the inputs with the largest excess take the others."""
+    vacant = now.active.signs == 0
+    # XLA's top_k is fast in float32 only, and for few. Spare places repeat an input, harmlessly.
+    size, n_inputs = vacant.shape[1], now.path.n_inputs
+    count = size if size == n_inputs else max(size // 5, _FEWEST_NEWCOMERS)
+    best = lax.top_k(now.excess, count)[1]
+    rank = (jnp.cumsum(vacant, 1, dtype=jnp.int32) - 1).clip(0, count - 1)
+    return jnp.where(vacant, take(best, rank), now.chosen)
+
+
+def _solve_working_set(
+    inputs: Inputs,
+    target: Targets,
+    chosen: Int32[Array, " k"],
+    penalty: Float[Array, ""],
+    start: ActiveSet,
+    live: Bool[Array, ""],
+) -> tuple[ActiveSet, Float[Array, " Q"], Int32[Array, ""]]:
+    """One target's solution, its residual computed afresh, and the steps taken."""
+    rows = chosen_rows(inputs.rows, chosen, target.free)
+    active, steps = minimise(rows, inputs.lengths[chosen], penalty, start, live)
+    return active, target.y - matmul(active.weights, rows), steps
+
+
+def _round(
+    inputs: Inputs, penalties: Float[Array, " penalties"], tolerance: float | Array, now: Progress
+) -> Progress:
+    targets, live, chosen = now.targets, now.live, _choose(now)
+    target, size = jnp.arange(len(live), dtype=jnp.int32), chosen.shape[1]
+    # Capped, an infinite penalty has the same solution and makes no NaN.
+    penalty = jnp.minimum(penalties.at[now.position].get(mode="clip"), 2 * now.emptying)
+    solve = jax.vmap(one_at_a_time(_solve_working_set), (None, 0, 0, 0, 0, 0))
+    active, residual, steps = solve(inputs, targets, chosen, penalty, now.active, live)
+
+    refined = without(targets.free, active.residual)
+    correlation = matmul(refined, inputs.rows.T)
+    within = take(correlation, chosen)
+    # Twice the solver's allowance, since this product rounds differently.
+    allowed = 2 * jax.vmap(rounding_error, (None, 0, 0))(inputs.lengths, refined, penalty)
+    excess = (jnp.abs(correlation) - penalty[:, None] - allowed).astype(jnp.float32)
+    allowed = 2 * jax.vmap(rounding_error)(inputs.lengths[chosen], refined, penalty)
+    optimal = (jax.vmap(violation)(within, active.signs, penalty) <= allowed).all(1)
+    optimal &= excess.max(1) <= 0
+
+    # The duality gap, at the dual point made by shrinking the residual until it is feasible.
+    shrink = ratio_or_zero(penalty, jnp.maximum(jnp.abs(correlation).max(1), penalty))[:, None]
+    slack = penalty[:, None] * jnp.abs(active.weights) - shrink * active.weights * within
+    gap = 0.5 * ((residual - shrink * refined) ** 2).sum(1) + slack.sum(1)
+    gap = jnp.where(jnp.isfinite(gap), ratio_or_zero(gap.clip(0), (targets.y**2).sum(1)), jnp.nan)
+    moves_on = optimal | jnp.isnan(gap) | (now.rounds >= size + _SPARE_ROUNDS)
 
     # A finished target's position is out of bounds, so its writes are dropped.
-    cell = (now.position, jnp.arange(len(live), dtype=jnp.int32))
-    steps = now.steps + steps
+    cell, path = (now.position, target), now.path
     path = LassoPath(
-        indices=now.path.indices.at[*cell, :size].set(chosen, mode="drop"),
-        values=now.path.values.at[*cell, :size].set(weights, mode="drop"),
-        gap=now.path.gap.at[cell].set(gap, mode="drop"),
-        misfit=now.path.misfit.at[cell].set(misfit, mode="drop"),
-        converged=now.path.converged.at[cell].set(converged, mode="drop"),
-        steps=now.path.steps.at[cell].set(steps, mode="drop"),
-        n_inputs=now.path.n_inputs,
+        indices=path.indices.at[*cell, :size].set(chosen, mode="drop"),
+        values=path.values.at[*cell, :size].set(active.weights, mode="drop"),
+        gap=path.gap.at[cell].set(gap, mode="drop"),
+        misfit=path.misfit.at[cell].set((residual**2).sum(1), mode="drop"),
+        converged=path.converged.at[cell].set(optimal & (gap <= tolerance), mode="drop"),
+        steps=path.steps.at[cell].add(steps, mode="drop"),
+        n_inputs=path.n_inputs,
     )
-    return Progress(
-        targets=targets,
+    support = jnp.where(active.signs != 0, chosen, path.n_inputs)
+    return replace(
+        now,
         position=now.position + (live & moves_on).astype(jnp.int32),
         rounds=jnp.where(moves_on, 0, now.rounds + 1),
-        steps=jnp.where(moves_on, 0, steps),
-        support=(weights != 0).sum(1, dtype=jnp.int32),
-        weights=spread_out(chosen, weights, now.path.n_inputs),
-        pull=pull,
+        chosen=chosen,
+        active=active._replace(residual=jnp.where(moves_on[:, None], residual, refined)),
+        excess=excess.at[target[:, None], support].set(-jnp.inf, mode="drop"),
         path=path,
     )
