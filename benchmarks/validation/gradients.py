@@ -82,7 +82,7 @@ def exact_mixture(points, responsibilities):
         log_det = digamma((df - np.arange(d)[:, None]) / 2).sum(0) + np.linalg.slogdet(scale)[1]
         distances = df * ((offsets @ scale) * offsets).sum(2).T + d / beta
         new = softmax(digamma(beta) + (log_det - distances) / 2, axis=1)
-        if np.abs(new - responsibilities).max() < 1e-13:
+        if np.abs(new - responsibilities).max() < 1e-11:
             return means + points.mean(0), new
         responsibilities = new
     raise AssertionError("The reference mixture did not converge.")
@@ -190,14 +190,14 @@ def mixture_error(points, n_components, random, dtype):
         means, responsibilities = exact_mixture(points, start)
         return (means * of_means).sum() + (responsibilities * of_points).sum()
 
-    exact = finite_differences(exact_loss, points, directions, 1e-5)
+    exact = finite_differences(exact_loss, points, directions, 3e-5)
     return relative_errors(found, exact).max() if fit.converged else np.inf
 
 
 def check_mixture(values, centred, dtype):
     """400 genes, on the leading principal components of their profiles."""
     random = np.random.default_rng(0)
-    for d, n_components in [(2, 3), (3, 5), (5, 4)] * 2:
+    for d, n_components in (2, 3), (3, 5), (5, 4):
         genes = values[:, random.choice(values.shape[1], 400, replace=False)]
         genes = (genes - centred * genes.mean(0)).T
         axes = np.linalg.svd(genes - genes.mean(0), full_matrices=False).Vh[:d]

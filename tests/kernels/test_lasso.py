@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Lasso
 
 from benchmarks.validation.gradients import exact_lasso
-from gxjax.methods import lasso, lasso_path
+from gxjax.methods import Status, lasso, lasso_path
 from tests.kernels.compiling import unoptimised
 
 
@@ -112,6 +112,7 @@ def test_penalties_come_in_any_order_and_one_that_is_not_positive_spoils_only_it
     path = jax.device_get(lasso_path(x, y, penalties))
     for i, penalty in enumerate(penalties):
         assert_array_equal(path.converged[i], penalty > 0)
+        assert_array_equal(path.status[i], Status.OK if penalty > 0 else Status.BAD_SETTING)
         for part in path.weights_at(i), path.misfit[i], path.gap[i]:
             assert_array_equal(np.isnan(part), not penalty > 0)
         if penalty in (0.02, 0.1, 0.3):
@@ -126,6 +127,7 @@ def test_an_input_that_is_not_finite_leaves_no_number(bad):
     x[3, 5] = bad
     path = lasso_path(x, y, np.geomspace(1, 0.01, 10))
     assert not path.converged.any()
+    assert_array_equal(path.status, Status.NOT_FINITE)
     assert all(np.isnan(part).all() for part in (path.values, path.misfit, path.weights_at(0)))
 
 

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.mixture import BayesianGaussianMixture
 
 from benchmarks.validation.cluster_sizes import one_gaussian, searched_sizes, three_clusters
-from gxjax.methods import fit_mixture
+from gxjax.methods import Status, fit_mixture
 from gxjax.methods.clustering.expectation import summarise
 from gxjax.methods.clustering.posterior import free_energy, log_densities, posterior_of
 from gxjax.methods.clustering.ratios import squared_ratios
@@ -174,6 +174,17 @@ def test_degenerate_points_and_spare_components_stay_finite(x, truth):
     assert_allclose(fit.predictive.sum(1), 1, rtol=1e-5)
     if truth is not None:
         assert adjusted_rand_score(fit.predictive.argmax(1), truth) == 1
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_point_that_is_not_finite_leaves_no_number(bad):
+    x = np.arange(480.0).reshape(240, 2) ** 0.5
+    assert fit_quickly(x, 5, KEY).status == Status.OK
+    x[7, 1] = bad
+    fit = jax.device_get(fit_quickly(x, 5, KEY))
+    assert fit.status == Status.NOT_FINITE
+    assert not fit.converged
+    assert all(np.isnan(part).all() for part in jax.tree.leaves(fit) if part.dtype.kind == "f")
 
 
 def test_an_empty_or_flat_array_is_refused():

@@ -4,6 +4,8 @@ Any log densities give a valid bound once the M step has followed them, so they 
 along their last change at no risk. A step that lowers the bound is dropped, and the next is plain.
 """
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -64,9 +66,12 @@ def advance(summary: Summary, state: Ascent, d: int, tolerance: float | Array) -
     fits = Fits(statistics, densities, energy, residual, steps, old.converged | (stalled & plain))
 
     run = jnp.where(stalled | kept, 1, state.run + 1)
-    momentum = (run - 1).astype(gain.dtype) / (run + 2).astype(gain.dtype)  # Nesterov's schedule
-    trial = densities + momentum[:, None, None] * (densities - old.densities)
-    return Ascent(fits, state.used, trial, run)
+    return Ascent(fits, state.used, _extrapolated(densities, old.densities, run), run)
+
+
+def _extrapolated(densities: Array, before: Array, run: Int32[Array, " fits"]) -> Array:
+    momentum = (run - 1).astype(before.dtype) / (run + 2).astype(before.dtype)  # Nesterov's
+    return densities + momentum[:, None, None] * (densities - before)
 
 
 def unfinished(fits: Fits, max_steps: int | Array) -> Bool[Array, ""]:
@@ -90,3 +95,35 @@ def ascend(
         return advance(summarise(points, weights, state.trial), state, points.shape[1], tolerance)
 
     return lax.while_loop(lambda s: unfinished(s.fits, max_steps), step, begin(starts, sizes)).fits
+
+
+def polish(
+    fit: Fits, points: Float[Array, "n d"], tolerance: float | Array, max_steps: int | Array
+) -> Fits:
+    """Take a batch of one converged fit on to its fixed point, which derivatives assume.
+
+    The bound is too flat there to judge a step by its gain, which drowns in rounding error. The
+    `residual` becomes the step's own squared length for each point, in the posterior's Fisher
+    metric, and must fall to `tolerance`. Momentum starts afresh where the slope turns against it.
+    """
+    (n, d), ones = points.shape, jnp.ones_like(points.T[:1])
+    used = jnp.ones(fit.densities.shape[:2], bool)
+
+    def step(state: Ascent) -> Ascent:
+        old, summary = state.fits, summarise(points, ones, state.trial)
+        statistics, posterior = summary.statistics, posterior_of(summary.statistics, d)
+        densities, energy = log_densities(posterior, used), free_energy(summary, posterior, used)
+        move = (statistics - old.statistics) / n
+        length = ((densities - old.densities) * move).sum((1, 2))
+        run = jnp.where(((densities - state.trial) * move).sum((1, 2)) > 0, state.run + 1, 1)
+        fits = Fits(statistics, densities, energy, length, old.steps + 1, length <= tolerance)
+        return Ascent(fits, used, _extrapolated(densities, old.densities, run), run)
+
+    def unsettled(state: Ascent) -> Array:
+        return fit.converged[0] & unfinished(state.fits, fit.steps + max_steps)
+
+    start = replace(fit, converged=jnp.zeros(1, bool))
+    last = lax.while_loop(
+        unsettled, step, Ascent(start, used, fit.densities, jnp.ones(1, jnp.int32))
+    )
+    return last.fits

@@ -11,7 +11,7 @@ from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Bool, Float, Int32, PRNGKeyArray
 
-from gxjax.methods.clustering.ascent import Fits, ascend
+from gxjax.methods.clustering.ascent import Fits, ascend, polish
 from gxjax.methods.clustering.expectation import features
 from gxjax.methods.clustering.implicit import following
 from gxjax.methods.clustering.posterior import posterior_of, predictive_probabilities
@@ -21,6 +21,7 @@ from gxjax.numerics.batching import one_at_a_time
 from gxjax.numerics.factorising import cholesky, invert_lower
 from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import as_float, einsum, matmul
+from gxjax.numerics.status import Status, first_failure, nan_unless
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
 
 
@@ -33,6 +34,7 @@ class Mixture(eqx.Module):
 
     The other fields describe the fit. `responsibilities` are the variational ones, and
     `predictive` the posterior predictive probabilities, by which points are assigned.
+    Everything is NaN unless `status` is `Status.OK`.
     """
 
     means: Float[Array, "K d"]
@@ -45,6 +47,7 @@ class Mixture(eqx.Module):
     residual: Float[Array, ""]
     steps: Int32[Array, ""]
     converged: Bool[Array, ""]
+    status: Int32[Array, ""]
 
     @property
     def weights(self) -> Float[Array, "*batch K"]:
@@ -98,13 +101,17 @@ def fit_mixture(
     The free energy has all its constants, so it compares fits of different sizes. The prior's
     mean and scale are the points' mean and covariance. Components come in the order of their
     means' first coordinate, and spare ones end up empty.
-    Derivatives with respect to the points are implicit, and as exact as the fit is converged.
+
+    Each start runs until a step gains under `tolerance` for each point. The best then goes on until
+    a step moves it by under `tolerance` of a standard deviation, or by rounding error, and only
+    then has it `converged`. Each stage may take `max_steps`. Points that are not finite give NaN.
+    Derivatives with respect to the points are implicit.
     """
     points = as_float(points)
-    if points.ndim != 2 or 0 in points.shape or n_components < 1:
+    if points.ndim != 2 or 0 in points.shape or min(n_components, n_restarts) < 1:
         raise ValueError(
-            "fit_mixture needs points × coordinates and at least one component, "
-            f"not shape {points.shape} and {n_components}."
+            "fit_mixture needs points × coordinates and at least one component and start, "
+            f"not shape {points.shape}, {n_components} and {n_restarts}."
         )
 
     def best_fit(
@@ -113,7 +120,9 @@ def fit_mixture(
         sizes = jnp.full(n_restarts, n_components, jnp.int32)
         starts = seeded_starts(whitened, root, sizes, keys, n_components)
         fits = ascend(starts, sizes, jnp.ones_like(whitened.T[:1]), whitened, tolerance, max_steps)
-        fit = jax.tree.map(lambda column: column[fits.free_energy.argmax()], fits)
+        best = jax.tree.map(lambda column: column[fits.free_energy.argmax(), None], fits)
+        best = polish(best, whitened, tolerance**2, max_steps)
+        fit = jax.tree.map(lambda column: column[0], best)
         # Rounding decides among restarts that agree, and must not decide the components' order.
         order = jnp.argsort(posterior_of(fit.statistics, whitened.shape[1]).mean[:, 0])
         return replace(fit, statistics=fit.statistics[order], densities=fit.densities[order])
@@ -143,7 +152,8 @@ def _spelled_out(fit: Fits, whitened: Float[Array, "n d"], frame: Frame) -> Mixt
     roots = jax.vmap(lambda precision: invert_lower(cholesky(precision)).T[::-1, ::-1])(backward)
     roots = einsum("ia,kaj->kij", frame.root, roots)
     scales = jnp.diagonal(roots, axis1=1, axis2=2)
-    return Mixture(
+    finite = jnp.isfinite(whitened).all()
+    mixture = Mixture(
         means=frame.centre[None] + matmul(posterior.mean, frame.root.T),
         log_counts=jnp.log1p(posterior.count),
         log_scales=jnp.log(scales),
@@ -153,5 +163,7 @@ def _spelled_out(fit: Fits, whitened: Float[Array, "n d"], frame: Frame) -> Mixt
         predictive=predictive,
         residual=fit.residual,
         steps=fit.steps,
-        converged=fit.converged,
+        converged=fit.converged & finite,
+        status=first_failure((finite, Status.NOT_FINITE)),
     )
+    return nan_unless(finite, mixture)

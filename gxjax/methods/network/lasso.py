@@ -14,6 +14,7 @@ from gxjax.methods.network.working_sets import LassoPath, Progress, advance, beg
 from gxjax.numerics.batching import one_at_a_time
 from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import as_float, matmul, ratio_or_zero
+from gxjax.numerics.status import Status, first_failure, is_ok
 from gxjax.numerics.vectors import wide_jit
 
 
@@ -21,13 +22,14 @@ class Lasso(eqx.Module):
     """Dense solutions. `gap` is the duality gap over ‖y‖²/Q.
 
     A solution has `converged` if it meets the optimality conditions to rounding error, and its gap
-    is tolerable.
+    is tolerable. It is NaN unless its `status` is `Status.OK`.
     """
 
     weights: Float[Array, "targets inputs"]
     gap: Float[Array, " targets"]
     converged: Bool[Array, " targets"]
     steps: Int32[Array, " targets"]
+    status: Int32[Array, " targets"]
 
     def __call__(self, x: Float[ArrayLike, "rows inputs"]) -> Float[Array, "rows targets"]:
         return matmul(jnp.asarray(x, self.weights.dtype), self.weights.mT)
@@ -91,14 +93,14 @@ def lasso(
     given = jnp.asarray(penalty)
     common, factors = (given.reshape(1), None) if given.size == 1 else (jnp.ones(1), given)
     path = lasso_path(x, y, common, factors=factors, tolerance=tolerance)
-    return Lasso(path.weights_at(0), path.gap[0], path.converged[0], path.steps[0])
+    return Lasso(path.weights_at(0), path.gap[0], path.converged[0], path.steps[0], path.status[0])
 
 
 def _solve(regression: Regression, tolerance: Array) -> LassoPath:
     x, y, free, penalties, factors = regression
     # A dearer input is a smaller one. The cheapest keeps its size, so that nothing overflows.
     least = jnp.where(jnp.isposinf(factors).all(), 1, factors.min())
-    stretch, positive = least * ratio_or_zero(1, factors), (penalties > 0) & (least > 0)
+    stretch, positive = least * ratio_or_zero(1, factors), (penalties > 0) & (factors > 0).all()
     inputs = Inputs.of(x * stretch[None])
     penalties = jnp.where(positive, penalties * least, jnp.inf)
 
@@ -112,13 +114,17 @@ def _solve(regression: Regression, tolerance: Array) -> LassoPath:
 
     def solve(y: Array, free: Array) -> LassoPath:
         path = climb(begin(inputs, y.T, free.T, penalties), ladder(*inputs.rows.shape))
-        failed = jnp.isnan(path.gap) | ~positive[:, None]
+        status = first_failure(
+            (positive[:, None], Status.BAD_SETTING), (jnp.isfinite(path.gap), Status.NOT_FINITE)
+        )
+        failed = ~is_ok(status)
         return replace(
             path,
             values=jnp.where(failed[..., None], jnp.nan, path.values * stretch[path.indices]),
             gap=jnp.where(failed, jnp.nan, path.gap),
             misfit=jnp.where(failed, jnp.nan, path.misfit),
             converged=path.converged & ~failed,
+            status=status,
         )
 
     return in_groups(solve, group_size(), y, free)

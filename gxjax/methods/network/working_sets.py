@@ -31,6 +31,7 @@ class LassoPath(eqx.Module):
 
     `gap` is the duality gap over ‖y‖²/Q, and `misfit` the mean squared residual. A solution has
     `converged` if it meets the optimality conditions to rounding error, and its gap is tolerable.
+    It is NaN unless its `status` is `Status.OK`.
     """
 
     indices: Int32[Array, "penalties targets k"]
@@ -39,6 +40,7 @@ class LassoPath(eqx.Module):
     misfit: Float[Array, "penalties targets"]
     converged: Bool[Array, "penalties targets"]
     steps: Int32[Array, "penalties targets"]
+    status: Int32[Array, "penalties targets"]
     n_inputs: int = eqx.field(static=True)
 
     def weights_at(self, i: int | Array) -> Float[Array, "*batch targets inputs"]:
@@ -112,6 +114,7 @@ def begin(
         misfit=jnp.broadcast_to(energy, shape),
         converged=gap == 0,
         steps=jnp.zeros(shape, jnp.int32),
+        status=jnp.zeros(shape, jnp.int32),
         n_inputs=n_inputs,
     )
     emptying = correlation.max(1)
@@ -207,14 +210,14 @@ def _round(
 
     # A finished target's position is out of bounds, so its writes are dropped.
     cell, path = (now.position, target), now.path
-    path = LassoPath(
+    path = replace(
+        path,
         indices=path.indices.at[*cell, :size].set(chosen, mode="drop"),
         values=path.values.at[*cell, :size].set(active.weights, mode="drop"),
         gap=path.gap.at[cell].set(gap, mode="drop"),
         misfit=path.misfit.at[cell].set((residual**2).sum(1), mode="drop"),
         converged=path.converged.at[cell].set(optimal & (gap <= tolerance), mode="drop"),
         steps=path.steps.at[cell].add(steps, mode="drop"),
-        n_inputs=path.n_inputs,
     )
     support = jnp.where(active.signs != 0, chosen, path.n_inputs)
     return replace(
