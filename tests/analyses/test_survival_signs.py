@@ -154,3 +154,10 @@ def test_extreme_p_values_agree_with_mpmath():
     (variable,) = read_variables(high.to_frame("x").astype(TEXT), ("x",))
     exact = mpmath.log10(mpmath.binomial(2400, 1200) / 2)
     assert fisher(high, variable, 0)[0]["neg_log10_p"] == pytest.approx(float(exact), rel=1e-10)
+
+
+def test_the_summary_counts_a_first_gene_that_the_matrix_lacks(tmp_path):
+    (tmp_path / "s.txt").write_text("g99\na\nb\n")
+    summary = str(followed(tmp_path / "s.txt"))
+    assert "2 of the signature's 3 genes" in summary
+    assert "Not in the matrix: 'g99'" in summary

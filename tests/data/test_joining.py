@@ -170,3 +170,16 @@ def test_a_list_may_be_on_one_line(saved):
     for source in (saved("MYC, TP53, ENSG02\n"), pd.DataFrame([["MYC", "TP53", "ENSG02.1"]])):
         listed = read_gene_list(source, GENES, "candidates")
         assert sorted(listed.table.index) == ["ENSG01.5", "ENSG02.1", "MYC"]
+
+
+def test_a_frame_has_its_ids_wherever_its_file_does(saved):
+    path = saved("uuid\tid\tgroup\nw\ts1\ta\nx\ts0\tb\n")
+    from_frame = joined(["s0", "s1"], pd.read_csv(path, sep="\t")).samples
+    assert from_frame.equals(joined(["s0", "s1"], path).samples)
+    assert list(from_frame["group"]) == ["b", "a"]
+
+
+def test_a_number_given_as_missing_leaves_event_codes_alone(saved):
+    sheet = saved("id,dead,age\na,0,ND\nb,1,61\n")
+    samples = joined(["a", "b"], sheet, missing=["0", "ND"]).samples
+    assert samples.fillna("").to_dict("list") == {"dead": ["0", "1"], "age": ["", "61"]}
