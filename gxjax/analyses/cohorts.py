@@ -16,7 +16,9 @@ _FAR_FOR_A_COHORT, _SHIFT_THAT_MATTERS = 1.5, 0.25
 _STANDARD_ERRORS = 3.5
 # Logs to base 2 are 3.3 times those to base 10.
 _SPREAD_RATIO = 2.2
-_FEWEST_FOR_DISTANCE, _FEWEST_FOR_SPREAD = 3, 10
+# Natural logs are 0.69 times those to base 2.
+_SLOPE_THAT_MATTERS = 0.25
+_FEWEST_FOR_DISTANCE, _FEWEST_FOR_SPREAD, _FEWEST_FOR_SLOPE = 3, 10, 20
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,7 @@ class Cohort:
                 f"genes were too few to level samples by. Normalise both in the same way, as "
                 "strong-sets does with --reference-genes"
             )
-        elif (ratio := self._spread_ratio(near)) is not None:
+        elif (ratio := self._spread_ratio(near) or self._slope(values)) is not None:
             problem = (
                 f"vary {ratio:.2g} times as much as the study's. If they are logarithms to another "
                 "base, give --scale both to the analysis and here"
@@ -116,7 +118,8 @@ class Cohort:
         shift = float(np.clip(0, levels.mean(1).min(), levels.mean(1).max()))
         n_genes, n_new = values.shape
         expected = self.level_sd**2 + 1 / n_genes - 1 / len(self.genes)
-        error = np.sqrt(max(expected, levels[0].var()) * (1 / n_new + 1 / self.n_samples))
+        of_class_mean = expected * len(levels) / self.n_samples
+        error = np.sqrt(max(expected, levels[0].var()) / n_new + of_class_mean)
         return shift if abs(shift) > max(_SHIFT_THAT_MATTERS, _STANDARD_ERRORS * error) else 0.0
 
     def _spread_ratio(self, values: pd.DataFrame) -> float | None:
@@ -126,3 +129,18 @@ class Cohort:
         genes, sd = self.genes.loc[values.index], values.std(axis=1)
         ratio, within = (sd / genes["sd"]).median(), (sd / genes["within_sd"]).median()
         return ratio if ratio > _SPREAD_RATIO or within < 1 / _SPREAD_RATIO else None
+
+    def _slope(self, values: pd.DataFrame) -> float | None:
+        """That of the genes' means on the study's, if it is not 1 for any class or for their mix.
+
+        It shows only where the genes' levels differ by more than their SDs, unlike log ratios'.
+        """
+        new = values.mean(axis=1).dropna()
+        genes = self.genes.loc[new.index]
+        means = genes.filter(like="mean_").to_numpy().T
+        if len(new) < _FEWEST_FOR_SLOPE or means.mean(0).std() < 2 * genes["sd"].median():
+            return None
+        fits = [np.polyfit(old, new, 1, cov=True) for old in (*means, means.mean(0))]
+        (slope, _), covariance = min(fits, key=lambda fit: abs(fit[0][0] - 1))
+        allowed = max(_SLOPE_THAT_MATTERS, _STANDARD_ERRORS * np.sqrt(covariance[0, 0]))
+        return slope if abs(slope - 1) > allowed else None

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import special
 
 from gxjax.analyses.study import Study, examine
 from gxjax.data.scratch import Transposed
@@ -17,14 +18,19 @@ from gxjax.preparation.levels import FEWEST_FOR_MEDIANS, row_medians
 from gxjax.preparation.scale import LOGARITHMS, Block, Scaling
 
 Rows = NDArray[np.intp]
+_LARGEST_PANEL = 1000  # genes
+_BEYOND_CHANCE = 0.001
 
 
-def levelled(study: Study, engine: Engine, named: Rows | None = None) -> Study:
+def levelled(
+    study: Study, engine: Engine, *, named: Rows | None = None, classes: pd.Series | None = None
+) -> Study:
     """The study with each sample's level taken out, or as it is if it cannot or need not be.
 
     A sample's level is its median log ratio to the study's average, as DESeq's size factor is, so
     it can be had from any large share of the genes. `named` rows replace the default reference
     genes, which are all that never touch the floor. Library sizes have levelled counts already.
+    A targeted panel is left as it is if its level tells the samples' `classes` apart.
     """
     counts = study.libraries is not None
     if named is None and counts:
@@ -49,6 +55,10 @@ def levelled(study: Study, engine: Engine, named: Rows | None = None) -> Study:
         scaling = replace(scaling, floor=study.survey.least - np.quantile(offsets, 0.05))
     values = Transformed(source, functools.partial(scaling.to_logs, levels=offsets))
     survey, facts = examine(values, engine)
+    if classes is not None and study.usable.sum() < _LARGEST_PANEL:
+        sds = np.sqrt(facts.sum_of_squares / (len(offsets) - facts.n_missing).clip(1))
+        if _differ_by_class(offsets, classes, float(np.median(sds[rows])) / 2):
+            return study
     status = np.where(study.usable & (facts.sum_of_squares == 0), CONSTANT, study.status)
     if named is not None:
         status[named] = REFERENCE
@@ -70,6 +80,15 @@ def sample_levels(
     logs = Transformed(Selected(values, rows, np.arange(values.shape[1])), scaling.exact_logs)
     blocks = engine.host_blocks(Transposed(logs))
     return engine.map(levels_of, blocks, label="Levelling")
+
+
+def _differ_by_class(levels: NDArray[np.float64], classes: pd.Series, least: float) -> bool:
+    """By more than `least`, and by more than chance in an analysis of variance."""
+    means = pd.Series(levels).groupby(classes.to_numpy()).transform("mean").to_numpy()
+    between, within = classes.nunique() - 1, len(levels) - classes.nunique()
+    critical = special.fdtri(between, within, 1 - _BEYOND_CHANCE)
+    beyond_chance = means.var() * within > critical * between * (levels - means).var()
+    return bool(np.ptp(means) > least and beyond_chance)
 
 
 def _least_and_mean(logs: Block) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

@@ -224,7 +224,7 @@ def _per_million(found: Survey) -> bool:
 def _mostly_whole(evidence: Evidence) -> bool:
     """Values of 1 show nothing, since that is also log2(1 + 1)."""
     values = evidence.positives[evidence.positives > 1]
-    return 3 * np.count_nonzero(values % 1 == 0) > 2 * len(values)
+    return bool(3 * np.count_nonzero(values % 1 == 0) > 2 * len(values))
 
 
 def _often_whole(evidence: Evidence) -> bool:
@@ -237,7 +237,7 @@ def _often_whole(evidence: Evidence) -> bool:
     values = values[(values > least) & (values < _DETECTION_GAP)]
 
     def excess(parts: NDArray[np.float64]) -> int:
-        return np.count_nonzero(parts == 0) - 3 * np.count_nonzero(parts == 0.5)
+        return int(np.count_nonzero(parts == 0) - 3 * np.count_nonzero(parts == 0.5))
 
     most = max(excess((values - added).round(4) % 1) for added in {0, least * (least < 1)})
     return most > max(0.05 * len(values), min(10, len(values) / 2))

@@ -51,7 +51,7 @@ def test_scores_are_the_weights_on_logs_less_their_median_ratio_to_the_study():
 
 
 def test_the_search_and_its_cross_validation_see_levelled_samples():
-    plain, shifted = (fitted(frame, folds=4).validation for frame in (OLD, OLD + 3 * LABELS))
+    plain, shifted = (fitted(frame, folds=4).validation for frame in (OLD, OLD + SHIFTS))
     pd.testing.assert_frame_equal(plain, shifted)
 
 
@@ -65,7 +65,21 @@ def test_a_multiplier_of_linear_values_changes_nothing(background, least):
 def test_a_gene_at_the_floor_does_not_take_on_the_samples_levels():
     old = (OLD + LABELS).clip(lower=5)
     old.loc["g01"] = [5] * 19 + [5.01]
-    assert "g01" not in fitted(old).sets["gene_1"][:10].tolist()
+    assert "g01" not in fitted(old, reference_genes=HOUSEKEEPING).sets["gene_1"][:10].tolist()
+
+
+def test_a_panel_that_rises_as_a_whole_in_one_class_keeps_that_difference():
+    result = fitted(OLD + 3 * LABELS)
+    calls = gxjax.predict(result, LATER + 3 * LABELS).classes
+    assert (calls["predicted"] == calls["sample"].map(SHEET["tissue"])).all()
+    with pytest.raises(InputError, match="SD below the study's"):
+        gxjax.predict(result, LATER + 3 * LABELS - 3)
+
+
+def test_natural_logs_are_not_taken_for_those_to_base_2():
+    levels = np.resize(np.linspace(-4, 4, 90), (390, 1))
+    with pytest.raises(InputError, match=r"vary 0.[67]\d* times as much"):
+        gxjax.predict(fitted(OLD + levels), (LATER + levels) * np.log(2))
 
 
 def test_another_declared_base_is_converted_and_an_undeclared_one_refused():

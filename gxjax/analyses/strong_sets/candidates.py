@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.imputation import impute
 from gxjax.analyses.levels import levelled
 from gxjax.analyses.study import Study
+from gxjax.data.columns import classes_of
 from gxjax.data.gene_lists import read_gene_list
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
@@ -73,7 +74,9 @@ def levelled_study(study: Study, options: StrongSetsOptions, engine: Engine) -> 
     if options.as_published:
         return study
     named, _ = _named_rows(study, options.reference_genes, "--reference-genes", options)
-    return levelled(study, engine, named if len(named) else None)
+    if len(named):
+        return levelled(study, engine, named=named)
+    return levelled(study, engine, classes=classes_of(study.matrix.samples, options.label))
 
 
 def choose_rows(study: Study, options: StrongSetsOptions) -> tuple[Rows, Rows, list[str]]:
