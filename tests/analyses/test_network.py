@@ -187,8 +187,7 @@ def test_a_gene_without_terms_is_still_forecast():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"samples": SHEET.assign(time=["30 min", *SHEET["time"][1:] + "h"])}, "in 'h', 'min'"),
-        ({"samples": SHEET.assign(time=["30", *SHEET["time"][1:] + "h"])}, "a plain number"),
+        ({"samples": SHEET.assign(time=["30", *SHEET["time"][1:] + "h"])}, "put in order"),
         ({"samples": SHEET.assign(time="day-" + SHEET["time"])}, "a plain number"),
         ({"series": None}, "column 'series' tells them apart"),
         ({"keep": ["time=0", "time=1", "series=1"]}, "1 steps in all"),
