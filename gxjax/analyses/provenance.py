@@ -144,7 +144,8 @@ def without_outer_folders(record: Any, paths: Iterable[Path]) -> Any:
     """JSON's values, with no mention of the folders around the working one, which name users.
 
     The `paths`, and the files beside them, become relative to the working folder if they are
-    inside it. Otherwise only their names are left.
+    inside it. Otherwise only their names are left. Any other path loses the folders that it shares
+    with the working one.
     """
     shorter = {}
     for path in paths:
@@ -152,8 +153,8 @@ def without_outer_folders(record: Any, paths: Iterable[Path]) -> Any:
             shorter[str(path)] = _shortened(path)
         if path.parent.name:
             shorter[f"{path.parent}{os.sep}"] = _shortened(path).removesuffix(path.name)
-    if not shorter:
-        return record
+    # A matrix that was read before the run may have notes that name its sheets.
+    shorter |= {f"{folder}{os.sep}": "" for folder in (Path.cwd(), *Path.cwd().parents[:-1])}
     longest_first = sorted(shorter, key=len, reverse=True)
     pattern = re.compile(rf"(?<![^\s'\"(])({'|'.join(map(re.escape, longest_first))})")
 

@@ -54,10 +54,10 @@ def test_no_file_names_the_folders_above_the_working_one(analyse, tmp_path, monk
 
 def test_paths_in_prose_are_shortened_and_other_text_is_not(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    text = "Ids from /home/ada/x/barcodes.tsv, for '/m.tsv': 1 / 2 are +/m.tsv, in {}."
+    text = "Ids from /home/ada/x/barcodes.tsv, for '/m.tsv': 1 / 2 are +/m.tsv, in {0}, {0}/s."
     paths = [Path("/home/ada/x/matrix.mtx"), Path("/m.tsv"), Path("/"), tmp_path.parent]
     assert without_outer_folders([text.format(tmp_path.parent)], paths) == [
-        "Ids from barcodes.tsv, for 'm.tsv': 1 / 2 are +/m.tsv, in ..."
+        "Ids from barcodes.tsv, for 'm.tsv': 1 / 2 are +/m.tsv, in .., s."
     ]
 
 
