@@ -169,7 +169,7 @@ def orthonormal_inputs(x):
 
 
 def lasso_targets(x):
-    fit = m.lasso(orthonormal_inputs(x).astype(x.dtype), x.T, 0.1, tolerance=1e-13)
+    fit = m.lasso(orthonormal_inputs(x).astype(x.dtype), x.T, 0.1)
     return fit.weights, fit(fixed(3, 3))
 
 
@@ -180,7 +180,7 @@ def plain_lasso_targets(x):
 
 
 def lasso(inputs, targets, penalty):
-    return (m.lasso(inputs, targets, penalty, tolerance=1e-13)(inputs),)
+    return (m.lasso(inputs, targets, penalty)(inputs),)
 
 
 def plain_lasso(inputs, targets, penalty):

@@ -46,6 +46,8 @@ def differential(gaps=False, **options):
     given = values.mask(gaps & (fixed(N_GENES, 7, 1)[..., 0] > 2))
     options |= {"scale": "log2", "permutations": 200}
     result = gxjax.differential(given, samples=sheet, test="group", **options)
+    if "design" in options and "as_published" not in options:
+        return result.tables  # its groups have weights, which no table gives
     factors = result.samples.set_index("sample").loc[sheet.index]
     corrected = ((values - factors["offset"]) / factors["scale"]).to_numpy()
     design = np.column_stack([sheet["group"] == "b", np.ones(7), sheet["age"]])
@@ -117,7 +119,7 @@ ANALYSES = {
     "differential": differential,
     "differential, with gaps": lambda: differential(gaps=True),
     "differential, with a covariate": lambda: differential(design="~ age + group"),
-    "differential, as published": lambda: differential(as_published=True),
+    "differential, as published": lambda: differential(design="~ age + group", as_published=True),
     "classify": classify,
     "strong-sets": strong_sets,
     "network": network,
