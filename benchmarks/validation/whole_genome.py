@@ -184,7 +184,11 @@ def lasso(inputs, targets, penalty):
 
 
 def plain_lasso(inputs, targets, penalty):
-    return (LassoLars(penalty, fit_intercept=False).fit(inputs, targets).predict(inputs),)
+    return (
+        LassoLars(penalty, fit_intercept=False, precompute=False)
+        .fit(inputs, targets)
+        .predict(inputs),
+    )
 
 
 def two_clouds(x):
