@@ -1,4 +1,4 @@
-"""Lasso paths for every target of a network, each solution to a relative duality gap of 1e-4."""
+"""Lasso paths for every target of a network: exact, beside peers that stop at a gap of 1e-4."""
 
 import functools
 
@@ -46,7 +46,7 @@ def cost_and_gap(x, y, weights, penalty):
 
 
 def through_engine(x, y, penalties):
-    """As `network` runs it: on every core, to a gap of 1e-5, and back as sparse matrices."""
+    """As `network` runs it: on every core, and back as sparse matrices."""
     posed = Problem(Scaled(x.T, None), Scaled(y.T, None), np.zeros_like(y.T))
     with start_engine("auto", 2 * 10**9) as engine:
         run = functools.partial(solve, posed, penalties, np.ones(x.shape[1]), engine)
@@ -88,8 +88,10 @@ def measure(x, y, lowest, target=None, solvers=SOLVERS[:2]):
         job(x, y, lowest),
     )
     assert path.converged.all()
-    # A step is a product on the support, and a certificate one with all the inputs.
-    stepping = 2.0 * path.steps * np.count_nonzero(path.values, axis=2) ** 2
+    # A step is three products with the support's inputs and two with their factor, and a check of
+    # the solution is one with all the inputs.
+    support = np.count_nonzero(path.values, axis=2)
+    stepping = 2.0 * path.steps * support * (3 * min(x.shape) + 2 * support)
     comparison.work["float32"] = stepping.sum() + 2 * x.size * np.count_nonzero(path.steps)
     our_cost = cost_and_gap(x, y, np.asarray(path.weights_at(-1)), lowest)[0]
 

@@ -57,18 +57,17 @@ def _search(x, h, key):
 
 def _lasso_path(x, h, key):
     penalties = h * jnp.array([1, 0.5], x.dtype)
-    path = m.lasso_path(x[:, :7], x[:, 7:9], penalties, unpenalised=x[:, 9:11], tolerance=1e-14)
+    path = m.lasso_path(x[:, :7], x[:, 7:9], penalties, unpenalised=x[:, 9:11])
     return path.weights_at(1), path.misfit
 
 
 def _lasso(x, h, key):
-    fit = m.lasso(x[:, :7], x[:, 7:], h * jnp.linspace(0.5, 2, 7, dtype=x.dtype), tolerance=1e-14)
+    fit = m.lasso(x[:, :7], x[:, 7:], h * jnp.linspace(0.5, 2, 7, dtype=x.dtype))
     return fit.weights, fit(x[:3, 1:8])
 
 
 def _mixture(x, h, key):
-    # A negative tolerance runs on until rounding error ends the ascent.
-    fit = m.fit_mixture(x[:, :2], 2, key, n_restarts=3, tolerance=-1, max_steps=300)
+    fit = m.fit_mixture(x[:, :2], 2, key, n_restarts=3, tolerance=1e-12)
     return fit.free_energy, fit.means, fit.covariances, fit.responsibilities, fit(h * x[:3, 2:4])
 
 

@@ -64,11 +64,10 @@ def minimise(
     lengths: Float[Array, " k"],
     penalty: Float[Array, ""],
     start: ActiveSet,
-    live: Bool[Array, ""],
 ) -> tuple[ActiveSet, Int32[Array, ""]]:
     """Minimise ½‖r‖² + λ‖w‖₁ over the inputs `rows`, and count the steps.
 
-    `lengths` are those that set the inputs' rounding error. Unless `live`, nothing is done.
+    `lengths` are those that set the inputs' rounding error.
     """
     allowed = rounding_error(lengths, start.residual, penalty)
 
@@ -83,7 +82,9 @@ def minimise(
     def step(now: _Iterate) -> _Iterate:
         return checked(*_step(rows, lengths, allowed, penalty, now), now.steps + 1)
 
-    last = lax.while_loop(lambda now: now.unsolved, step, checked(start, live, jnp.int32(0)))
+    last = lax.while_loop(
+        lambda now: now.unsolved, step, checked(start, jnp.array(True), jnp.int32(0))
+    )
     return last.active, last.steps
 
 

@@ -176,9 +176,13 @@ def _solve_working_set(
     live: Bool[Array, ""],
 ) -> tuple[ActiveSet, Float[Array, " Q"], Int32[Array, ""]]:
     """One target's solution, its residual computed afresh, and the steps taken."""
-    rows = chosen_rows(inputs.rows, chosen, target.free)
-    active, steps = minimise(rows, inputs.lengths[chosen], penalty, start, live)
-    return active, target.y - matmul(active.weights, rows), steps
+
+    def solve() -> tuple[ActiveSet, Array, Array]:
+        rows = chosen_rows(inputs.rows, chosen, target.free)
+        active, steps = minimise(rows, inputs.lengths[chosen], penalty, start)
+        return active, target.y - matmul(active.weights, rows), steps
+
+    return lax.cond(live, solve, lambda: (start, start.residual, jnp.int32(0)))
 
 
 def _round(
