@@ -32,7 +32,7 @@ def unrolled(x, y, penalty):
 
 def test_gradients_match_unrolled_steps(x64):
     gradients, fit = implicit(*PROBLEM)
-    assert (fit.weights != 0).sum(1).max() > 24  # past the first rung
+    assert (fit.weights != 0).sum(1).max() > 29  # past the first rung
     for ours, theirs in zip(gradients, jax.grad(unrolled, (0, 1, 2))(*PROBLEM), strict=True):
         assert_allclose(ours, theirs, atol=1e-7)
     assert_allclose(fit(X[:5]), X[:5] @ np.asarray(fit.weights).T)

@@ -1,17 +1,19 @@
 """The lasso problems of many targets on shared inputs."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int32
 
 from gxjax.numerics.factorising import qr
 from gxjax.numerics.precision import einsum, matmul, norms, ratio_or_zero
-from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
+from gxjax.numerics.tiles import even_tile
 
 T = TypeVar("T")
 
@@ -83,9 +85,21 @@ def in_groups(function: Callable[..., T], largest: int, *arrays: Array) -> T:
     """Call on one group after another. The second axis of every array and result is the target."""
     n_targets = arrays[0].shape[1]
     size = even_tile(n_targets, largest)
-    cut = jax.vmap(lambda targets: to_tiles(targets, size), out_axes=1)
-    groups = lax.map(lambda group: function(*group), [cut(array) for array in arrays])
-    return jax.tree.map(jax.vmap(lambda tiles: from_tiles(tiles, n_targets), in_axes=1), groups)
+    # The last group overlaps the one before, so results go straight to their places, unpadded.
+    starts = np.arange(0, n_targets, size, dtype=np.int32).clip(max=n_targets - size)
+    members = starts[:, None] + np.arange(size, dtype=np.int32)
+    groups = [array[:, members].swapaxes(0, 1) for array in arrays]
+    function = jax.jit(function)  # so that it is traced once
+
+    def add(results: T, group: tuple[Array, list[Array]]) -> tuple[T, None]:
+        write = functools.partial(lax.dynamic_update_slice_in_dim, start_index=group[0], axis=1)
+        return jax.tree.map(write, results, function(*group[1])), None
+
+    def blank(part: jax.ShapeDtypeStruct) -> Array:
+        return jnp.zeros((part.shape[0], n_targets, *part.shape[2:]), part.dtype)
+
+    shapes = jax.eval_shape(function, *(group[0] for group in groups))
+    return lax.scan(add, jax.tree.map(blank, shapes), (starts, groups))[0]
 
 
 def take(

@@ -21,7 +21,7 @@ from gxjax.numerics.batching import one_at_a_time
 from gxjax.numerics.precision import matmul, ratio_or_zero
 from gxjax.numerics.vectors import wide_jit
 
-_RUNGS = (24, 64, 112, 168, 256, 512, 1024, 2048)
+_RUNGS = (32, 64, 112, 168, 256, 512, 1024, 2048)
 _FEWEST_NEWCOMERS = 12
 _SPARE_ROUNDS = 100
 
