@@ -47,7 +47,8 @@ def test_a_store_written_in_small_stripes_holds_the_study_drawn_whole(cli, monke
     assert (command, stored.scale) == (SIMULATORS[name].command, whole.matrix.scale)
     assert_allclose(stored.to_numpy(), whole.matrix.to_numpy(), rtol=1e-12)
     assert_frame_equal(stored.samples, whole.matrix.samples, check_column_type=False)
-    assert_frame_equal(pd.read_csv("my study/é.truth.tsv", sep="\t"), whole.truth)
+    truth = pd.read_csv("my study/é.truth.tsv", sep="\t", dtype=dict(whole.truth.dtypes))
+    assert_frame_equal(truth, whole.truth)
     assert options.keys() == {*whole.options, "out"}
     assert all(
         path.is_file() for key, path in options.items() if isinstance(path, Path) and key != "out"
