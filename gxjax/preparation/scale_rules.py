@@ -239,7 +239,7 @@ def _often_whole(evidence: Evidence) -> bool:
     def excess(parts: NDArray[np.float64]) -> int:
         return int(np.count_nonzero(parts == 0) - 3 * np.count_nonzero(parts == 0.5))
 
-    most = max(excess((values - added).round(4) % 1) for added in {0, least * (least < 1)})
+    most = max(excess((values - added).round(9) % 1) for added in {0, least * (least < 1)})
     return most > max(0.05 * len(values), min(10, len(values) / 2))
 
 
