@@ -15,7 +15,8 @@ class DifferentialOptions(AnalysisOptions):
         default=None,
     )
     reference: str | None = option(
-        "The level that effects are measured from. The default is the first in sorted order.",
+        "The level that effects are measured from. The default is the first by value, or "
+        "alphabetically whatever the case.",
         default=None,
     )
     contrast: tuple[str, ...] = option(
