@@ -64,8 +64,11 @@ def named_in_errors(subjects: Subjects | None) -> Iterator[None]:
 
 def codes_of(*columns: pd.Series | Codes) -> Codes:
     """Number the combinations of the columns' values, in sorted order. Missing is a value too."""
-    each = [pd.factorize(column, sort=True)[0] for column in columns]
-    return np.unique(each, axis=1, return_inverse=True)[1].ravel()
+    codes = np.zeros(len(columns[0]), np.intp)
+    for column in columns:
+        own, levels = pd.factorize(column, sort=True)
+        codes = pd.factorize(codes * (len(levels) + 1) + own, sort=True)[0]
+    return codes
 
 
 def find_subjects(
@@ -164,12 +167,12 @@ class _Search:
     def _nested(self, name: str) -> _Candidate | None:
         known = self._sheet[name].notna().to_numpy()
         column, cells = self._sheet[name].loc[known], self._cells[known]
-        if column.is_unique or _has_fractions(column):
+        if column.is_unique:
             return None
         levels, units = codes_of(column), codes_of(column, cells)
         repeated = np.bincount(units)[units] > 1
         pure = np.bincount(levels)[levels] == np.bincount(units)[units]
-        if not repeated.any() or pure[repeated].mean() < _SHARE_NESTED:
+        if not repeated.any() or pure[repeated].mean() < _SHARE_NESTED or _has_fractions(column):
             return None
         per_cell = np.bincount(cells[np.unique(units, return_index=True)[1]])
         is_divided = (per_cell > 1).sum() > max((per_cell > 0).sum() / 2, 1)
@@ -185,7 +188,9 @@ class _Search:
         self, name: str, known: NDArray[np.bool_], units: Codes
     ) -> _Candidate | None:
         """Each subject may have an age or a time of its own, but so may a label for that time."""
-        numbers = [c.loc[known] for _, c in self._outcome.items() if is_numeric(c)]
+        numbers = [
+            c.loc[known] for _, c in self._outcome.items() if is_numeric(c.drop_duplicates())
+        ]
         if max((column.nunique() for column in numbers), default=0) < FEWEST_EVIDENT:
             return None
         labels = self._sheet[name].loc[known]
@@ -241,6 +246,7 @@ class _Search:
 
 def _has_fractions(column: pd.Series) -> bool:
     """Such numbers are measurements, which name nobody."""
+    column = column.drop_duplicates()
     return is_numeric(column) and not column.str.fullmatch(r"\d+(\.0)?").all()
 
 

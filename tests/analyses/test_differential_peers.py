@@ -135,13 +135,15 @@ def _prints_as(value, text):
 
 
 def test_groups_of_ten_are_left_to_welch(public_data):
-    """Raw intensities are noisier where they are higher, which a pooled variance would hide."""
+    """Genes differ in their ratio of variances, which a pooled variance would hide."""
     golub = gxjax.read(
         public_data / "golub/expression.tsv.gz", samples=public_data / "golub/samples.tsv"
     )
     result = gxjax.differential(golub, test="class", permutations=1000, no_report=True)
     offset, scale = result.samples[["offset", "scale"]].to_numpy().T
-    values, aml = (golub.to_numpy() - offset) / scale, (golub.samples["class"] == "AML").to_numpy()
+    raw = golub.to_numpy()
+    logs = np.log2((raw + np.hypot(raw, 3 * np.median(raw[raw < 0]))) / 2)
+    values, aml = (logs - offset) / scale, (golub.samples["class"] == "AML").to_numpy()
     p = stats.ttest_ind(values[:, aml], values[:, ~aml], axis=1, equal_var=False).pvalue
     plain = (stats.false_discovery_control(p) <= 0.05).sum()
     assert 0.8 * plain < (result.genes["q"] <= 0.05).sum() < 1.2 * plain
