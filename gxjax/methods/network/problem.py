@@ -99,7 +99,7 @@ def in_groups(function: Callable[..., T], largest: int, *arrays: Array) -> T:
         return jnp.zeros((part.shape[0], n_targets, *part.shape[2:]), part.dtype)
 
     shapes = jax.eval_shape(function, *(group[0] for group in groups))
-    return lax.scan(add, jax.tree.map(blank, shapes), (starts, groups))[0]
+    return lax.scan(add, jax.tree.map(blank, shapes), (jnp.asarray(starts), groups))[0]
 
 
 def take(

@@ -150,8 +150,8 @@ def advance(
         crowded = (now.active.signs != 0).sum(1) > size - max(size // 16, 3)
         return now.live.any() & ~(now.live & crowded & can_grow).any()
 
-    chosen = widened(progress.chosen)
-    active = ActiveSet(*map(widened, progress.active[:3]), progress.active.residual)
+    chosen, (weights, signs, factor, residual) = widened(progress.chosen), progress.active
+    active = ActiveSet(widened(weights), widened(signs), widened(factor), residual)
     step = functools.partial(_round, inputs, penalties, tolerance)
     return lax.while_loop(fits, step, replace(progress, chosen=chosen, active=active))
 
