@@ -14,8 +14,8 @@ from jaxtyping import Array, Float, Int32
 
 from gxjax.methods.network.problem import Regression, chosen_rows, in_groups, take, without
 from gxjax.methods.network.working_sets import ladder, spread_out
-from gxjax.numerics.factorising import cholesky, invert_lower
 from gxjax.numerics.precision import epsilon, matmul, norms, ratio_or_zero
+from gxjax.numerics.whitening import whitening
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4,))
@@ -101,27 +101,32 @@ def _solve_on_support(
 ) -> Float[Array, "targets k"]:
     """Solve with the Gram matrix of each target's support, gathered into as few rows as hold it."""
     held = jnp.abs(values) > 0
+    support = held.sum(1, dtype=jnp.int32).max()
 
     def solve(size: int) -> Array:
         places = lax.top_k(held.astype(jnp.float32), size)[1]
         chosen = jax.vmap(chosen_rows, (None, 0, 0))(rows, take(indices, places), free)
         scale = jnp.where(take(held, places), ratio_or_zero(1, norms(chosen)[..., 0]), 0)
-        step = jax.vmap(_solve_gram)(chosen * scale[..., None], scale * take(right, places))
+        chosen *= scale[..., None]
+        # With this ridge, `whitening` takes no input for a dependent one.
+        ridge = (16 * size * epsilon(rows)) ** 0.75 * jnp.eye(size, dtype=rows.dtype)[None]
+        whiten, _ = whitening(matmul(chosen, chosen.mT) + ridge)
+        step = jax.vmap(_solve_gram)(chosen, whiten, scale * take(right, places))
         return spread_out(places, scale * step, values.shape[1])
 
     sizes = ladder(*rows.shape)
-    rung = (held.sum(1, dtype=jnp.int32).max() > jnp.array(sizes[:-1], jnp.int32)).sum()
+    rung = (support > jnp.array(sizes[:-1], jnp.int32)).sum()
     return lax.switch(rung, [functools.partial(solve, size) for size in sizes])
 
 
-def _solve_gram(rows: Float[Array, "k Q"], right: Float[Array, " k"]) -> Float[Array, " k"]:
+def _solve_gram(
+    rows: Float[Array, "k Q"], whiten: Float[Array, "k k"], right: Float[Array, " k"]
+) -> Float[Array, " k"]:
     """(rows rowsᵀ)⁻¹ right, for rows of length 1 or 0, by preconditioned conjugate gradients.
 
     Forming the Gram matrix squares the condition number, which uncentred float32 inputs cannot
-    afford. So it is only the preconditioner, with a ridge above its rounding error.
+    afford. So its approximate inverse, whitenᵀ whiten, is only the preconditioner.
     """
-    ridge = 8 * len(rows) * epsilon(rows) * jnp.eye(len(rows), dtype=rows.dtype)
-    whiten = invert_lower(cholesky(matmul(rows, rows.T) + ridge))
     largest = jnp.abs(right).max()  # so that no square underflows
     solution, _ = cg(
         lambda step: matmul(rows, matmul(step, rows)),
