@@ -90,17 +90,27 @@ COURSES = {
 }
 
 
+def _answering(analysis, values, sheet, options):
+    """The result, and whether the run first stopped to ask for the subjects."""
+    try:
+        return analysis(values, samples=sheet, no_report=True, **options), False
+    except gxjax.InputError as error:
+        if "--subject who" not in str(error):
+            raise
+    return analysis(values, samples=sheet, no_report=True, **options, subject="who"), True
+
+
 def any_call(study, seed, **options):
     options = {"test": "group", "permutations": 1000, "seed": seed} | study.options | options
-    result = gxjax.differential(study.values, samples=study.sheet, no_report=True, **options)
-    return [(result.genes["p_fwer"] <= 0.05).any()]
+    result, asked = _answering(gxjax.differential, study.values, study.sheet, options)
+    return [(result.genes["p_fwer"] <= 0.05).any(), asked]
 
 
 def best_pair(study, seed, **options):
     options = {"label": "group", "size": 2, "seed": seed} | study.options | options
-    result = gxjax.strong_sets(study.values[:60], samples=study.sheet, no_report=True, **options)
+    result, asked = _answering(gxjax.strong_sets, study.values[:60], study.sheet, options)
     pair = result.validation.iloc[-1]
-    return [pair["p_search"] <= 0.05, pair["cv_error"]]
+    return [pair["p_search"] <= 0.05, pair["cv_error"], asked]
 
 
 def chance_column(random, name, size):
@@ -108,15 +118,9 @@ def chance_column(random, name, size):
     values = _read(name).to_numpy()
     values = values[:2000, random.permutation(values.shape[1])[: 2 * size]]
     sheet = _sheet(np.arange(2 * size) // 2, np.arange(2 * size) // size)
-    try:
-        result = gxjax.differential(
-            values, samples=sheet, test="group", inference="moderated", no_report=True
-        )
-    except gxjax.InputError as error:
-        if "--independent" not in str(error):
-            raise
-        return [False, True]
-    return ["Subjects" in str(result), False]
+    options = {"test": "group", "inference": "moderated"}
+    result, asked = _answering(gxjax.differential, values, sheet, options)
+    return ["Subjects" in str(result) and not asked, asked]
 
 
 def main():
@@ -144,8 +148,11 @@ def main():
         for n in (4, 6, 12)
     }
     parts = {
-        "differential": (analysed(any_call, REPLICATED | COURSES), "any call {:.1%}"),
-        "strong-sets": (analysed(best_pair, REPLICATED), "p_search ≤ 0.05 {:.1%}, cv_error {:.1%}"),
+        "differential": (analysed(any_call, REPLICATED | COURSES), "any call {:.1%}, asked {:.1%}"),
+        "strong-sets": (
+            analysed(best_pair, REPLICATED),
+            "p_search ≤ 0.05 {:.1%}, cv_error {:.1%}, asked {:.1%}",
+        ),
         "chance": (by_chance, "used {:.1%}, stopped {:.1%}"),
     }
     for part in arguments.parts:

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.study import scale_of
-from gxjax.analyses.subjects import Subjects, codes_of
+from gxjax.analyses.subjects import FEWEST_CELLS_EACH, Subjects, codes_of, kinds_of
 from gxjax.data.columns import classes_of
 from gxjax.data.matrix import Matrix, annotations
 from gxjax.data.values import Transformed
@@ -18,6 +18,8 @@ from gxjax.errors import InputError, some
 from gxjax.options.common import RunOptions
 from gxjax.preparation.scale import LOG_OF_NONZERO
 from gxjax.preparation.subjects import Codes
+
+_MOST_KINDS = 5
 
 
 def sum_cells(matrix: Matrix, options: RunOptions, engine: Engine) -> Matrix:
@@ -59,11 +61,13 @@ def merge_replicates(
     engine: Engine,
     apart: Sequence[str] = (),
     shared: Sequence[str] = (),
+    modelled: str = "",
 ) -> Matrix:
     """One sample for each subject and combination of the columns to keep `apart`.
 
     Counts are summed and other values averaged. It is an error for the samples of one to differ
-    in a `shared` column. The result's notes say who the subjects are.
+    in a `shared` column or, unless the subjects were named, in a kind such as their tissue that
+    the `modelled` formula lacks. The result's notes say who the subjects are.
     """
     if subjects is None:
         return matrix
@@ -71,11 +75,14 @@ def merge_replicates(
     units = subjects.units(sheet, apart)
     if units.max() + 1 == len(units):
         return matrix
-    if lost := [name for name in _mixed_columns(sheet, units) if name in shared]:
+    mixed = _mixed_columns(sheet, units)
+    if lost := [name for name in mixed if name in shared]:
         raise InputError(
             f"Samples with the same {subjects.column!r} differ in {some(lost)}, so they cannot be "
             "merged. Choose one for each subject with --keep."
         )
+    if not subjects.named and np.median(np.bincount(units)) < FEWEST_CELLS_EACH:
+        _check_one_kind(sheet.loc[:, [n for n in mixed if n not in modelled]], subjects, units)
     naming = [subjects.column, *apart] if units.max() > subjects.codes.max() else [subjects.column]
     samples = _shared_annotations(sheet, units, list(dict.fromkeys(naming)))
     scaling = scale_of(matrix, engine)
@@ -85,7 +92,20 @@ def merge_replicates(
     values, _ = _totals(replace(matrix, values=values), units, engine, averaged=scale != "counts")
     how = "Summed the counts of" if scale == "counts" else "Averaged"
     merged = _with_scale(replace(matrix, values=values, samples=samples), scale)
-    return merged.with_note(f"{how} {len(units):,} samples to {len(samples):,}, by {some(naming)}.")
+    note = f"{how} {len(units):,} samples to {len(samples):,}, by {some(naming)}."
+    return merged.with_note(note + f" Columns that vary within one: {some(mixed)}." * bool(mixed))
+
+
+def _check_one_kind(sheet: pd.DataFrame, subjects: Subjects, units: Codes) -> None:
+    """A tumour and the normal tissue beside it are not replicates."""
+    for name in sheet:
+        kinds = kinds_of(sheet.loc[:, name])
+        if 1 < kinds.nunique() <= _MOST_KINDS and codes_of(units, kinds).max() > units.max():
+            raise InputError(
+                f"Samples with the same {subjects.column!r} are not independent, but they differ "
+                f"in {name!r} ({some(sheet[name].dropna().unique(), 3)}). Choose one kind with "
+                f"--keep {name}=VALUE, or merge them all with --subject {subjects.column}."
+            )
 
 
 def _with_scale(matrix: Matrix, judged: str) -> Matrix:

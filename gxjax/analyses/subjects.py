@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.study import distinct_names, examine, scale_of
-from gxjax.data.columns import classes_of, column_of, is_numeric
+from gxjax.data.columns import classes_of, column_of, is_numeric, is_quantity
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Picked, Transformed
 from gxjax.engine import Engine
@@ -22,7 +22,10 @@ from gxjax.preparation.scale import Block
 from gxjax.preparation.subjects import Codes, Resemblance, resemblance, share_explained
 
 # Fewer levels than this may as well be subtypes or batches as subjects.
-FEWEST_EVIDENT = 6
+FEWEST_EVIDENT, _FEWEST_IN_GROUP = 6, 3
+# The correlation between samples of a subtype is seldom as high as this.
+_OF_REPLICATES = 0.35
+FEWEST_CELLS_EACH = 10
 _SHARE_NESTED = 0.8
 # Cell types explain several times this share of cells' variance, and donors a fraction of it.
 _SHARE_OF_TYPES = 0.04
@@ -97,15 +100,21 @@ def find_subjects(
         found = coarser
     if found is None:
         return None
-    name, inflation = found.crossed or found.column, search.inflation
-    if matrix.samples[name].hasnans or not (found.is_plain or search.are_cells):
+    name = found.crossed if found.crossed and search.are_cells else found.column
+    is_evident = search.are_cells or (found.could_be_used and search.look_replicated)
+    if matrix.samples[name].hasnans or not is_evident:
         raise InputError(
-            f"Samples with the same {name!r} have the same {some(tested)} and resemble each other, "
-            f"which makes the variance of a mean {inflation:.2g} times what a test assumes. If "
-            f"they are replicates of one patient, donor or culture, add --subject {name}. If they "
-            "are separate subjects, add --independent."
+            f"Samples with the same {name!r} and {some(tested)} resemble each other, which makes "
+            f"the variance of a mean {search.inflation:.2g} times what a test assumes. If they "
+            f"are replicates of one patient, donor or culture, add --subject {name}. If they are "
+            "separate subjects, as those of a subtype are, add --independent."
         )
     return Subjects(name, codes_of(matrix.samples.loc[:, name]), named=False)
+
+
+def kinds_of(column: pd.Series) -> pd.Series:
+    """Labels without their numbering, so that `rep1` and `rep2`, or `A` and `B`, are one kind."""
+    return column.str.replace(r"\d+|^[A-E]$", "", regex=True)
 
 
 @dataclass(frozen=True)
@@ -113,7 +122,8 @@ class _Candidate:
     """A nested column. Over the samples where it is `known`, `units` number its levels.
 
     Samples may be exchanged within `groups`. A column that only combines the tested groups with
-    another has that one's name as `crossed`. `is_plain` says that it can hardly be a subtype.
+    another has that one's name as `crossed`. One that `could_be_used` has enough levels in each
+    group not to be its subtypes.
     """
 
     column: str
@@ -121,7 +131,7 @@ class _Candidate:
     units: Codes
     groups: Codes
     crossed: str | None
-    is_plain: bool
+    could_be_used: bool
 
 
 class _Search:
@@ -142,21 +152,25 @@ class _Search:
         self._sheet = matrix.samples.iloc[order].drop(columns=outcome.columns)
         self._cells = codes_of(*(column for _, column in outcome.items()))
         self._candidates = [found for name in self._sheet if (found := self._nested(name))]
-        self.inflation = 1.0
+        self.inflation, self.look_replicated = 1.0, False
 
     def most_alike(self, finer: _Candidate | None) -> _Candidate | None:
         """The finest column whose levels are alike, once each level of `finer` is averaged."""
-        by_size = sorted(self._candidates, key=lambda candidate: -candidate.units.max())
-        for candidate in by_size:
+        for candidate in sorted(self._candidates, key=lambda candidate: -candidate.units.max()):
             units = np.arange(len(candidate.units))
             if finer is not None:
                 units = codes_of(self._sheet[finer.column].loc[candidate.known])
                 if not _splits(units, candidate.units):
                     continue
             found = self._measured(candidate, units)
+            replicated = found.correlation >= _OF_REPLICATES
+            # Where only one group has levels, they are subtypes unless they are plainly replicates.
+            is_evident = found.is_evident and (
+                replicated or candidate.known.all() or candidate.groups.any()
+            )
             # Many cells do not line up by chance, and a few genes that follow the donor are enough.
-            if found.is_evident or (finer is None and candidate.groups.any() and self.are_cells):
-                self.inflation *= found.inflation
+            if is_evident or (finer is None and candidate.groups.any() and self.are_cells):
+                self.inflation, self.look_replicated = self.inflation * found.inflation, replicated
                 return candidate
         return None
 
@@ -166,57 +180,74 @@ class _Search:
 
     def _nested(self, name: str) -> _Candidate | None:
         known = self._sheet[name].notna().to_numpy()
-        column, cells = self._sheet[name].loc[known], self._cells[known]
+        column, cells = self._sheet[name].loc[known], codes_of(self._cells[known])
         if column.is_unique:
             return None
         levels, units = codes_of(column), codes_of(column, cells)
-        repeated = np.bincount(units)[units] > 1
-        pure = np.bincount(levels)[levels] == np.bincount(units)[units]
-        if not repeated.any() or pure[repeated].mean() < _SHARE_NESTED or _has_fractions(column):
+        sizes = np.bincount(units)[units]
+        is_pure = np.bincount(levels)[levels] == sizes
+        if not (sizes > 1).any() or _has_fractions(column):
             return None
+        if is_pure[sizes > 1].mean() < _SHARE_NESTED:
+            return self._within_blocks(known, units, cells) if name == self._blocks else None
         per_cell = np.bincount(cells[np.unique(units, return_index=True)[1]])
-        is_divided = (per_cell > 1).sum() > max((per_cell > 0).sum() / 2, 1)
-        if not is_divided:
+        only_group = cells.max() == 0 and per_cell[0] >= _FEWEST_IN_GROUP
+        if not only_group and (per_cell > 1).sum() <= max(len(per_cell) / 2, 1):
             return self._beside_numbers(name, known, units)
-        crossed = self._crossed(known, units)
-        if crossed is not None and not self._may_be_subjects(crossed, known):
+        crossing = self._crossing(known, units, cells)
+        factors = [c for c in crossing if self._is_factor(c, known)]
+        if codes_of(cells, *(crossing[name] for name in factors)).max() == units.max():
             return None
-        is_plain = levels.max() + 1 >= FEWEST_EVIDENT
-        return _Candidate(name, known, units, cells, crossed, is_plain)
+        if self.are_cells and np.median(sizes) < FEWEST_CELLS_EACH:  # ties in a measure of quality
+            return None
+        crossed = (n for n, c in crossing.items() if codes_of(cells, c).max() == units.max())
+        enough = bool(per_cell.min() >= _FEWEST_IN_GROUP)
+        return _Candidate(name, known, units, cells, next(crossed, None), enough)
+
+    def _within_blocks(
+        self, known: NDArray[np.bool_], units: Codes, cells: Codes
+    ) -> _Candidate | None:
+        """Several samples of one block and group may be replicates, if blocks are subjects."""
+        name = str(self._blocks)
+        few = self._sheet[name].nunique() < _FEWEST_IN_GROUP
+        if self._is_factor(name, known) if self.are_cells else few:
+            return None
+        enough = self._sheet[name].nunique() >= FEWEST_EVIDENT
+        return _Candidate(name, known, units, cells, name, bool(enough))
 
     def _beside_numbers(
         self, name: str, known: NDArray[np.bool_], units: Codes
     ) -> _Candidate | None:
         """Each subject may have an age or a time of its own, but so may a label for that time."""
-        numbers = [
-            c.loc[known] for _, c in self._outcome.items() if is_numeric(c.drop_duplicates())
-        ]
-        if max((column.nunique() for column in numbers), default=0) < FEWEST_EVIDENT:
-            return None
+        columns = (column.loc[known] for _, column in self._outcome.items())
+        numbers = [c for c in columns if c.nunique() >= FEWEST_EVIDENT and is_quantity(c)]
         labels = self._sheet[name].loc[known]
         for column in numbers:
             pairs = zip(column.str.removesuffix(".0"), labels, strict=True)
-            if all(number in re.findall(r"\d+(?:\.\d+)?", label) for number, label in pairs):
+            if np.mean([n in re.findall(r"\d+(?:\.\d+)?", label) for n, label in pairs]) > 0.5:
                 return None
-        return _Candidate(name, known, units, np.zeros_like(units), None, is_plain=False)
+        if not numbers:
+            return None
+        return _Candidate(name, known, units, np.zeros_like(units), None, could_be_used=False)
 
-    def _crossed(self, known: NDArray[np.bool_], units: Codes) -> str | None:
-        """The column, if any, that crosses the groups and with them makes up these units."""
+    def _crossing(self, known: NDArray[np.bool_], units: Codes, cells: Codes) -> dict[str, Codes]:
+        """The columns that are the same within each unit, and whose levels span the groups."""
+        found = {}
         for name, column in self._sheet.loc[known].items():
-            if 1 < column.nunique() <= _SHARE_NESTED * (units.max() + 1):
-                combined = codes_of(column, self._cells[known])
-                if combined.max() == units.max() == codes_of(combined, units).max():
-                    return str(name)
-        return None
+            codes = codes_of(column)
+            coarser = codes.max() > 0 and _splits(units, codes)
+            if coarser and codes.max() + 1 <= _SHARE_NESTED * (codes_of(codes, cells).max() + 1):
+                found[str(name)] = codes
+        return found
 
-    def _may_be_subjects(self, name: str, known: NDArray[np.bool_]) -> bool:
-        """A genotype or cell type under each treatment is a condition, but a donor is a subject."""
-        codes = codes_of(self._sheet[name].loc[known])
-        if name == self._blocks:
-            return True
+    def _is_factor(self, name: str, known: NDArray[np.bool_]) -> bool:
+        """A genotype, a time or a cell type is one. A donor, or a replicate's number, is not."""
+        column = self._sheet[name].loc[known]
         if self.are_cells:
-            return share_explained(self._excerpt[0][:, known], codes) < _SHARE_OF_TYPES
-        return codes.max() + 1 >= FEWEST_EVIDENT
+            return share_explained(self._excerpt[0][:, known], codes_of(column)) >= _SHARE_OF_TYPES
+        if name == self._blocks:
+            return False
+        return kinds_of(column).nunique() > 1 or _are_amounts(column)
 
     def _measured(self, candidate: _Candidate, units: Codes) -> Resemblance:
         terms = [self._design[candidate.known], pd.get_dummies(candidate.groups)]
@@ -242,6 +273,12 @@ class _Search:
         if scaling.name == "counts":
             block = block * (found.sample_sums.mean() / found.sample_sums.clip(1))
         return scaling.to_logs(block)[:, self._order], cells
+
+
+def _are_amounts(column: pd.Series) -> bool:
+    """Such as doses or times, with units or without. 1 and 2 only number things."""
+    numbers = column.str.extract(r"(\d+(?:\.\d+)?)", expand=False).dropna()
+    return is_quantity(numbers) and {*numbers} != {"1", "2"}
 
 
 def _has_fractions(column: pd.Series) -> bool:

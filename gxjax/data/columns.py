@@ -1,6 +1,7 @@
 """Taking a column of annotations as classes or as numbers."""
 
 import contextlib
+import itertools
 import re
 import unicodedata
 
@@ -22,8 +23,9 @@ _HEADING = re.compile(
     r"|dose|dosage|conc(entration)?|[mnu][gm]|gy|temp(erature)?|size|weight|score|count|node)s?)"
     r"|(?P<code>(group|grp|class|cluster|(sub|geno|cell)?type|category|arm|batch(es)?|block"
     r"|plate|lane|run|site|cent(er|re)|cohort|patient|donor|subject|individual|mouse|animal|pair"
-    r"|stage|grade|litter|cage|line|strain|rep(licate)?|id|code)s?)"
+    r"|condition|participant|stage|grade|litter|cage|line|strain|rep(licate)?|id|code)s?)"
 )
+_LINKS = ("of", "at", "per", "in")
 _MOST_UNEQUAL_GROUPS = 12
 _UNKNOWN = (
     r"unknown|unk|missing|unspecified|unavailable|undetermined|no data|n\.?[ad]\.?|null|[?.]+"
@@ -96,8 +98,8 @@ def is_quantity(column: pd.Series) -> bool:
     """Whether the column holds amounts, such as doses, and not words or codes for groups.
 
     Whole numbers are judged by the last telling word of the heading. If it has none, they are
-    codes where they repeat and count up by one, as a few groups or as many of one size. Two
-    values give the same model either way, and count as amounts.
+    codes where they repeat and count up by one, but for a few left out, as a few groups or as many
+    of one size. Two values give the same model either way, and count as amounts.
     """
     if not is_numeric(column):
         return False
@@ -106,11 +108,13 @@ def is_quantity(column: pd.Series) -> bool:
     if len(sizes) < 3 or not all(wholes):
         return True
     heading = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name)).lower()
-    for word in reversed(re.findall(r"[a-z]+", heading)):
+    words = re.findall(r"[a-z]+", heading)
+    # `age_of_donor` is an age, though `patient_age` is not a patient.
+    for word in reversed(list(itertools.takewhile(lambda w: w not in _LINKS, words))):
         if telling := _HEADING.fullmatch(word):
             return telling.lastgroup == "amount"
     codes = [int(whole[1]) for whole in wholes if whole]
-    counts_up = max(codes) - min(codes) == len(codes) - 1
+    counts_up = max(codes) - min(codes) <= len(codes) - 1 + max(len(codes) // 4, 1)
     alike = len(codes) <= _MOST_UNEQUAL_GROUPS or sizes.min() == sizes.max()
     return not (counts_up and alike and sizes.max() > 1)
 

@@ -143,7 +143,8 @@ def check_no_second_log(declared: str, evidence: Evidence) -> None:
         raise InputError(
             f"The scale is declared as {declared}, but fractions from {found.least:g} to "
             f"{found.most:g} that vary as these do are logarithms, and would be logged twice. "
-            "Give their base, such as --scale log2, to use them as they are, or --scale ct."
+            "Give their base, such as --scale log2, to use them as they are, or --scale ct. If "
+            "they are linear all the same, take their logarithms first."
         )
 
 

@@ -17,9 +17,13 @@ _LEAST_INFLATION, _LEAST_IF_COARSE, _COARSE = 1.05, 1.5, 0.02
 
 
 class Resemblance(NamedTuple):
-    """`inflation` is the design effect: the true variance of a mean over the one assumed."""
+    """`inflation` is the design effect: the true variance of a mean over the one assumed.
+
+    `correlation` is that between a subject's samples, which would cause it.
+    """
 
     inflation: float
+    correlation: float
     is_evident: bool
 
 
@@ -33,7 +37,7 @@ def resemblance(logs: Block, design: Block, subjects: Codes, groups: Codes) -> R
     basis = linalg.orth(design)
     residuals = _standardised_residuals(logs, basis)
     if not residuals.any():
-        return Resemblance(1.0, False)
+        return Resemblance(1.0, 0.0, False)
     if len(residuals) > residuals.shape[1]:  # fewer rows with the same products between samples
         residuals = np.linalg.qr(residuals, mode="r")
     by_sample, samples = np.ascontiguousarray(residuals.T), np.arange(len(subjects))
@@ -55,7 +59,10 @@ def resemblance(logs: Block, design: Block, subjects: Codes, groups: Codes) -> R
     inflation = float(observed / max(np.mean(null), 1e-300))
     coarse = np.isclose(null, observed, rtol=1e-9).mean() > _COARSE
     least = _LEAST_IF_COARSE if coarse else _LEAST_INFLATION
-    return Resemblance(inflation, bool(n_above <= _MOST_ABOVE and inflation >= least))
+    others = np.bincount(subjects)[subjects].mean() - 1
+    return Resemblance(
+        inflation, (inflation - 1) / others, bool(n_above <= _MOST_ABOVE and inflation >= least)
+    )
 
 
 def share_explained(logs: Block, levels: Codes) -> float:

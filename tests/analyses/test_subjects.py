@@ -73,6 +73,62 @@ def test_a_few_alike_levels_may_be_subtypes_so_the_user_must_say():
         differential(values, sheet, subject="who", independent=True)
 
 
+def subjects_in(values, sheet, **options):
+    with start_engine("cpu", 10**9) as engine:
+        matrix = gxjax.read(values, samples=sheet)
+        found = find_subjects(matrix, ["group"], AnalysisOptions(), engine, **options)
+    return found and found.column
+
+
+def test_other_columns_do_not_hide_the_subjects():
+    values, sheet, _ = duplicates()
+    assert subjects_in(values, sheet.assign(replicate=WHO // 2 + 1)) == "who"
+    assert subjects_in(values, sheet.assign(who=WHO // 2), blocks="who") == "who"
+    with pytest.raises(InputError, match="add --subject who"):
+        subjects_in(values, sheet.assign(who=sheet["who"].where(WHO % 2 == 1)))
+    values, sheet, _ = studies.cells(np.random.default_rng(0), 6)
+    depth = np.random.default_rng(0).integers(2000, 9000, len(sheet))
+    assert subjects_in(values, sheet.assign(nCount_RNA=depth)) == "who"
+
+
+def test_the_conditions_of_a_factorial_or_a_time_course_are_not_subjects():
+    values, sheet, _ = studies.replicates(np.random.default_rng(0), 8, 3, 0.8)
+    place = np.arange(24) // 6
+    line, sex = np.array(["wt", "ko"])[place // 2], np.array(["f", "m"])[place % 2]
+    assert subjects_in(values, sheet.assign(line=line, sex=sex)) is None
+    assert subjects_in(values, sheet.assign(after=[f"{4 * i}h" for i in place])) is None
+
+
+def test_a_tumour_is_not_merged_with_its_normal_tissue_unasked():
+    values, sheet, _ = duplicates()
+    with pytest.raises(InputError, match="--keep tissue=VALUE, or merge them all with --subject"):
+        differential(values, sheet.assign(tissue=["tumour", "normal"] * 12))
+
+
+def test_groups_that_share_subjects_beside_one_that_does_not():
+    values = duplicates()[0][:1]
+    who = [*range(8), *range(8, 16), *range(8, 16)]
+    sheet = pd.DataFrame({"group": np.repeat(["healthy", "pre", "post"], 8), "who": who})
+    options = {"subject": "who", "inference": "moderated"}
+    healthy, pre, post = values.reshape(3, 8)
+    peers = {
+        "pre - healthy": stats.ttest_ind(pre, healthy),
+        "post - pre": stats.ttest_rel(post, pre),
+    }
+    for contrast, expected in peers.items():
+        gene = differential(values, sheet, contrast=contrast, **options).genes.iloc[0]
+        assert_allclose(gene[["t", "p"]].astype(float), expected, 1e-4)
+    with pytest.raises(InputError, match="--contrast of one kind"):
+        differential(values, sheet, **options)
+
+
+def test_a_few_pairs_do_not_cost_the_rest_of_the_study():
+    values = duplicates()[0][:1]
+    sheet = pd.DataFrame({"group": ["a"] * 3 + ["b"] * 21, "who": [0, 1, 2, 0, 1, *range(3, 22)]})
+    gene = differential(values, sheet, subject="who", inference="moderated").genes.iloc[0]
+    assert_allclose(gene["t"], stats.ttest_ind(values[0, 5:], values[0, :3]).statistic, 1e-4)
+
+
 def test_cells_are_summed_by_donor_unasked_and_keep_their_genes_as_units():
     values, sheet, options = studies.cells(np.random.default_rng(0), 6)
     summed = differential(values, sheet, pseudobulk="who", **options)

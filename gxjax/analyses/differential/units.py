@@ -10,12 +10,14 @@ from scipy import linalg
 from gxjax.analyses.pseudobulk import merge_replicates
 from gxjax.analyses.subjects import (
     FEWEST_EVIDENT,
+    Subjects,
     codes_of,
     find_subjects,
     named_in_errors,
     named_subjects,
 )
-from gxjax.data.columns import classes_of, column_of
+from gxjax.data.columns import classes_of, column_of, levels_of
+from gxjax.data.contrasts import contrast_weights
 from gxjax.data.design import AT_BASELINE, Design, build_design, tested_columns
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
@@ -26,6 +28,10 @@ from gxjax.preparation.subjects import Codes
 
 # Comparisons within subjects are the more precise, so they are used even where they are the fewer.
 _ENOUGH_WITHIN = 1 / 3
+_MIXED = (
+    "Some of the tested groups differ within subjects and others between them, so they cannot be "
+    "tested together. Give a --contrast of one kind."
+)
 
 
 def independent_units(
@@ -35,28 +41,76 @@ def independent_units(
     tested, blocks = tested_columns(matrix.samples, options.test), options.blocks
     subjects = named_subjects(matrix.samples, options.subject or _nested_blocks(matrix, options))
     blocks = None if subjects and subjects.column == blocks else blocks
-    design = build_design(
-        matrix.samples, options.design, options.test, options.reference, options.contrast, blocks
-    )
+    design = _design_of(matrix, options, blocks)
     subjects = subjects or find_subjects(matrix, tested, options, engine, design.matrix, blocks)
     if subjects is None:
         return matrix, design
     if subjects.column in tested:
         raise InputError(f"--subject and --test both name {subjects.column!r}.")
 
-    units = subjects.units(matrix.samples, tested)
-    of_units, owner = _averaged(design, units), _of_units(subjects.codes, units)
     with named_in_errors(subjects):
-        if _share_within(of_units, owner) < _ENOUGH_WITHIN:
-            design = _between_subjects(of_units, _of_units(subjects.units(matrix.samples), units))
-            return merge_replicates(matrix, subjects, engine), design
+        if not (wanted := _in_contrasts(matrix, subjects, options)).all():
+            matrix, subjects = _only(wanted, matrix, subjects, "are in no contrast")
+            design = _design_of(matrix, options, blocks)
+        units = subjects.units(matrix.samples, tested)
+        of_units, owner = _averaged(design, units), _of_units(subjects.codes, units)
         compared = np.bincount(owner)[owner] > 1
-        design = _within_subjects(of_units, compared, codes_of(owner[compared]))
-    matrix = merge_replicates(matrix, subjects, engine, tested)
-    if not compared.all():
+        within = _is_within(of_units, owner)
+        if within:
+            design = _within_subjects(of_units, compared, codes_of(owner[compared]))
+        else:
+            if compared.any() and design.groups.any():
+                wanted = _rarest_of_each(of_units.groups, owner)[units]
+                matrix, subjects = _only(
+                    wanted, matrix, subjects, "share a subject with another group"
+                )
+                design = _design_of(matrix, options, blocks)
+            design = _averaged(design, subjects.units(matrix.samples))
+            design = design.with_others(design.others)
+    apart, formula = tested if within else (), options.design or ""
+    matrix = merge_replicates(matrix, subjects, engine, apart, modelled=formula)
+    if within and not compared.all():
         alone = some(matrix.samples.index[~compared])
         matrix = matrix.with_note(f"Left out, as their subjects have no other sample: {alone}.")
-    return matrix.select(samples=compared), design
+        matrix = matrix.select(samples=compared)
+    return matrix, design
+
+
+def _design_of(matrix: Matrix, options: DifferentialOptions, blocks: str | None) -> Design:
+    # A contrast needs no reference, whose group may have been left out.
+    reference = options.reference if options.subject is None or not options.contrast else None
+    return build_design(
+        matrix.samples, options.design, options.test, reference, options.contrast, blocks
+    )
+
+
+def _only(
+    wanted: NDArray[np.bool_], matrix: Matrix, subjects: Subjects, reason: str
+) -> tuple[Matrix, Subjects]:
+    note = f"Left out, as they {reason}: {some(matrix.samples.index[~wanted])}."
+    subjects = replace(subjects, codes=codes_of(subjects.codes[wanted]))
+    return matrix.select(samples=wanted).with_note(note), subjects
+
+
+def _in_contrasts(
+    matrix: Matrix, subjects: Subjects, options: DifferentialOptions
+) -> NDArray[np.bool_]:
+    """Where subjects span groups, those that no contrast names would blur how it is tested."""
+    column = column_of(matrix.samples, tested_columns(matrix.samples, options.test)[0])
+    if not options.contrast or codes_of(subjects.codes, column).max() == subjects.codes.max():
+        return np.ones(len(column), bool)
+    levels = tuple(levels_of(column))
+    named = np.abs(contrast_weights(options.contrast, levels)).sum(0) > 0
+    return column.isin(list(np.array(levels)[named])).to_numpy()
+
+
+def _rarest_of_each(groups: Codes, owner: Codes) -> NDArray[np.bool_]:
+    """One unit of each subject: that of the smallest group."""
+    order = np.lexsort((groups, np.bincount(groups)[groups]))
+    kept = np.isin(np.arange(len(owner)), order[np.unique(owner[order], return_index=True)[1]])
+    if len({*groups[kept]}) < len({*groups}):
+        raise InputError(_MIXED)
+    return kept
 
 
 def _nested_blocks(matrix: Matrix, options: DifferentialOptions) -> str | None:
@@ -69,18 +123,15 @@ def _nested_blocks(matrix: Matrix, options: DifferentialOptions) -> str | None:
     return options.blocks if nested and blocks.max() + 1 >= FEWEST_EVIDENT else None
 
 
-def _share_within(design: Design, owner: Codes) -> float:
-    """How much of what the design can say of the tested term comes from within subjects."""
+def _is_within(design: Design, owner: Codes) -> bool:
+    """Whether enough subjects have several samples, and enough of the tested term lies in them."""
+    n_compared = (np.bincount(owner) > 1).sum()
+    if n_compared < min(FEWEST_EVIDENT, (owner.max() + 1) / 2):
+        return False
     basis = linalg.orth(design.others[:, ~design.interacts])
     own = design.tested - basis @ (basis.T @ design.tested)
-    if np.allclose(design.tested, _means(design.tested, owner)[owner]):
-        return 0.0
-    return np.square(own - _means(own, owner)[owner]).sum() / np.square(own).sum().clip(1e-300)
-
-
-def _between_subjects(design: Design, owner: Codes) -> Design:
-    design = _averaged(design, owner)
-    return design.with_others(design.others)
+    within = own - _means(own, owner)[owner]
+    return bool(np.square(within).sum() >= _ENOUGH_WITHIN * np.square(own).sum())
 
 
 def _within_subjects(design: Design, compared: NDArray[np.bool_], owner: Codes) -> Design:
@@ -91,6 +142,10 @@ def _within_subjects(design: Design, compared: NDArray[np.bool_], owner: Codes) 
     """
     design = replace(design, matrix=design.matrix[compared], groups=design.groups[compared])
     blocks = np.eye(owner.max() + 1)[owner]
+    if np.linalg.matrix_rank(design.tested - _means(design.tested, owner)[owner]) < len(
+        design.effects
+    ):
+        raise InputError(_MIXED)
     basis = linalg.orth(np.hstack([blocks, design.others]))
     own, rest = design.tested - basis @ (basis.T @ design.tested), []
     own[np.abs(own) < 1e-9 * np.abs(design.tested).max(0)] = 0

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gxjax.analyses.pseudobulk import merge_replicates
-from gxjax.analyses.subjects import find_subjects, named_subjects
+from gxjax.analyses.subjects import Subjects, codes_of, find_subjects
 from gxjax.data.columns import column_of, declared_column
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
@@ -24,7 +24,7 @@ def by_patient(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Matr
     outcome = [*filter(None, [options.time, options.follow_up, options.event])]
     unasked = not (options.subject or options.independent or options.as_published)
     if unasked and (column := _patient_column(matrix.samples, outcome)):
-        subjects = named_subjects(matrix.samples, column)
+        subjects = Subjects(column, codes_of(matrix.samples.loc[:, column]), named=False)
     else:
         subjects = find_subjects(matrix, [options.time, options.event], options, engine)
     others = filter(None, [options.strata, *options.covariates, *options.clinical])
