@@ -51,7 +51,7 @@ class Provenance:
         if result is not None:
             self._given["result"] = result
         if matrix.path and isinstance(source, str | os.PathLike):
-            self._given["matrix"] = matrix.path
+            self._given |= {"matrix": matrix.path, **matrix.side_files}
         elif options.keep or options.drop_genes is not None:  # options do not change an input
             unselected = dataclasses.replace(options, keep=(), drop_genes=None)
             self._given["matrix"] = read_matrix(source, unselected)
@@ -62,7 +62,7 @@ class Provenance:
     @property
     def paths(self) -> list[Path]:
         return [
-            each for each in (*self._given.values(), self._matrix.path) if isinstance(each, Path)
+            each for each in (*self._given.values(), *self._matrix.files) if isinstance(each, Path)
         ]
 
     def start_checksums(self) -> None:

@@ -1,6 +1,5 @@
 """What each command does."""
 
-import functools
 import json
 from collections.abc import Iterable
 from pathlib import Path
@@ -109,8 +108,14 @@ def import_matrix(source: Path, **keywords: Any) -> None:
     from gxjax.data.store import fill_store
 
     options = ImportOptions.from_keywords(keywords)
-    _check_free([options.out], source, options)
-    read = functools.partial(read_matrix, source, options)
+    _check_free([options.out], [source], options)
+
+    def read(new_sink: Any) -> "gxjax.Matrix":
+        """Which files of a folder are inputs is known only once they have been read."""
+        matrix = read_matrix(source, options, new_sink)
+        _check_free([options.out], matrix.files, options)
+        return matrix
+
     _report(fill_store(read, options.out, compress=options.compress), [options.out])
 
 
@@ -121,7 +126,7 @@ def export_matrix(source: Path, **keywords: Any) -> None:
     options = ExportOptions.from_keywords(keywords)
     matrix = read_matrix(source, options)
     paths = exported_files(matrix, options.out)
-    _check_free(paths, matrix.path or source, options)
+    _check_free(paths, matrix.files, options)
     export(matrix, options.out)
     _report(matrix, paths)
 
@@ -140,9 +145,9 @@ def info(source: Path, **keywords: Any) -> None:
 
 
 def _check_free(
-    paths: Iterable[Path], source: Path, options: ImportOptions | ExportOptions
+    paths: Iterable[Path], read: list[Path], options: ImportOptions | ExportOptions
 ) -> None:
-    inputs = [path for path in (source, options.samples, options.genes) if path and path.exists()]
+    inputs = [path for path in (*read, options.samples, options.genes) if path and path.exists()]
     check_free(paths, overwrite=options.overwrite, inputs=inputs)
 
 

@@ -1,7 +1,7 @@
 """An expression matrix with its ids and annotations."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +22,8 @@ class Matrix:
 
     `genes` and `samples` hold annotations as text, indexed by id. `scale` is what the values were
     declared to be, if anything, and `notes` say what was noticed while reading. `scale_judged`
-    marks a scale that an earlier step judged from the values.
+    marks a scale that an earlier step judged from the values. `side_files` are those beside
+    `path` that gave the ids, by their role.
 
     The values of an HDF5 or Parquet file stay in it, so it is open until the matrix is closed or
     dropped. A matrix is a context manager that closes itself.
@@ -36,6 +37,7 @@ class Matrix:
     notes: tuple[str, ...] = ()
     close_file: Callable[[], None] | None = None
     scale_judged: bool = False
+    side_files: Mapping[str, Path] = field(default_factory=dict)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,6 +47,11 @@ class Matrix:
     def name(self) -> str:
         """What messages call this matrix."""
         return str(self.path or "the matrix")
+
+    @property
+    def files(self) -> list[Path]:
+        """All that the values and ids were read from."""
+        return [self.path, *self.side_files.values()] if self.path else []
 
     def to_numpy(self) -> NDArray[np.floating[Any]]:
         return np.array(self.values[:])

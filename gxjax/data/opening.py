@@ -98,7 +98,8 @@ def _read_file(path: Path, layer: str | None, options: InputOptions, new_sink: N
         return _read_text(excel.matrix_worksheet(path, layer), options, new_sink)
     with open_lines(path) as text:
         if matrix_market.SIGNATURE.match(text.peek()):
-            return _of_numbers(matrix_market.read_matrix_market(text, path, layer), options)
+            matrix = matrix_market.read_matrix_market(text, path, layer, options)
+            return _of_numbers(matrix, options)
         refuse_layer(layer, path)
         return _read_text(text, options, new_sink)
 

@@ -1,5 +1,7 @@
 """The lists of genes and of samples that lie beside a Matrix Market file."""
 
+import contextlib
+import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,7 @@ from gxjax.data.headings import heads_ids, is_row_numbers
 from gxjax.data.labels import described, distinct
 from gxjax.data.text import open_lines, suffix_of
 from gxjax.errors import InputError
+from gxjax.options.common import InputOptions
 
 # The words that say what a file lists, the surest first. The last two name an axis, not a kind.
 _KINDS = {
@@ -49,57 +52,98 @@ class _List:
         return described(ids, axis, dict(zip(headings, columns, strict=False)))
 
 
-def lists_beside(path: Path, shape: tuple[int, int]) -> tuple[pd.DataFrame, pd.DataFrame, int, str]:
-    """The genes, the samples, 1 if the genes are in rows and else -1, and a note."""
-    genes, samples = (_find(path, axis) for axis in _KINDS)
+@dataclass(frozen=True)
+class Axes:
+    """`way` is 1 if the genes are in rows, and else -1. `files` are the lists, by their role."""
+
+    genes: pd.DataFrame
+    samples: pd.DataFrame
+    way: int
+    files: dict[str, Path]
+    note: str
+
+
+def lists_beside(path: Path, shape: tuple[int, int], options: InputOptions) -> Axes:
+    genes, samples = (_candidates(path, axis, options) for axis in _KINDS)
     ways = (-1, 1) if "cells_x_" in path.name else (1, -1)
     # alevin's rows are cells, and so are those of any matrix whose rows have cell barcodes.
-    by_cell = genes and genes.names_an_axis and ("quants_mat" in path.name or genes.has_barcodes())
-    if by_cell:
+    if genes and genes[0].names_an_axis and ("quants_mat" in path.name or genes[0].has_barcodes()):
         genes, samples, ways = samples, genes, (-1,)
     lists = dict(zip(_KINDS, (genes, samples), strict=True))
+    best = {axis: found[0] for axis, found in lists.items() if found}
     for way in ways:
-        sized = [
-            (axis, found, n) for (axis, found), n in zip(lists.items(), shape[::way], strict=True)
-        ]
-        if all(found is None or found.fits(n) for _, found, n in sized):
-            genes, samples = (
-                found.table(n, axis) if found else described(np.arange(n), axis, {})
-                for axis, found, n in sized
-            )
+        lengths = dict(zip(_KINDS, shape[::way], strict=True))
+        if all(found.fits(lengths[axis]) for axis, found in best.items()):
+            genes, samples = (_agreed(lists[axis], n, axis) for axis, n in lengths.items())
             sources = (
-                f"the {axis}s are " + (f"in {found.path.name}" if found else "numbered from 0")
+                f"the {axis}s are " + (f"in {found[0].path.name}" if found else "numbered from 0")
                 for axis, found in lists.items()
             )
-            return genes, samples, way, f"Ids: {', and '.join(sources)}."
-    counts = [
-        f"{len(found.rows):,} {axis}s in {found.path.name}"
-        for axis, found in lists.items()
-        if found
-    ]
+            files = {f"{axis}_ids": found.path for axis, found in best.items()}
+            return Axes(genes, samples, way, files, f"Ids: {', and '.join(sources)}.")
+    counts = [f"{len(found.rows):,} {axis}s in {found.path.name}" for axis, found in best.items()]
     raise InputError(
         f"{path} is {shape[0]:,} × {shape[1]:,}, but the files beside it list "
         f"{' and '.join(counts)}. Give each one line."
     )
 
 
-def _find(matrix: Path, axis: str) -> _List | None:
-    """The file whose name has a word for its kind, and otherwise most of the matrix's words."""
-    ranked = []
+def _agreed(lists: list[_List], length: int, axis: str) -> pd.DataFrame:
+    """The first list's table, if every other list of that length has the same ids."""
+    if not lists:
+        return described(np.arange(length), axis, {})
+    table = lists[0].table(length, axis)
+    for other in lists[1:]:
+        if other.fits(length) and not other.table(length, axis).index.equals(table.index):
+            raise InputError(
+                f"{lists[0].path} and {other.path.name} could each name the matrix's {axis}s, and "
+                f"they differ. Give the one that is a sheet as --{axis}s, or move it away."
+            )
+    return table
+
+
+def _candidates(matrix: Path, axis: str, options: InputOptions) -> list[_List]:
+    """The files whose names have a word for the axis, first those with most of the matrix's words.
+
+    A sheet and a result's table are in an order of their own, so are none of them.
+    """
+    ranked, results = [], _files_of_a_result(matrix.parent)
     for path in matrix.parent.iterdir():
         shared, kinds, n_words = _compare_names(path.name, matrix.name)
         is_list = path.name[0] != "." and suffix_of(path) != ".mtx" and path != matrix
-        if is_list and kinds and set(kinds) <= set(_KINDS[axis]) and path.is_file():
+        is_named = kinds and set(kinds) <= set(_KINDS[axis])
+        if is_list and is_named and path.is_file() and path.name not in results:
             ranked.append((-shared, min(map(_KINDS[axis].index, kinds)), n_words, path, kinds))
-    if not ranked:
-        return None
-    *_, path, kinds = min(ranked)
+    given = [s for s in (options.samples, options.genes) if isinstance(s, Path) and s.exists()]
+    lists = [
+        _List(path, _rows(path), names_an_axis=kinds[0] in _KINDS[axis][-2:])
+        for *_, path, kinds in sorted(ranked)
+    ]
+    others = [found for found in lists if not any(map(found.path.samefile, given))]
+    # Only a sheet of numbers could be joined to a matrix that has no list.
+    if lists and not others and not all(row[0].isdecimal() for row in lists[0].rows[1:]):
+        raise InputError(
+            f"{lists[0].path} is given as a sheet, and no other file lists the {axis}s of "
+            f"{matrix.name}. If its rows are in the matrix's order, leave out --{axis}s, and it is "
+            f"read as the list. Otherwise list the ids in that order in {_KINDS[axis][0]}s.txt."
+        )
+    return others
+
+
+def _files_of_a_result(folder: Path) -> set[str]:
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        record = json.loads((folder / "run.json").read_bytes())
+        if record["format"] == "gxjax result":
+            return set(record["files"])
+    return set()
+
+
+def _rows(path: Path) -> list[Row]:
     with open_lines(path) as text:
         top = text.peek().strip().split("\n")[:-1] or [text.peek()]
         delimiter = next((d for d in "\t;," if all(d in line for line in top)), "\t")
         lines = (line for block in text.rest() for line in block.decode().split("\n"))
-        rows = [split_cells(line, delimiter) for line in lines if line.strip()]
-    return _List(path, rows, names_an_axis=kinds[0] in _KINDS[axis][-2:])
+        return [split_cells(line, delimiter) for line in lines if line.strip()]
 
 
 def _compare_names(name: str, matrix: str) -> tuple[int, list[str], int]:

@@ -23,6 +23,7 @@ from gxjax.data.text import Text
 from gxjax.data.threads import in_order
 from gxjax.data.values import Values
 from gxjax.errors import InputError
+from gxjax.options.common import InputOptions
 
 SIGNATURE = re.compile(r"\A\s*%%?MatrixMarket\s", re.IGNORECASE)
 _KINDS = re.compile(
@@ -48,7 +49,7 @@ def matrix_in(folder: Path, layer: str | None) -> tuple[Path, str | None, tuple[
     return found[name], layer if within else None, notes
 
 
-def read_matrix_market(text: Text, path: Path, layer: str | None) -> Matrix:
+def read_matrix_market(text: Text, path: Path, layer: str | None, options: InputOptions) -> Matrix:
     banner = " ".join(next(line for line in text if line.strip()).lower().split()[1:])
     if (kind := _KINDS.fullmatch(banner)) is None:
         raise InputError(f"{path} holds a {banner!r}. Save it as a general matrix of real numbers.")
@@ -58,7 +59,8 @@ def read_matrix_market(text: Text, path: Path, layer: str | None) -> Matrix:
     if not given or (mirrored and sizes[0] != sizes[1]):
         raise InputError(f"{path}, line {text.line}: give the matrix's size here.")
     shape = checked_shape(sizes[:2], path)
-    genes, samples, way, note = lists_beside(path, shape)
+    axes = lists_beside(path, shape, options)
+    way = axes.way
     if sparse:
         header = ["row", "column", "value"][: 2 if kind[2] == "pattern" else 3]
         blocks = _entries(text, header, int(sizes[2]))
@@ -67,7 +69,8 @@ def read_matrix_market(text: Text, path: Path, layer: str | None) -> Matrix:
         values = _from_triangle(_entries(text, ["value"], math.comb(shape[0] + 1, 2)), shape[0])
     else:
         values = _dense(_entries(text, ["value"], shape[0] * shape[1]), shape, way)
-    return of_feature_type(Matrix(values, genes, samples, notes=(note,)), layer, str(path))
+    matrix = Matrix(values, axes.genes, axes.samples, notes=(axes.note,), side_files=axes.files)
+    return of_feature_type(matrix, layer, str(path))
 
 
 def _entries(text: Text, header: list[str], stated: int) -> Iterator[NDArray[np.float64]]:
