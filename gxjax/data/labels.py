@@ -15,6 +15,8 @@ from gxjax.data.matrix import annotations
 
 # Among labels, "none" and "null" are levels: no treatment, a null mutant.
 _NO_LABEL = MISSING - {"none", "null"}
+# Beside one of these, two hyphens are a genotype or a grade.
+_SIGNS = {"+", "-", "++", "+-", "-+", "+++", "+/+", "+/-", "-/+", "-/-"}
 
 
 def described(
@@ -29,8 +31,7 @@ def as_labels(columns: Mapping[str, Any], also_missing: Iterable[str] = ()) -> d
     absent, labels = {*_NO_LABEL, *also_missing}, {}
     for name, cells in columns.items():
         text = pc.replace_substring(as_text(cells), "\xa0", " ")
-        # Beside `++` or `+-`, two hyphens are a genotype.
-        signs = pc.any(pc.is_in(text, pa.array(["++", "+-", "-+"]))).as_py()
+        signs = pc.any(pc.is_in(text, pa.array(sorted(_SIGNS - absent), pa.string()))).as_py()
         gaps = pa.array(sorted(absent - {"--", "'--"} if signs else absent))
         labels[name] = pc.if_else(pc.is_in(pc.ascii_lower(text), gaps), None, text)
     return labels
