@@ -1,4 +1,4 @@
-"""What a run was given: its options, checksums of its inputs, and paths fit to pass on."""
+"""What a run was given: its options, and checksums of its inputs."""
 
 import dataclasses
 import functools
@@ -6,9 +6,8 @@ import importlib.metadata
 import json
 import os
 import platform
-import re
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -138,40 +137,6 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Path):
         return str(value)
     return list(value) if isinstance(value, tuple) else value
-
-
-def without_outer_folders(record: Any, paths: Iterable[Path]) -> Any:
-    """JSON's values, with no mention of the folders around the working one, which name users.
-
-    The `paths`, and the files beside them, become relative to the working folder if they are
-    inside it. Otherwise only their names are left. Any other path loses the folders that it shares
-    with the working one.
-    """
-    shorter = {}
-    for path in paths:
-        if path.name:
-            shorter[str(path)] = _shortened(path)
-        if path.parent.name:
-            shorter[f"{path.parent}{os.sep}"] = _shortened(path).removesuffix(path.name)
-    # A matrix that was read before the run may have notes that name its sheets.
-    shorter |= {f"{folder}{os.sep}": "" for folder in (Path.cwd(), *Path.cwd().parents[:-1])}
-    longest_first = sorted(shorter, key=len, reverse=True)
-    pattern = re.compile(rf"(?<![^\s'\"(])({'|'.join(map(re.escape, longest_first))})")
-
-    def within(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {within(key): within(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(map(within, value))
-        return pattern.sub(lambda found: shorter[found[0]], value) if type(value) is str else value
-
-    return within(record)
-
-
-def _shortened(path: Path) -> str:
-    whole, here = Path(os.path.abspath(path)), Path.cwd()  # noqa: PTH100 (links stay as named)
-    in_line = whole.is_relative_to(here) or here.is_relative_to(whole)
-    return os.path.relpath(whole) if in_line else whole.name
 
 
 @functools.cache

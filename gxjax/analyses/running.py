@@ -11,8 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from gxjax.analyses.provenance import without_outer_folders
 from gxjax.data.matrix import Matrix
+from gxjax.data.paths import without_outer_folders
 from gxjax.data.reading import read_matrix
 from gxjax.engine import Checkpoints, Engine, joined_team, start_engine
 from gxjax.errors import InputError

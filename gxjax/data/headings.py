@@ -23,7 +23,8 @@ _ANNOTATION = re.compile(
 _STATISTIC = re.compile(r"lfcSE\tstat|AveExpr\t[tF]|adj\.P\.Val\tB|logCPM\t(F|LR)")
 UNNAMED = ("", "Unnamed: 0")
 _ID = re.compile(
-    r"|x|.*(gene|probe|feature|transcript|protein|symbol|name|entrez|accession).*|samples?|#?sampleid|time\D*"
+    r"|x|.*(gene|probe|feature|transcript|protein|symbol|name|entrez|accession).*|samples?|#?sampleid"
+    r"|time(s|stamp|points?|[\W_]\D*)?|(?-i:[Tt]ime[A-Z]\D*)"
     r"|(.*[ ._#])?(id|id_ref|y?orf|mz)",
     re.IGNORECASE,
 )
@@ -38,6 +39,11 @@ _GENE_ID = re.compile(
     re.IGNORECASE,
 )
 _SAMPLE_NAME = re.compile(r"samples?[ ._-]?(id|name)?", re.IGNORECASE)
+_PATIENT = re.compile(
+    r"(.*[\W_])?(patient|case|subject|donor|participant)s?"
+    r"[\W_]?((submitter.)?id|identifier|barcode|name|no|number)?",
+    re.IGNORECASE,
+)
 _TIME = re.compile(r"(time([ ._]?point)?|hour|minute|day|week)s?([ ._(\[]\D*)?", re.IGNORECASE)
 # Columns that describe samples in rows even when they hold numbers.
 _ABOUT_SAMPLES = re.compile(
@@ -70,6 +76,10 @@ def heads_sample_ids(heading: str) -> bool:
 def heads_sample_names(heading: str) -> bool:
     """Wherever the column stands, so that a plain `id` will not do."""
     return _SAMPLE_NAME.fullmatch(heading) is not None
+
+
+def heads_patients(heading: str) -> bool:
+    return _PATIENT.fullmatch(heading) is not None
 
 
 def heads_times(heading: str) -> bool:

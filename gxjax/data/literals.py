@@ -23,7 +23,7 @@ def literal_frame(source: Any, known: set[str], role: str) -> pd.DataFrame:
         raise InputError(f"The {role} table is empty.")
     if rows is None:
         return table
-    table = table.set_index(table.columns[0]).rename_axis(None)
+    table = table.set_index(table.columns[0])
     return table.set_axis([_VALUES], axis=1) if table.columns.tolist() == [1] else table
 
 

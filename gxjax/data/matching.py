@@ -2,9 +2,10 @@
 
 import functools
 import re
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,24 +15,36 @@ from numpy.typing import NDArray
 from gxjax.data.bulk import pc
 from gxjax.data.cells import looks_numeric
 from gxjax.data.dtypes import TEXT
-from gxjax.data.headings import heads_ids
+from gxjax.data.headings import heads_ids, heads_patients, heads_sample_ids
 from gxjax.data.labels import folded
 
 # Ensembl's and RefSeq's alone: AC012345.1 and AC012345.2 are two genes.
 _VERSION = r"^(ens[a-z]*\d+|[nx][mrp]_\d+)\.\d+$"
-_PART = re.compile(r"[^\W_]*?\d(?=[^\W\d_])|[^\W_]+")
-_HEADS_PATIENTS = re.compile("patient|case|subject|donor|participant|barcode", re.IGNORECASE)
+# Where an id may end within a longer one. A sign or a decimal is part of what it follows.
+_END = re.compile(r"(?<=.)(?=[^\w+.-]|_|-[^\W_]|\.(?!\d))|(?<=\d)(?=[^\W\d_])")
+_BARCODE = re.compile(r"(TCGA|TARGET)[-._][A-Z\d]{2}[-._][A-Z\d]|GTEX[-._][A-Z\d]", re.IGNORECASE)
 _MOST_ALIKE, _MOST_PARTS = 16, 12
 _SHORTEST_NUMBER = 4
 BY_START = "by the start of the longer id"
 
 
 class Pair(NamedTuple):
-    """An id as a sheet lists it, the matrix's id that it stands for, and how they were matched."""
+    """An id as a sheet lists it, the matrix's id that it stands for, and how they were matched.
+
+    `tail` is what follows in the matrix's id, if that is the longer.
+    """
 
     listed: str
     known: str
     how: str
+    tail: str = ""
+
+
+class Start(NamedTuple):
+    """The shorter id with which a longer one starts, and what follows it there."""
+
+    id: str
+    tail: str
 
 
 class KnownIds:
@@ -40,36 +53,64 @@ class KnownIds:
     def __init__(self, ids: pd.Index) -> None:
         self.ids, self.names = ids, set(ids.tolist())
 
-    def pairs(self, listed: Iterable[str]) -> list[Pair]:
+    def pairs(self, listed: Iterable[str], heading: str = "") -> list[Pair]:
         """The matches that are not exact. A patient's id may match several samples."""
         names = set(listed)
         if names >= self.names or names <= self.names:
             return []
         pairs = self._rewritten(names)
-        return pairs if pairs or not names.isdisjoint(self.names) else self._by_start(names)
+        if pairs or not names.isdisjoint(self.names):
+            return pairs
+        return self._by_start(names, heading)
 
     def found(self, listed: Iterable[str]) -> set[str]:
         """Those of the listed ids that are the matrix's, as they are or rewritten."""
         names = set(listed)
         return (names & self.names) | {pair.listed for pair in self._rewritten(names)}
 
-    def best_column(self, headings: Sequence[str], columns: Sequence[Iterable[str]]) -> int | None:
+    def id_column(
+        self,
+        headings: Sequence[str],
+        columns: Sequence[Any],
+        row_numbers: Literal["written", "implied"] | None,
+    ) -> int:
+        """Which of a sheet's columns, which are Arrow arrays of text, has its ids.
+
+        The first may be `row_numbers`, written in a file or implied by a DataFrame's default index.
+        They match numbered ids by chance, so they count only if no other column does as well.
+        """
+        if len(columns) == 1:
+            return 0
+        if row_numbers is None:
+            return self._best_column(headings, columns) or 0
+        for place, heading in enumerate(headings):
+            headed = self.ids.name == "sample" and heads_sample_ids(heading)
+            if headed and self.found(_distinct(columns[place])):
+                return place
+        if (later := self._best_column(headings[1:], columns[1:])) is None:
+            return 1 if self._best_column(headings[:1], columns[:1]) is None else 0
+        best = later + 1
+        in_first, in_best = (self.found(_distinct(columns[place])) for place in (0, best))
+        if len(in_best) == len(in_first) > 0 and all(map(looks_numeric, in_best)):
+            return best if row_numbers == "implied" or heads_ids(headings[best]) else 0
+        return 0 if len(in_best) < len(in_first) and all(map(looks_numeric, in_best)) else best
+
+    def _best_column(self, headings: Sequence[str], columns: Sequence[Any]) -> int | None:
         """The first column if it has any of the ids, and otherwise the one with the most."""
         counts = []
-        for place, (heading, cells) in enumerate(zip(headings, columns, strict=True)):
-            found = self.found(cells)
+        for place, (heading, column) in enumerate(zip(headings, columns, strict=True)):
+            found = self.found(_distinct(column))
             if place == 0 and found:
                 return 0
             # Numbers may match by chance, so they count only under a heading for ids.
             counts.append(len(found) * (heads_ids(heading) or not all(map(looks_numeric, found))))
         if not any(counts):
-            # A group's name may start its samples' ids too.
-            counts = [
-                len({pair.listed for pair in self._by_start(set(cells))})
-                if place == 0 or heads_ids(heading) or _HEADS_PATIENTS.search(heading)
-                else 0
-                for place, (heading, cells) in enumerate(zip(headings, columns, strict=True))
-            ]
+            for place, (heading, column) in enumerate(zip(headings, columns, strict=True)):
+                headed = heads_ids(heading) or heads_patients(heading)
+                # A group's name may start its samples' ids too.
+                if place == 0 or headed or "barcode" in heading.lower():
+                    pairs = self._by_start(_distinct(column), heading)
+                    counts[place] = len({pair.listed for pair in pairs})
         return counts.index(max(counts)) if any(counts) else None
 
     def resembling(self, listed: Iterable[str]) -> list[tuple[str, str]]:
@@ -106,14 +147,17 @@ class KnownIds:
             if choices[pair.listed] == claims[pair.known] == 1 and pair.known not in names
         )
 
-    def _by_start(self, names: set[str]) -> list[Pair]:
-        """Samples within their patients' ids, or else patients within their one sample's id."""
+    def _by_start(self, names: set[str], heading: str) -> list[Pair]:
+        """Samples within their patients' ids, or else ids that differ by one and the same tail."""
         if self.ids.name != "sample":
             return []
-        if within := _starts(self.names, names):
-            return sorted(Pair(short, long, BY_START) for long, short in within.items())
-        within = _starts(names, self.names)
-        return sorted(Pair(long, short, BY_START) for long, short in within.items())
+        if within := starts(self.names, names):
+            within = within if heads_patients(heading) else _unambiguous(within)
+            return sorted(
+                Pair(start.id, long, BY_START, start.tail) for long, start in within.items()
+            )
+        within = _unambiguous(starts(names, self.names))
+        return sorted(Pair(long, start.id, BY_START) for long, start in within.items())
 
 
 def among(ids: Any, others: Any) -> NDArray[np.bool_]:
@@ -122,24 +166,43 @@ def among(ids: Any, others: Any) -> NDArray[np.bool_]:
     return pc.is_in(ids, others).to_numpy(zero_copy_only=False)
 
 
-def parts_of(name: str) -> tuple[str, ...]:
-    """`TCGA-ZZ-9000-01A` has the parts tcga, zz, 9000, 01 and a, also after R's make.names."""
-    return tuple(_PART.findall(re.sub(r"^X(?=\d)", "", name).lower()))
-
-
-def _starts(long: set[str], short: set[str]) -> dict[str, str]:
-    """For each long id, the longest of the short ones whose parts it starts with."""
-    by_parts = defaultdict(list)
-    for name in short:
-        if len(name) >= _SHORTEST_NUMBER or not looks_numeric(name):
-            by_parts[parts_of(name)].append(name)
-    found = {}
+def starts(long: set[str], short: set[str]) -> dict[str, Start]:
+    """For each long id, the longest of the short ones that it starts with, however rewritten."""
+    ids = {_dashed(n): n for n in short if len(n) >= _SHORTEST_NUMBER or not looks_numeric(n)}
+    heads = {}
     for name in long:
-        parts = parts_of(name)
-        starts = (parts[:n] for n in range(min(len(parts) - 1, _MOST_PARTS), 0, -1))
-        if len(named := next(filter(None, map(by_parts.get, starts)), [])) == 1:
-            found[name] = named[0]
-    return found
+        spelt = _dashed(name)
+        heads[name] = [spelt[: end.start()] for end in _END.finditer(spelt)][:_MOST_PARTS]
+    every = {head for each in heads.values() for head in each}
+    rewritten = KnownIds(pd.Index(list(ids))).pairs(every)
+    ids |= {pair.listed: ids[pair.known] for pair in rewritten}
+    return {
+        name: Start(ids[head], name[len(head) :])
+        for name, each in heads.items()
+        for head in each
+        if head in ids
+    }
+
+
+def _unambiguous(within: dict[str, Start]) -> dict[str, Start]:
+    """Barcodes, and the ids with the commonest tail, which therefore match one to one.
+
+    Beside `.bam`, the tail `_IFN.bam` says more about a sample, so it is never the one.
+    """
+    barcodes = {long: start for long, start in within.items() if _BARCODE.match(start.id)}
+    tails = Counter(start.tail for long, start in within.items() if long not in barcodes)
+    plain = {t: n for t, n in tails.items() if not any(t[at:] in tails for at in range(1, len(t)))}
+    usual = statistics.multimode(Counter(plain).elements())
+    return barcodes | {long: start for long, start in within.items() if [start.tail] == usual}
+
+
+def _dashed(name: str) -> str:
+    """A barcode with its own punctuation, where R has put full stops."""
+    return re.sub("[._]", "-", name) if _BARCODE.match(name) else name
+
+
+def _distinct(column: Any) -> set[str]:
+    return set(column.unique().drop_null().to_pylist())
 
 
 def _loosely(names: Any) -> Any:

@@ -1,6 +1,8 @@
 """Sample sheets, gene sheets and marker tables, indexed by a matrix's ids."""
 
+import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,23 +11,21 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.cells import looks_numeric
 from gxjax.data.dtypes import TEXT
 from gxjax.data.formats import excel, geo_series, parquet
 from gxjax.data.formats.cls import read_cls
 from gxjax.data.formats.gmt import read_gmt
-from gxjax.data.formats.sheet_text import read_sheet_text
+from gxjax.data.formats.sheet_text import Columns, read_sheet_text
 from gxjax.data.header import Row
-from gxjax.data.headings import heads_sample_ids
 from gxjax.data.labels import as_text, described, distinct
 from gxjax.data.literals import literal_frame
-from gxjax.data.matching import BY_START, KnownIds, Pair, among, parts_of
+from gxjax.data.matching import BY_START, KnownIds, Pair, among, starts
+from gxjax.data.paths import short_path
 from gxjax.data.text import Text, first_bytes, open_lines, suffix_of
 from gxjax.errors import InputError, some
 
-# The ids, and the other columns by name.
-Columns = tuple[Any, dict[str, Any]]
 _IDS_TO_COMPARE = 1000
+_FIRST_PART = re.compile(r"[^\W_]*?\d(?=[^\W\d_])|[^\W_]+|$")
 
 
 @dataclass(frozen=True)
@@ -60,19 +60,26 @@ def read_sheet(source: Any, ids: pd.Index, role: str, *, edges: bool = False) ->
     replace those of its ids that are a usual rewriting of them. With `edges`, that holds for its
     other columns too.
     """
-    known, is_file = KnownIds(ids), isinstance(source, Path)
-    if is_file:
-        names, columns = _from_file(source, known)
+    known = KnownIds(ids)
+    if isinstance(source, Path):
+        # Notes go into results, which must not name the folders around the working one.
+        name = short_path(source)
+        found = _from_file(source, known, is_list=role not in ("sample", "gene"))
     else:
         is_table = isinstance(source, pd.DataFrame | pd.Series)
         frame = source if is_table else literal_frame(source, known.names, role)
-        names, columns = _from_frame(frame, known)
-    table = described(names, str(ids.name), columns)
+        name, found = f"the {role} table", _from_frame(frame, known)
+    columns = _by_name(found.others, name)
+    table = described(found.ids, str(ids.name), columns)
     if edges:
-        for name, cells in columns.items():
-            table[name] = _with_genes(table.loc[:, name], cells, known)
-    sheet = Sheet(table, str(source) if is_file else f"the {role} table")
-    pairs = known.pairs(table.index.unique().tolist())
+        for heading, cells in columns.items():
+            table[heading] = _with_genes(table.loc[:, heading], cells, known)
+    note = (
+        f"The first line of {name}, {found.heading!r}, was taken as a header. "
+        "If it is a gene, put a header that starts with 'gene' above it."
+    )
+    sheet = Sheet(table, name, (note,) if found.doubtful else ())
+    pairs = known.pairs(table.index.unique().tolist(), found.heading)
     return _rematched(sheet, pairs) if pairs else sheet
 
 
@@ -86,8 +93,8 @@ def renamed_rows(table: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
 
 
 def _rematched(sheet: Sheet, pairs: list[Pair]) -> Sheet:
-    listed, known, ways = zip(*pairs, strict=True)
-    table, notes = renamed_rows(sheet.table, pd.Series(known, listed)), []
+    listed, known, ways, tails = zip(*pairs, strict=True)
+    table, notes = renamed_rows(sheet.table, pd.Series(known, listed)), [*sheet.notes]
     for how, count in Counter(ways).items():
         first = pairs[ways.index(how)]
         notes.append(
@@ -96,7 +103,7 @@ def _rematched(sheet: Sheet, pairs: list[Pair]) -> Sheet:
         )
     if ways[0] == BY_START and len(set(listed)) < len(listed):
         *_, patient, suffix = distinct([*table.columns, "patient", "sample_suffix"])
-        rest = [parts_of(pair.known)[len(parts_of(pair.listed))] for pair in pairs]
+        rest = [_FIRST_PART.findall(tail)[0].lower() for tail in tails]
         added = pd.DataFrame({patient: listed, suffix: rest}, known, dtype=TEXT)
         table = pd.concat([table, added.reindex(table.index)], axis=1)
         notes.append(
@@ -116,16 +123,19 @@ def _with_genes(labels: pd.Series, cells: Any, known: KnownIds) -> pd.Series:
     return labels.mask(among(genes, known.ids), genes.to_numpy())
 
 
-def _from_file(path: Path, known: KnownIds) -> Columns:
+def _from_file(path: Path, known: KnownIds, *, is_list: bool) -> Columns:
     start = first_bytes(path) if path.is_file() else b""
     if start.startswith(parquet.MAGIC):
         return _from_frame(parquet.parquet_frame(path), known)
     if excel.is_workbook(path, start):
-        return _from_text(excel.sheet_worksheet(path, known.names), known)
+        return _from_text(excel.sheet_worksheet(path, known.names), known, is_list=is_list)
     with open_lines(path) as text:
         if suffix_of(path) == ".cls":
             return _by_position(read_cls(text), known.ids, path)
-        return read_gmt(text) if suffix_of(path) == ".gmt" else _from_text(text, known)
+        if suffix_of(path) == ".gmt":
+            ids, columns = read_gmt(text)
+            return Columns(ids, columns.items())
+        return _from_text(text, known, is_list=is_list)
 
 
 def _by_position(columns: dict[str, Row], ids: pd.Index, path: Path) -> Columns:
@@ -134,55 +144,34 @@ def _by_position(columns: dict[str, Row], ids: pd.Index, path: Path) -> Columns:
             f"{path} has {n_labels:,} labels, but the matrix has {len(ids):,} {ids.name}s. "
             "A CLS file has no ids, so it must follow the matrix exactly."
         )
-    return ids, columns
+    return Columns(ids, columns.items())
 
 
-def _from_text(text: Text, known: KnownIds) -> Columns:
+def _from_text(text: Text, known: KnownIds, *, is_list: bool) -> Columns:
     if geo_series.SIGNATURE.search(text.peek()):
-        return geo_series.series_sheet(text, known.names)
-    ids, columns = read_sheet_text(text, known)
-    return ids, _by_name(columns, text.name)
+        ids, columns = geo_series.series_sheet(text, known.names)
+        return Columns(ids, columns.items())
+    return read_sheet_text(text, known, is_list=is_list)
 
 
 def _from_frame(source: Any, known: KnownIds) -> Columns:
-    """The ids are in the index if that has them as text, or else wherever there are more."""
+    """The index is the first column, as it is in the frame's file."""
     frame = pd.DataFrame(source)
-    index = as_text(frame.index.get_level_values(0))
-    columns = [(str(name), as_text(cells)) for name, cells in frame.items()]
-    place = _frame_id_column(frame.index, index.fill_null("").to_pylist(), columns, known)
-    ids = index if place is None else columns.pop(place)[1]
-    return ids, _by_name(columns, "The table")
+    index = frame.index.get_level_values(0)
+    headings = [index.name if isinstance(index.name, str) else "", *map(str, frame.columns)]
+    cells = [as_text(index), *(as_text(column) for _, column in frame.items())]
+    numbers = "implied" if isinstance(index, pd.RangeIndex) else "written"
+    place = known.id_column(
+        headings, cells, None if headings[0] or index.dtype.kind == "O" else numbers
+    )
+    others = [(headings[c], cells[c]) for c in range(1, len(cells)) if c != place]
+    return Columns(cells[place], others, headings[place])
 
 
-def _frame_id_column(
-    index: pd.Index, labels: Row, columns: list[tuple[str, Any]], known: KnownIds
-) -> int | None:
-    named, n_in_index = index.dtype.kind == "O", len(known.names.intersection(labels))
-    # An edge list that is indexed by its regulators may well have more targets.
-    if not columns or (named and n_in_index):
-        return None
-    headings = [heading for heading, _ in columns]
-    cells = [column.unique().drop_null().to_pylist() for _, column in columns]
-    if named:
-        best = known.best_column(["", *headings], [labels, *cells])
-        return best - 1 if best else None
-    # The index counts rows or holds numbers, which may match numbered ids by chance.
-    for place, heading in enumerate(headings):
-        if heads_sample_ids(heading) and known.ids.name == "sample" and known.found(cells[place]):
-            return place
-    counts_rows, best = isinstance(index, pd.RangeIndex), known.best_column(headings, cells)
-    if best is None:
-        return 0 if counts_rows and not n_in_index else None
-    found = known.found(cells[best])
-    tied = counts_rows and best == 0 and len(found) == n_in_index == len(index)
-    in_words = not all(map(looks_numeric, found))
-    return best if len(found) > n_in_index or not n_in_index or tied or in_words else None
-
-
-def _by_name(columns: list[tuple[str, Any]], source: str) -> dict[str, Any]:
+def _by_name(columns: Collection[tuple[str, Any]], source: str) -> dict[str, Any]:
     uses = Counter(name for name, _ in columns)
     if repeated := [name for name in uses if uses[name] > 1]:
-        raise InputError(f"{source} has two columns called {some(repeated)}. Rename one.")
+        raise InputError(f"There are two columns called {some(repeated)} in {source}. Rename one.")
     return dict(columns)
 
 
@@ -193,5 +182,11 @@ def _near_miss(table: pd.DataFrame, ids: pd.Index) -> str:
             return f"Its column {name!r} has some of them: move it to the front."
     if near := KnownIds(ids).resembling(table.index[:_IDS_TO_COMPARE]):
         return f"{near[0][0]!r} is nearly {near[0][1]!r}: spell the ids alike."
+    if ids.name == "sample" and (within := starts(set(ids[:_IDS_TO_COMPARE]), set(table.index))):
+        long, start = min(within.items())
+        return (
+            f"{start.id!r} starts {long!r}, but the ids do not all end alike. Spell them out, or "
+            "if each row is a patient with such samples, head the ids 'patient'."
+        )
     hint = ", or add a column of its names to the matrix with --genes" * (ids.name == "gene")
     return f"Put the matrix's ids in its first column{hint}."

@@ -31,12 +31,14 @@ def joined(ids, sheet, **options):
         (["0-a", "1-a", "b"], ["X0.a", "X1.a", "b"], "make.names"),
         (["007", "08", "19"], ["7", "8", "19"], "leading zeros"),
         (["S1", "S2", "s3"], ["s1", "s2", "s3"], "case"),
-        (["P1-01", "P10-01", "P2_b.bam"], ["P1", "P10", "P2"], "start"),
+        (["P1_b.bam", "P10_b.bam", "p2_b.bam"], ["P1", "P10", "P2"], "start"),
         (
             ["TCGA.ZZ.1.01A", "TCGA.ZZ.2.01A", "TCGA.ZZ.3.01B"],
             [f"TCGA-ZZ-{n}-01" for n in "123"],
             "start",
         ),
+        (["X0.a.bam", "X1.a.bam", "b.c.bam"], ["0-a", "1-a", "b c"], "start"),
+        (["CD4+.bam", "CD4-.bam", "CD4.bam"], ["CD4+", "CD4-", "CD4"], "start"),
         (["P1", "P10", "P2"], ["P1-01", "P10-01", "P2-01"], "start"),
     ],
 )
@@ -60,6 +62,71 @@ def test_rewritten_ids_join_and_the_notes_say_how(saved, ids, listed, how, as_fi
 def test_a_match_that_is_not_one_to_one_is_not_made(ids, listed):
     with pytest.raises(gxjax.InputError, match="no row for sample"):
         joined(ids, dict.fromkeys(listed, "A"))
+
+
+@pytest.mark.parametrize(
+    ("listed", "strangers"),
+    [
+        (["WT_1", "WT_2", "KO_1", "KO_2"], ["KO_1_IFN.bam", "KO_2_IFN.bam"]),
+        (["WT", "KO"], ["WT_IFN.bam", "KO_IFN.bam"]),
+        (["WT", "KO"], ["KO_rescue_1"]),
+        (["E10", "E11"], ["E10.5.bam"]),
+        (["S1_CD4+", "S2_CD4+"], ["S1_CD4-.bam"]),
+    ],
+)
+def test_a_sample_with_no_row_never_takes_that_of_one_named_like_it(listed, strangers):
+    ids, sheet = [f"{name}.bam" for name in listed], dict(zip(listed, listed, strict=True))
+    with pytest.raises(gxjax.InputError, match="no row for sample"):
+        joined(ids + strangers, sheet)
+    kept = joined(ids + strangers, sheet, drop_unmatched=True).samples["class"]
+    assert kept.to_dict() == dict(zip(ids, listed, strict=True))
+
+
+@pytest.mark.parametrize("as_file", [True, False])
+def test_only_patients_have_several_samples(saved, as_file):
+    def sheet(heading):
+        table = pd.DataFrame({heading: ["E10", "CD4"], "class": ["A", "B"]})
+        return saved(table.to_csv(index=False)) if as_file else table
+
+    ids = ["E10_a", "E10_b", "CD4_a", "CD4_b", "E10.5_a", "CD4-_a", "CD4+_a"]
+    samples = joined(ids, sheet("Donor ID"), drop_unmatched=True).samples
+    assert samples["class"].to_dict() == dict(zip(ids, "AABB", strict=False))
+    assert list(samples["sample_suffix"]) == list("abab")
+    with pytest.raises(gxjax.InputError, match="head the ids 'patient'"):
+        joined(ids, sheet("id"), drop_unmatched=True)
+
+
+@pytest.mark.parametrize("header", ["Patient,Responder", "Run,Responder"])
+def test_a_sheets_heading_may_be_one_of_its_labels(saved, header):
+    matrix = joined(["a", "b"], saved(f"{header}\na,Responder\nb,Non-responder\n"))
+    assert (list(matrix.samples.columns), matrix.notes) == (["Responder"], ())
+
+
+def test_a_sheet_with_no_header_keeps_a_first_id_that_starts_a_samples(saved):
+    samples = joined(["wt.bam", "ko.bam"], saved("wt,A\nko,B\n")).samples
+    assert list(samples["column 2"]) == ["A", "B"]
+
+
+@pytest.mark.parametrize(("other", "label"), [("+", "--"), ("-", "--"), ("+/-", "--"), ("7", "")])
+def test_two_hyphens_beside_a_sign_are_a_label(other, label):
+    assert joined(["a", "b"], {"a": "--", "b": other}).samples["class"].fillna("")["a"] == label
+
+
+@pytest.mark.parametrize(
+    ("header", "noted"),
+    [("gene", 0), ("Gene symbol", 0), ("PROTEIN1", 1), ("FAM_ID", 1), ("TF", 1)],
+)
+def test_an_unusual_header_of_a_list_is_noted(saved, header, noted):
+    notes = read_gene_list(saved(f"{header}\nTP53\n"), GENES, "signature").notes
+    assert sum(f"{header!r}, was taken as a header" in note for note in notes) == noted
+
+
+@pytest.mark.parametrize("ids", [["0", "1", "2"], ["1", "2", "3"], ["a", "b", "c"]])
+@pytest.mark.parametrize("heading", ["id", "mouse"])
+def test_a_frame_and_its_file_agree_on_the_ids(saved, ids, heading):
+    frame = pd.DataFrame({heading: [*ids[::-1], "9"], "class": list("CBAD")})
+    for sheet in (frame, frame.set_index(heading), saved(frame.to_csv(index=False))):
+        assert joined(ids, sheet).samples.to_dict("list") == {"class": list("ABC")}
 
 
 @given(*[st.sets(st.text("aAX01.- ", min_size=1, max_size=3), min_size=1, max_size=8)] * 2)
@@ -153,6 +220,8 @@ def test_symbols_within_ids_and_at_both_ends_of_an_edge(saved):
     ("content", "first"),
     [
         ("MYC\nTP53\n", "MYC"),
+        ("TIMELESS\nTP53\n", "TIMELESS"),
+        ("FOO\tup\nTP53\tdown\nHLA-A\tdown\n", "FOO"),
         ("gene99\ngene1\nTP53\n", "gene99"),
         ("MYC,-0.5\nTP53,1\n", "MYC"),
         ("MYC,up\nTP53,up\n", "MYC"),

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import gxjax
-from gxjax.analyses.provenance import without_outer_folders
+from gxjax.data.paths import without_outer_folders
 
 
 def test_every_flipped_bit_and_every_cut_in_an_archive_is_refused(analyse):
@@ -50,6 +50,18 @@ def test_no_file_names_the_folders_above_the_working_one(analyse, tmp_path, monk
     record = json.loads((home / "out/run.json").read_text())
     assert record["inputs"]["samples"]["path"] == record["options"]["samples"] == "s.tsv"
     assert Path(record["inputs"]["matrix"]["path"]).samefile(matrix)
+
+
+def test_a_sheet_read_before_the_run_is_named_without_its_folders(tmp_path, monkeypatch):
+    sheet, work = tmp_path / "nfs/bob/s.csv", tmp_path / "alice/work"
+    for folder in (sheet.parent, work):
+        folder.mkdir(parents=True)
+    sheet.write_text("id,group\nA,x\nA,x\nB,y\nB,y\n")
+    monkeypatch.chdir(work)
+    frame = pd.DataFrame(np.ones((2, 3)), columns=list("abc"))
+    notes = gxjax.read(frame, samples=sheet, drop_unmatched=True).notes
+    assert len(notes) == 3
+    assert all("s.csv" in note and "/" not in note for note in notes)
 
 
 def test_paths_in_prose_are_shortened_and_other_text_is_not(tmp_path, monkeypatch):
