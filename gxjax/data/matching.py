@@ -2,7 +2,6 @@
 
 import functools
 import re
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
@@ -152,11 +151,11 @@ class KnownIds:
         if self.ids.name != "sample":
             return []
         if within := starts(self.names, names):
-            within = within if heads_patients(heading) else _unambiguous(within)
+            within = within if heads_patients(heading) else _unambiguous(within, len(self.names))
             return sorted(
                 Pair(start.id, long, BY_START, start.tail) for long, start in within.items()
             )
-        within = _unambiguous(starts(names, self.names))
+        within = _unambiguous(starts(names, self.names), len(self.names))
         return sorted(Pair(long, start.id, BY_START) for long, start in within.items())
 
 
@@ -184,15 +183,17 @@ def starts(long: set[str], short: set[str]) -> dict[str, Start]:
     }
 
 
-def _unambiguous(within: dict[str, Start]) -> dict[str, Start]:
+def _unambiguous(within: dict[str, Start], n_samples: int) -> dict[str, Start]:
     """Barcodes, and the ids with the commonest tail, which therefore match one to one.
 
-    Beside `.bam`, the tail `_IFN.bam` says more about a sample, so it is never the one.
+    Beside `.bam`, the tail `_IFN.bam` says more about a sample, so it is never the one. Nor is a
+    tail that only one of several samples has.
     """
     barcodes = {long: start for long, start in within.items() if _BARCODE.match(start.id)}
     tails = Counter(start.tail for long, start in within.items() if long not in barcodes)
     plain = {t: n for t, n in tails.items() if not any(t[at:] in tails for at in range(1, len(t)))}
-    usual = statistics.multimode(Counter(plain).elements())
+    most = max([min(2, n_samples), *plain.values()])
+    usual = [tail for tail, n in plain.items() if n == most]
     return barcodes | {long: start for long, start in within.items() if [start.tail] == usual}
 
 

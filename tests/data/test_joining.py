@@ -136,6 +136,12 @@ def test_no_listed_gene_stands_for_two_or_displaces_an_exact_match(known, listed
     assert all(p.listed in listed - known and p.known in known - listed for p in pairs)
 
 
+def test_one_id_among_several_does_not_establish_a_tail():
+    with pytest.raises(gxjax.InputError, match="'KO' starts 'KO_rescue_1'"):
+        joined(["KO_rescue_1", "ctl_1"], {"KO": "A", "WT": "B"}, drop_unmatched=True)
+    assert list(joined(["KO.bam"], {"KO": "A", "WT": "B"}).samples["class"]) == ["A"]
+
+
 def test_a_group_that_starts_its_samples_ids_is_not_taken_for_them(saved):
     with pytest.raises(gxjax.InputError, match="0 of its 2 ids"):
         joined(["WT_1", "KO_1"], saved("id,genotype\nm1,WT\nm2,KO\n"))
