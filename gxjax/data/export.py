@@ -6,6 +6,7 @@ import gzip
 import io
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from gxjax.data.formats.delimited import LITERAL_CORNER, find_columns, read_deli
 from gxjax.data.h5ad_export import write_h5ad
 from gxjax.data.header import Row
 from gxjax.data.labels import as_text
+from gxjax.data.long_tables import refuse_unmarked_long_table
 from gxjax.data.matrix import Matrix
 from gxjax.data.opening import text_reader
 from gxjax.data.plain_tables import lists_other_rows
@@ -110,6 +112,7 @@ def _reads_plainly(header: bytes, rows: bytes, matrix: Matrix) -> bool:
         return False
     text = Text(iter([header + rows]), "")
     with contextlib.suppress(InputError):
+        refuse_unmarked_long_table(replace(matrix, genes=matrix.genes.iloc[:, :0]), "")
         if text_reader(text) is read_delimited:
             table, layout = find_columns(text, InputOptions())
             plain = table.header == ["gene", *matrix.samples.index] and layout.ids == 0

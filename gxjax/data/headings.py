@@ -12,20 +12,24 @@ _ANNOTATION = re.compile(
     r"(chr|chrom|chromosome|seqnames?|start|end|stop|strand|length|width|description|name"
     r"|symbol|id|biotype)([ ._]?(pos|position|name|[(.]bp[).]))?|chromosome.scaffold.name"
     r"|.*(gene|hgnc|tax)[ ._]?id|.*gc[ ._]content|aveexpr|logcpm"
-    r"|(.*[ ._])?(call|detection([ ._]?p)?|p[ ._-]?val(ue)?)([ ._]\d+)?|entrez.*|notes?|comments?"
-    r"|basemean|log2?[ ._]?(fc|fold[ ._]?change)|lfcse|padj|fdr|gweight|gorder|uniqid"
+    r"|(.*[ ._])?(call|detection([ ._]?p)?|[pq][ ._-]?val(ue)?)([ ._]\d+)?|entrez.*"
+    r"|basemean([ ._].*|[ab])?|log2?[ ._]?fc|(log2?[ ._]?)?fold[ ._]?change|lfcse|padj|fdr"
+    r"|notes?|comments?|gweight|gorder|uniqid"
+    r"|(n|number.of|(razor\W+)?unique)[ ._].*(sequences|peptides|proteins)"
     # The uncertainty of a sample's values.
-    r"|(.*[ ._])?(conf[ ._]?(lo|hi|low|high)|(conf|ci)[ ._]?(lower|upper)|ci\.[lr]"
-    r"|(lower|upper)[ ._]?(bound|limit|ci)|std[ ._]?(err|dev)|nbeads)|.*[ ._]status",
+    r"|(.*[ ._])?((conf|ci)[ ._]?(lo|hi|low|high|lower|upper)|ci\.[lr]"
+    r"|(lower|upper)[ ._]?(bound|limit|ci)|std?[ ._]?(err|dev)|nbeads|narrays)",
     re.IGNORECASE,
 )
 # DESeq2's, limma's and edgeR's statistics could be samples, but for the column before them.
 _STATISTIC = re.compile(r"lfcSE\tstat|AveExpr\t[tF]|adj\.P\.Val\tB|logCPM\t(F|LR)")
+# So could `leaf_lower` and `rat_SD`, but for a column of the values that they are about.
+_SPREAD = re.compile(r"(.+[ ._])(lower|upper|sd|se|sem)", re.IGNORECASE)
 UNNAMED = ("", "Unnamed: 0")
 _ID = re.compile(
     r"|x|.*(gene|probe|feature|transcript|protein|symbol|name|entrez|accession).*|samples?|#?sampleid"
     r"|time(s|stamp|points?|[\W_]\D*)?|(?-i:[Tt]ime[A-Z]\D*)"
-    r"|(.*[ ._#])?(id|id_ref|y?orf|mz)",
+    r"|(.*[ ._#])?(id|id_ref|y?orf|mz)|ncbi|hgnc|ensembl|refseq|uniprot",
     re.IGNORECASE,
 )
 _NUMBERED_ID = re.compile(r"gene|probe|entrez.*|id_ref|(gene|probe|feature)?[ ._]?id", re.I)
@@ -47,16 +51,23 @@ _PATIENT = re.compile(
 _TIME = re.compile(r"(time([ ._]?point)?|hour|minute|day|week)s?([ ._(\[]\D*)?", re.IGNORECASE)
 # Columns that describe samples in rows even when they hold numbers.
 _ABOUT_SAMPLES = re.compile(
-    r"series|replicate|batch|class|label|group|condition|treatment|dose|age|sex|status|event"
-    r"|(patient|subject|donor)([ ._]?id)?",
+    r"series|replicate|batch|class|label|group|condition|treatment|dose|age|sex|days.to.*"
+    r"|(.*[ ._])?(status|event|time|months|days)|(?-i:_?(OS|DSS|[DP]F[IS]|RFS)(_IND)?)",
     re.IGNORECASE,
 )
 
 
 def annotation_marks(headings: Sequence[str]) -> list[bool]:
     """Which of a table's columns describe the genes, whatever they hold."""
+    names = set(headings)
+
+    def is_spread(heading: str) -> bool:
+        found = _SPREAD.fullmatch(heading)
+        return bool(found) and not names.isdisjoint([found[1][:-1], f"{found[1]}mean"])
+
     return [
         bool(_ANNOTATION.fullmatch(heading) or _STATISTIC.fullmatch(f"{before}\t{heading}"))
+        or is_spread(heading)
         for before, heading in itertools.pairwise(["", *headings])
     ]
 
@@ -87,7 +98,9 @@ def heads_times(heading: str) -> bool:
 
 
 def describes_samples(heading: str) -> bool:
-    return heads_times(heading) or _ABOUT_SAMPLES.fullmatch(heading) is not None
+    return (
+        heads_times(heading) or heads_patients(heading) or bool(_ABOUT_SAMPLES.fullmatch(heading))
+    )
 
 
 def holds_ids(heading: str, numeric: bool) -> bool:

@@ -18,6 +18,7 @@ from gxjax.data.headings import (
     describes_samples,
     heads_gene_ids,
     heads_ids,
+    heads_patients,
     heads_sample_names,
     holds_ids,
     is_row_numbers,
@@ -102,19 +103,23 @@ class _Columns:
 
     def starts_with_row_numbers(self, used: list[int]) -> bool:
         """Numbers may be ids too, so better ones must follow."""
+        if len(used) < 3 or not is_row_numbers(self.header[used[0]], self.cells[used[0]]):
+            return False
+        beside, others = self.header[used[1]], self.cells[used[1]]
+        n_names = len(words_of(others))
+        is_label = n_names and _few_distinct(others) and self._headed_as_ids(used[1:])
+        return bool(is_label) or holds_ids(beside, 2 * n_names <= len(others))
+
+    def starts_with_bare_numbers(self, used: list[int]) -> bool:
+        """Before a column of distinct genes. They may be the old numbers of sorted rows, or ids."""
         if len(used) < 3:
             return False
         (heading, cells), (beside, others) = ((self.header[c], self.cells[c]) for c in used[:2])
-        n_names = len(words_of(others))
-        if is_row_numbers(heading, cells):
-            is_label = n_names and _few_distinct(others) and self._headed_as_ids(used[1:])
-            return bool(is_label) or holds_ids(beside, 2 * n_names <= len(others))
-        # Sorted or filtered rows keep their old numbers.
         numbered = heading in UNNAMED and all(cell.isdecimal() and len(cell) < 7 for cell in cells)
-        return numbered and holds_ids(beside, numeric=True) and n_names == len(others)
+        return numbered and holds_ids(beside, numeric=True) and len(words_of(others)) == len(others)
 
     def starts_with_values(self, used: list[int]) -> bool:
-        """Whether the first column has fractions or repeats, or is headed like values."""
+        """Whether the first column has fractions or many repeats, or is headed like values."""
         heading, cells = self.header[used[0]], self.cells[used[0]]
         numbers = [cell for cell in cells if looks_numeric(cell) or is_missing(cell)]
         if 2 * len(numbers) <= len(cells):  # a few words among numbers are faults to report
@@ -122,17 +127,27 @@ class _Columns:
         alike = len(used) > 1 and named_alike(heading, self.header[used[1]])
         if heads_ids(heading):
             return alike and heading[-1:].isdecimal() and heading not in UNNAMED
-        counted = all(c.strip().isdecimal() for c in numbers) and len(set(numbers)) == len(numbers)
+        seldom_repeat = len(numbers) - len(set(numbers)) <= min(len(numbers) // 8, 5)
+        counted = seldom_repeat and all(cell.strip().isdecimal() for cell in numbers)
         return alike or not counted or names_a_measure(heading) or self._is_chosen(heading)
 
     def id_column(self, used: list[int]) -> int | None:
         """The first, unless it holds something else. Only samples in rows may go without ids."""
         first, transposed = used[0], self.options.transpose
         heading, cells = self.header[first], self.cells[first]
-        is_values = self.starts_with_values(used)
-        is_kinds = _few_distinct(cells) and (never_heads_ids(heading) or not heads_ids(heading))
+        if self.starts_with_bare_numbers(used):
+            return used[1]
+        is_values, n_distinct = self.starts_with_values(used), len(set(cells))
+        # Ids may each be there a few times, as duplicate spots are.
+        are_few = _few_distinct(cells) and n_distinct <= max(8, len(cells) // 10)
+        is_kinds = are_few and (never_heads_ids(heading) or not heads_ids(heading))
         is_other = is_values or is_kinds or (transposed and describes_samples(heading))
-        if (is_other or never_heads_ids(heading)) and (later := self._headed_as_ids(used[1:])):
+        later = self._headed_as_ids(used[1:]) if is_other or never_heads_ids(heading) else []
+        if is_kinds and not (is_values or never_heads_ids(heading)):
+            later = [c for c in later if len(set(self.cells[c])) > n_distinct]
+        if transposed and heads_patients(heading) and n_distinct == len(cells):
+            later = [c for c in later if heads_sample_names(self.header[c])]
+        if later:
             return later[0]
         if transposed and is_other:
             return None
@@ -177,8 +192,9 @@ class _Columns:
         ]
         if not numeric:
             raise self._no_values()
-        # One word all the way down a column amid the samples is a failed sample, not an annotation.
-        failed = [c for c in words if numeric[0] < c < numeric[-1] and words[c] == 1]
+        # One word all the way down a column amid the samples is a failed sample, or a status.
+        amid = (c for c in words if numeric[0] < c < numeric[-1] and words[c] == 1)
+        failed = [c for c in amid if not header[c].lower().endswith("status")]
         measured = {*numeric, *failed}
         return [c for c in others if c not in measured], sorted(measured)
 
@@ -189,8 +205,10 @@ class _Columns:
         sample = next((c for c in used if heads_sample_names(header[c])), None)
         if sample is None or (gene := next(genes, sample)) == sample or len(used) < 3:
             return None
-        is_named = bool(words_of(cells[sample]))
-        recur = _few_distinct(cells[sample]) and (is_named or "0" not in cells[sample])
+        # A sample that is called `sample` has counts that recur too, with zeros among them.
+        is_constant = 100 * len(set(cells[sample])) <= len(cells[sample])
+        is_named = is_constant or words_of(cells[sample]) or "0" not in cells[sample]
+        recur = _few_distinct(cells[sample]) and is_named
         if not recur and not _few_distinct(cells[gene]):
             return None
         others = [c for c in used if c not in (gene, sample)]

@@ -1,6 +1,5 @@
 """Pivoting a long table, which has a row for each gene and sample."""
 
-import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +7,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.matrix import Matrix
-from gxjax.errors import InputError
+from gxjax.errors import InputError, some
+
+_MOST_COLUMNS_OF_NUMBERS, _IDS_TO_JUDGE = 8, 64
 
 
 def pivoted(rows: Matrix, name: str) -> Matrix:
@@ -49,15 +50,49 @@ def _constant_within(table: pd.DataFrame, groups: NDArray[np.intp]) -> pd.DataFr
 
 
 def refuse_unmarked_long_table(rows: Matrix, name: str) -> None:
-    """One column of values, with a row for each pair of the labels in two of the first columns."""
-    if rows.shape[1] > 1 or rows.genes.columns.empty:
+    """Nearly all ids repeat, and columns with few distinct cells tell an id's rows apart.
+
+    The genes of a melted table may be in its first annotation, after row numbers or wells.
+    """
+    if rows.shape[1] > _MOST_COLUMNS_OF_NUMBERS:
         return
-    labels = [rows.genes.index.to_series(), *(cells for _, cells in rows.genes.iloc[:, :2].items())]
-    for (first, one), (second, other) in itertools.combinations(map(pd.factorize, labels), 2):
-        is_grid = len(one) * len(other) == len(first) and min(len(one), len(other)) > 1
-        if is_grid and pd.Index(first * len(other) + second).is_unique:
-            raise InputError(
-                f"{name} is a long table, with a row for each pair such as {one[0]!r} and "
-                f"{other[0]!r}. Head its column of genes 'gene' and its column of samples "
-                "'sample', and it is pivoted."
-            )
+    ids = rows.genes.index.to_series()
+    keys = _keys_beside(ids, rows, replicated=True)
+    if not keys and rows.shape[1] <= 2 and len(rows.genes.columns):
+        keys = _keys_beside(ids := rows.genes.iloc[:, 0], rows, replicated=False)
+    # Beside several samples, words such as a spot's block do no harm as annotations.
+    if keys and (rows.shape[1] == 1 or rows.samples.index.isin(keys).any()):
+        raise InputError(
+            f"{name} is a long table: ids such as {ids.iloc[0]!r} have a row for each "
+            f"{some(keys)}. Give it a column 'gene', a column 'sample' with an id for each sample "
+            "and one column of values, and it is pivoted."
+            + " If every column of numbers is a sample, give --columns ."
+            * (rows.shape[1] > 1)
+        )
+
+
+def _keys_beside(ids: pd.Series, rows: Matrix, *, replicated: bool) -> list[str]:
+    """The columns with few distinct cells that vary within nearly every id, judged on some ids.
+
+    Unless the table may be `replicated`, an id must have each cell only once.
+    """
+    picks = np.random.default_rng(0).choice(len(ids), min(len(ids), _IDS_TO_JUDGE), replace=False)
+    chosen = ids.isin(ids.iloc[picks]).to_numpy()
+    gene, genes = pd.factorize(ids[chosen], use_na_sentinel=False)
+    if len(genes) < 2 or 3 * len(genes) > 2 * len(gene):
+        return []
+    part, keys = rows.select(genes=chosen), []
+    columns = [*part.genes.items(), *zip(part.samples.index, part.to_numpy().T, strict=True)]
+    for position, (heading, cells) in enumerate(columns):
+        level, levels = pd.factorize(cells, use_na_sentinel=False)
+        pairs = np.unique(gene * len(levels) + level)
+        varies = (np.bincount(pairs // len(levels))[gene] > 1).mean() >= 0.8
+        # Counts have few distinct values too, but do not fill a grid with the ids.
+        is_grid = len(genes) * len(levels) <= 1.5 * len(pairs)
+        if replicated:
+            fits = is_grid or position < part.genes.shape[1]
+        else:
+            fits = is_grid and len(pairs) == len(gene)
+        if varies and fits and 3 * len(levels) <= 2 * len(gene):
+            keys.append(str(heading))
+    return keys

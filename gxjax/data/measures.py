@@ -15,7 +15,7 @@ _OF_ONE_SAMPLE = re.compile(
 )
 _MEASURE = re.compile(
     r"(?<![a-z])(lfq|ibaq|intensity|abundance|quantity|peptides|psm|score|coverage"
-    r"|count|[fr]pkm|[ct]pm|normali[sz]ed)s?(?![a-z])",
+    r"|count|[fr]pkm|[ct]pm|normali[sz]ed)s?(?![a-z0-9])",
     re.IGNORECASE,
 )
 
@@ -36,9 +36,18 @@ def check_samples(samples: Sequence[str], annotations: Sequence[str], place: str
 
 
 def check_one_measure(samples: Sequence[str], place: str) -> None:
-    """A wide report has scores beside its intensities, or counts beside its FPKM."""
-    if len(groups := _by_measure(samples)) > 1:
-        named = (group for group in reversed(groups) if names_a_measure(group[0]))
+    """A wide report has scores beside its intensities, or counts beside its FPKM.
+
+    One such word among other names, as in `PSM_1` and `Somite_1`, is only part of a sample's name.
+    """
+    if len(groups := _by_measure(samples)) < 2:
+        return
+    named = [group for group in reversed(groups) if names_a_measure(group[0])]
+    unnamed = {_rest(heading) for heading in samples if not names_a_measure(heading)}
+    # With its word gone, a total is left with nothing, and `a_FPKM` beside `a` with that name.
+    if len(named) > 1 or all(
+        _rest(heading) in unnamed or not _rest(heading) for heading in named[0]
+    ):
         words = list(_MEASURE.finditer(heading := max(named, key=len)[0]))
         raise InputError(
             f"{place}: columns such as {some(group[0] for group in groups)} hold different "
@@ -58,6 +67,11 @@ def _by_measure(headings: Sequence[str]) -> list[list[str]]:
     groups = defaultdict(list)
     for heading in headings:
         words = frozenset(map(str.lower, _MEASURE.findall(heading)))
-        is_total = bool(words) and not any(map(str.isalnum, _MEASURE.sub("", heading)))
+        is_total = bool(words) and not _rest(heading)
         groups[words, is_total].append(heading)
     return list(groups.values())
+
+
+def _rest(heading: str) -> str:
+    """The letters and digits that are no part of a measure's name."""
+    return "".join(filter(str.isalnum, _MEASURE.sub("", heading)))

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
+from gxjax.data.bulk import pc
 from gxjax.data.dtypes import TEXT
 from gxjax.data.headings import heads_times
 from gxjax.data.layout import Layout
@@ -16,29 +20,33 @@ from gxjax.errors import InputError, some
 from gxjax.options.common import InputOptions
 
 # What htseq-count and STAR list among the genes.
-TALLIES = (
+_TALLIES = (
     *(f"__{why}" for why in ("no_feature", "ambiguous", "too_low_aQual", "not_aligned")),
     *("__alignment_not_unique", "N_unmapped", "N_multimapping", "N_noFeature", "N_ambiguous"),
 )
 
 
+def sift_tallies(ids: Any, layout: Layout) -> tuple[NDArray[np.bool_], list[str]]:
+    """Which of these rows to keep, and the ids of the tallies, which are the rest."""
+    is_tally = pc.is_in(ids, pa.array(() if layout.ids is None else _TALLIES, ids.type))
+    return ~is_tally.to_numpy(zero_copy_only=False), ids.filter(is_tally).to_pylist()
+
+
 def tidied(
-    matrix: Matrix, layout: Layout, options: InputOptions, name: str, left_out: Sequence[str] = ()
+    matrix: Matrix, layout: Layout, options: InputOptions, name: str, left_out: Sequence[str]
 ) -> Matrix:
-    """Without its tallies, and with notes. `left_out` are tallies that its reader has dropped."""
+    """The matrix that the rows stand for, with notes. `left_out` are the tallies that it had."""
+    if not matrix.shape[0]:
+        raise InputError(f"{name} has no genes.")
     matrix = replace(matrix, notes=(*layout.notes, *matrix.notes))
     if layout.is_long:
         matrix = pivoted(matrix, name)
     elif layout.ids is None:
         matrix = _with_sample_ids(matrix, layout)
-    else:
+    elif not options.transpose and (options.columns is None or matrix.shape[1] == 1):
         refuse_unmarked_long_table(matrix, name)
     if options.transpose:
         matrix = _with_series(matrix)
-    if (is_tally := matrix.genes.index.isin(TALLIES)).any():
-        if is_tally.all():
-            raise InputError(f"{name} has no genes.")
-        left_out, matrix = matrix.genes.index[is_tally].tolist(), matrix.select(genes=~is_tally)
     refuse_summary_row(matrix, name)
     if left_out:
         matrix = matrix.with_note(f"Left out, as tallies of unassigned reads: {some(left_out)}.")
@@ -54,7 +62,7 @@ def refuse_summary_row(matrix: Matrix, name: str) -> None:
 
 def lists_other_rows(ids: list[str]) -> bool:
     """Whether any of these would be taken for a tally or a summary."""
-    return bool(SUMMARY.fullmatch(ids[-1])) or not set(TALLIES).isdisjoint(ids)
+    return bool(SUMMARY.fullmatch(ids[-1])) or not set(_TALLIES).isdisjoint(ids)
 
 
 def _with_sample_ids(matrix: Matrix, layout: Layout) -> Matrix:

@@ -4,6 +4,7 @@ A block of regular rows is split in bulk. Any other is split row by row, which c
 """
 
 import itertools
+import shlex
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from gxjax.data.bulk import Grid, NotANumber, pc, to_numbers
 from gxjax.data.header import Row, Table, trimmed
+from gxjax.data.headings import heads_ids
 from gxjax.data.text import Text
 from gxjax.data.threads import in_order
 from gxjax.errors import InputError
@@ -94,7 +96,10 @@ class Records:
         if len(row) != len(table.header):
             row = table.fitted(row, short_allowed=not self.measured)
         if self.ids is not None and not row[self.ids].strip():
-            raise InputError(f"{table.place()}: the row has no id. Add one or remove it.")
+            filled = (table.header[c] for c in self.labelled if row[c].strip())
+            other = next((heading for heading in filled if heading and heads_ids(heading)), None)
+            instead = f", or give --id-column {shlex.quote(other)}" if other else ""
+            raise InputError(f"{table.place()}: the row has no id. Add one or remove it{instead}.")
         return row
 
     def _numbers(self, rows: list[Row], lines: list[int]) -> NDArray[np.float64]:

@@ -14,7 +14,7 @@ from gxjax.data.headings import UNNAMED, heads_sample_names, holds_ids
 from gxjax.data.labels import as_text, described, distinct
 from gxjax.data.layout import find_layout
 from gxjax.data.matrix import Matrix
-from gxjax.data.plain_tables import tidied
+from gxjax.data.plain_tables import sift_tallies, tidied
 from gxjax.data.values import Values
 from gxjax.errors import InputError
 from gxjax.options.common import InputOptions
@@ -69,17 +69,18 @@ class TypedTable:
             header, first_cells, options, self.name, n_index=len(index), labels=labels
         )
         # Where pandas took an id such as `nan` for a missing value, it is `nan` again.
-        ids = self.cells((self.index[0] if layout.ids is None else columns[layout.ids]).key)
+        source = self.index[0] if layout.ids is None else columns[layout.ids]
+        ids = as_text(self.cells(source.key)).fill_null("nan")
         headings = distinct(header[c] or f"column {c + 1}" for c in layout.described)
         about = (self.cells(columns[c].key) for c in layout.described)
-        genes = described(
-            as_text(ids).fill_null("nan"), "gene", dict(zip(headings, about, strict=True))
-        )
+        genes = described(ids, "gene", dict(zip(headings, about, strict=True)))
         measured = [columns[c] for c in layout.measured]
         parsed = {c.key: self._parsed(c, words) for c in measured if not c.is_number}
         values, notes = self.values([column.key for column in measured], parsed, genes.index)
         samples = described([column.heading for column in measured], "sample", {})
-        return tidied(Matrix(values, genes, samples, notes=notes), layout, options, self.name)
+        kept, tallies = sift_tallies(ids, layout)
+        matrix = Matrix(values, genes, samples, notes=notes).select(genes=kept)
+        return tidied(matrix, layout, options, self.name, tallies)
 
     def _has_better_ids(self, options: InputOptions) -> bool:
         level, *further = self.index

@@ -182,3 +182,126 @@ def test_ids_that_a_result_escapes_read_back_and_exported_ones_stay_verbatim(tmp
     assert list(matrix.genes["kind"]) == ["+/+", "-/-"]
     export(gxjax.read(pd.DataFrame({"'-a": [1.0]}, ["'=b"])), tmp_path / "m.tsv")
     assert by_gene(gxjax.read(tmp_path / "m.tsv")) == {"'=b": {"'-a": 1}}
+
+
+GENES = [f"G{letter}{n}" for letter in "ABC" for n in range(8)]
+
+
+def filled(header, starts=GENES):
+    """CSV whose rows begin with `starts`, and go on with counts."""
+    rng = np.random.default_rng(0)
+    width = header.count(",") - starts[0].count(",")
+    rows = (",".join([start, *map(str, rng.integers(900, size=width))]) for start in starts)
+    return "\n".join([header, *rows, ""])
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [
+        "WT_1,WT_2,TPM1_KO_1,TPM1_KO_2",
+        "PSM_1,Somite_1,TPM1",
+        "rest_1,high_intensity_1",
+        "counts/a.bam,b/b.bam",
+        "ctrl,P1_status,P2_status",
+        "leaf_lower,leaf_upper,rat_SD,drug,drug_low,drug_high",
+    ],
+)
+def test_a_samples_name_may_have_the_word_for_a_measure(table, samples):
+    assert list(table(filled(f"gene,{samples}")).samples.index) == samples.split(",")
+
+
+@pytest.mark.parametrize("columns", ["Score,a,b", "a,b,a_FPKM,b_FPKM"])
+def test_one_measure_beside_plain_samples_needs_columns(table, columns):
+    with pytest.raises(gxjax.InputError, match="different measures"):
+        table(filled(f"gene,{columns}"))
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "baseMeanA,baseMeanB,foldChange,qvalue",
+        "a_ci_low,a_ci_high,a_lower,a_upper,a_sd",
+        "N.Sequences,N.Proteotypic.Sequences,Unique peptides",
+        "a.ARRAY_STDEV,a.BEAD_STDERR,a.NARRAYS",
+    ],
+)
+def test_statistics_and_bounds_are_not_samples(table, added):
+    assert list(table(filled(f"gene,a,{added},b")).samples.index) == ["a", "b"]
+
+
+def test_survival_beside_samples_in_rows_is_not_genes(table):
+    matrix = table(filled("sample,OS,OS.time,PFI,DFS_MONTHS,OS9,os"), transpose=True)
+    assert list(matrix.genes.index) == ["OS9", "os"]
+
+
+@pytest.mark.parametrize(
+    ("header", "starts"),
+    [
+        ("gene,group,replicate,value", [f"{g},{c},{r}" for c in "ab" for r in "12" for g in GENES]),
+        ("gene,group,value", [f"{g},{c}" for c in "aabb" for g in GENES]),
+        ("gene,time,value", [f"g{n},{t}" for t in "024" for n in range(400)]),
+        ("gene,time,a,b", [f"{g},{t}" for g in GENES for t in "024"]),
+        ("gene,variable,value", [f"{g},{s}" for s in "abc" for g in GENES][1:]),
+        ("Var1,Var2,value", [f"{g},{s}" for s in "abc" for g in GENES]),
+        (",Var1,Var2,value", [f"{n + 1},{GENES[n % 24]},{n // 24}" for n in range(72)]),
+    ],
+)
+def test_a_long_table_under_any_headings_is_not_read_as_wide(table, header, starts):
+    with pytest.raises(gxjax.InputError, match="is a long table"):
+        table(filled(header, starts))
+
+
+def test_a_table_that_looks_long_may_be_declared_wide(cli, saved):
+    path = saved(filled("gene,t,a", [f"{g},{t}" for g in GENES for t in "024"]))
+    assert "--columns ." in cli("import", path, "--out", "m.h5", status=2)
+    cli("export", path, "--columns", ".", "--out", "m.tsv")
+    assert gxjax.read("m.tsv").shape == (72, 2)
+
+
+@pytest.mark.parametrize("n_genes", [120, 250, 400])
+def test_a_long_table_sorted_by_numbered_samples_is_pivoted(table, n_genes):
+    starts = [f"g{n},{sample}" for sample in range(3) for n in range(n_genes)]
+    assert table(filled("gene,sample,value", starts)).shape == (n_genes, 3)
+
+
+@pytest.mark.parametrize(
+    ("header", "starts"),
+    [
+        ("miRNA", [f"miR-{n // 2}" for n in range(40)]),
+        ("Spot,side", [f"E{n // 2},{'LR'[n % 2]}" for n in range(40)]),
+        ("HGNC,Gene name", [f"S{n // 2},protein {n // 2}" for n in range(40)]),
+        ("Locus,Gene name", [f"S{n // 2},protein {n // 2}" for n in range(40)]),
+        ("NCBI", ["1", "2", "2"]),
+        ("EG", ["1", "2", "2", "9", "10", "12", "13", "14"]),
+    ],
+)
+def test_ids_may_repeat(read, header, starts):
+    matrix = read(filled(f"{header},a,b,c", starts))
+    assert list(matrix.genes.index) == [start.split(",")[0] for start in starts]
+    assert list(matrix.samples.index) == ["a", "b", "c"]
+
+
+def test_duplicate_spots_with_low_counts_are_not_a_long_table():
+    for mean in (0.3, 1, 3, 30):
+        counts = np.random.default_rng(0).poisson(mean, (400, 6))
+        frame = pd.DataFrame(counts, [f"g{n // 2}" for n in range(400)], list("abcdef"))
+        assert gxjax.read(frame).shape == (400, 6)
+
+
+def test_numbers_that_do_not_count_the_rows_are_kept(table):
+    matrix = table(",gene,a\n7157,TP53,6\n4609,MYC,8\n")
+    assert matrix.genes.iloc[:, 0].to_dict() == {"TP53": "7157", "MYC": "4609"}
+    assert matrix.shape == (2, 1)
+
+
+def test_patients_who_are_there_once_name_samples_in_rows(table):
+    rows = ",G1,G2\nP1,x,1,2\nP2,y,3,4\n"
+    assert list(table(f"patient,name{rows}", transpose=True).samples.index) == ["P1", "P2"]
+    assert list(table(f"patient,sample{rows}", transpose=True).samples.index) == ["x", "y"]
+
+
+def test_a_row_with_no_id_names_the_column_that_has_one(read):
+    content = "Hugo_Symbol,Entrez_Gene_Id,a\nMYC,4609,1\n,10357,2\n"
+    with pytest.raises(gxjax.InputError, match=r"line 3.*--id-column Entrez_Gene_Id"):
+        read(content)
+    assert list(read(content, id_column="Entrez_Gene_Id").genes.index) == ["4609", "10357"]

@@ -6,12 +6,11 @@ from dataclasses import replace
 import pyarrow as pa
 
 from gxjax.data.alignment import check_alignment
-from gxjax.data.bulk import pc
 from gxjax.data.cells import is_missing, looks_numeric, missing_words
 from gxjax.data.header import Row, Table, find_table, table_here
 from gxjax.data.layout import Layout, find_layout
 from gxjax.data.matrix import Matrix
-from gxjax.data.plain_tables import TALLIES, tidied
+from gxjax.data.plain_tables import sift_tallies, tidied
 from gxjax.data.records import Parsed
 from gxjax.data.scratch import Scratch
 from gxjax.data.table_text import unescape_formulas
@@ -23,7 +22,6 @@ from gxjax.options.common import InputOptions
 # As a file's first cell, it says that every row is a gene and every other column a sample.
 LITERAL_CORNER = "gene\\sample"
 LITERAL = re.compile(rf'\A"*{re.escape(LITERAL_CORNER)}')
-_TALLIES = pa.array(TALLIES)
 
 
 def read_delimited(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
@@ -32,11 +30,11 @@ def read_delimited(text: Text, options: InputOptions, new_sink: NewSink) -> Matr
 
     def sift(parsed: Parsed) -> Parsed:
         labels, numbers = [*map(unescape_formulas, parsed[0])], parsed[1]
-        if layout.ids is None or not pc.any(is_tally := pc.is_in(labels[0], _TALLIES)).as_py():
-            return labels, numbers
-        tallies.extend(labels[0].filter(is_tally).to_pylist())
-        kept = ~is_tally.to_numpy(zero_copy_only=False)
-        return [column.filter(kept) for column in labels], numbers[kept]
+        if not labels:
+            return parsed
+        kept, found = sift_tallies(labels[0], layout)
+        tallies.extend(found)
+        return ([c.filter(kept) for c in labels], numbers[kept]) if found else (labels, numbers)
 
     matrix = read_rows(
         replace(table, header=unescape_formulas(pa.array(table.header)).to_pylist()),
