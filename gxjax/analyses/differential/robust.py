@@ -21,7 +21,7 @@ from gxjax.methods.differential.model import LinearModel
 from gxjax.methods.differential.two_groups import ModeratedWelch
 from gxjax.numerics.precision import einsum
 
-_FEWEST_RESAMPLES, _SHUFFLES_FOR_TIES = 200, 31
+_FEWEST_RESAMPLES, _FEWEST_BY_SUBJECT, _SHUFFLES_FOR_TIES = 200, 32, 31
 # With more samples the prior hardly counts, and is not worth a samples × samples matrix.
 _MOST_SCATTERED = 512
 
@@ -30,6 +30,7 @@ class _Scheme(NamedTuple):
     name: str
     resamples: Resamples
     rows: Float[np.ndarray, "choices tested"] | None
+    fewest: int = _FEWEST_RESAMPLES
 
 
 _null_residuals = jax.jit(lambda y, model: model.null_residuals(y))
@@ -63,7 +64,7 @@ def robust_test(
         log_p=np.where(tied, 0, found.log_p), p_fwer=np.where(tied, 1, found.p_fwer)
     )
     schemes = list(_schemes(design, axes, n_permutations, seed))
-    enough = [scheme for scheme in schemes if scheme.resamples.distinct >= _FEWEST_RESAMPLES]
+    enough = [scheme for scheme in schemes if scheme.resamples.distinct >= scheme.fewest]
     if not enough:
         few = schemes[0].resamples.distinct
         return found._replace(name=f"{found.name}; {few} relabellings are too few to permute")
@@ -128,10 +129,13 @@ def _schemes(
     )
     if design.has_group_of_one:  # its residual is its effect, which no change of sign removes
         return
-    units = np.arange(len(axes))
-    if design.subjects is not None and 2 ** int(design.subjects.max()) >= _FEWEST_RESAMPLES:
-        units = design.subjects
-    yield _Scheme("sign changes", sign_flips(units, count, seed), np.vstack([axes, -axes]))
+    units, fewest = np.arange(len(axes)), _FEWEST_RESAMPLES
+    if design.subjects is not None:
+        # A joint test would take all of a subject's differences to vary alike, so a few will do.
+        needed = _FEWEST_BY_SUBJECT if axes.shape[1] > 1 else fewest
+        if 2 ** int(design.subjects.max()) >= needed:
+            units, fewest = design.subjects, needed
+    yield _Scheme("sign changes", sign_flips(units, count, seed), np.vstack([axes, -axes]), fewest)
 
 
 def _described(scheme: _Scheme) -> str:
