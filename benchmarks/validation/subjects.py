@@ -70,7 +70,7 @@ def courses(random, n_subjects, test):
     level, slope = random.normal(0, 0.4, (2, N_GENES, n_subjects))[:, :, subject]
     values = random.normal(8, 2, (N_GENES, 1)) + level + slope * time / 2
     values += random.normal(0, 0.3, values.shape)
-    options = {"subject": "who", "design": f"~ group * {test if 'time' in test else 'time'}"}
+    options = {"subject": "who", "design": "~ group * time" if test == "group" else None}
     return Study(values, _sheet(subject, subject % 2, time=time), options | {"test": test})
 
 

@@ -135,7 +135,7 @@ class Cohort:
 
         It shows only where the genes' levels differ by more than their SDs, unlike log ratios'.
         """
-        new = values.mean(axis=1).dropna()
+        new = pd.Series(values.mean(axis=1)).dropna()
         genes = self.genes.loc[new.index]
         means = genes.filter(like="mean_").to_numpy().T
         if len(new) < _FEWEST_FOR_SLOPE or means.mean(0).std() < 2 * genes["sd"].median():

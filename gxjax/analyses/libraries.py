@@ -60,8 +60,8 @@ def fit_libraries(
         return *passed, np.nansum(counts, 1), (counts != 0).sum(1)
 
     blocks = engine.host_blocks(Transformed(matrix.values))
-    in_bulk, in_cells, *of_genes = engine.map(filters, blocks, label="Filtering")
-    of_cells = are_cells(*of_genes, matrix.shape[1])
+    in_bulk, in_cells, sums, n_detecting = engine.map(filters, blocks, label="Filtering")
+    of_cells = are_cells(sums, n_detecting, matrix.shape[1])
     kept = in_cells if of_cells else in_bulk
     if not kept.any():
         raise InputError(
@@ -73,7 +73,7 @@ def fit_libraries(
     reads, *profile = engine.map(depth_profile, blocks, label="Measuring libraries")
     _check_reads(matrix, reads, "no reads in any expressed gene")
     if of_cells:
-        means, depth = of_genes[0][kept] / len(reads), float(np.quantile(reads, _SHALLOWER))
+        means, depth = sums[kept] / len(reads), float(np.quantile(reads, _SHALLOWER))
         return Libraries(kept, reads, np.ones(len(reads)), means, 1.0, depth)
     chosen = typical_sample(reads, *profile)
     reference = samples[chosen : chosen + 1][0]

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.study import scale_of
 from gxjax.analyses.subjects import FEWEST_CELLS_EACH, Subjects, codes_of, kinds_of
 from gxjax.data.columns import classes_of
+from gxjax.data.dtypes import TEXT
 from gxjax.data.matrix import Matrix, annotations
 from gxjax.data.values import Transformed
 from gxjax.engine import Engine
@@ -50,7 +51,7 @@ def sum_cells(matrix: Matrix, options: RunOptions, engine: Engine) -> Matrix:
         f"{sizes.max():,} cells." + (f" Columns that vary within one: {some(mixed)}." * bool(mixed))
     )
     if "cells" not in samples:
-        samples.insert(0, "cells", annotations(samples.index, "sample", {"n": sizes})["n"])
+        samples.insert(0, "cells", pd.Series(sizes.astype(str), samples.index, TEXT))
     summed = _with_scale(replace(matrix, values=sums, samples=samples), "counts")
     return summed.with_note(note)
 
@@ -115,7 +116,7 @@ def _with_scale(matrix: Matrix, judged: str) -> Matrix:
 
 def _mixed_columns(samples: pd.DataFrame, units: Codes) -> list[str]:
     """Those in which the samples of some unit differ."""
-    return [name for name in samples if codes_of(units, samples[name]).max() > units.max()]
+    return [name for name in samples if codes_of(units, samples.loc[:, name]).max() > units.max()]
 
 
 def _shared_annotations(samples: pd.DataFrame, units: Codes, naming: Sequence[str]) -> pd.DataFrame:

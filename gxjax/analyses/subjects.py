@@ -92,7 +92,7 @@ def find_subjects(
     outcome = pd.concat([column_of(matrix.samples, n, complete=False) for n in tested], axis=1)
     # In the order of their ids, samples get the same shuffles from any file.
     order = matrix.samples.index.argsort()
-    order = order[outcome.notna().all(axis=1).to_numpy()[order]]
+    order = order[outcome.notna().to_numpy()[order].all(1)]
     search = _Search(matrix, order, outcome.iloc[order], engine, design, blocks)
     found: _Candidate | None = None
     # Libraries may be nested in biopsies, and those in patients: go up while the evidence lasts.

@@ -98,4 +98,4 @@ def _joined(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
     if len(repeated := ids[ids.duplicated()].unique()):
         raise InputError(f"{sheet.name} lists {some(repeated)} twice. Keep one row for each.")
     extra = sheet.table.reindex(table.index)
-    return pd.concat([table.drop(columns=extra.columns, errors="ignore"), extra], axis=1)
+    return pd.concat([table.drop(columns=list(extra.columns), errors="ignore"), extra], axis=1)

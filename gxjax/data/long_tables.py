@@ -34,7 +34,7 @@ def pivoted(rows: Matrix, name: str) -> Matrix:
     values = np.full((len(genes), len(samples)), np.nan, rows.values.dtype)
     values[gene, sample] = rows.values[:][:, 0]
     about_samples = _constant_within(table, sample)
-    about_genes = _constant_within(table, gene).drop(columns=about_samples.columns, errors="ignore")
+    about_genes = _constant_within(table, gene).drop(columns=list(about_samples), errors="ignore")
     return replace(
         rows,
         values=values,

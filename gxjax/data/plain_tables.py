@@ -77,7 +77,7 @@ def _with_sample_ids(matrix: Matrix, layout: Layout) -> Matrix:
 def _with_series(matrix: Matrix) -> Matrix:
     """Where the rows have nothing but times, and those start again, so does a time course."""
     rows = matrix.genes
-    if len(rows.columns) != 1 or not heads_times(rows.columns[0]):
+    if len(rows.columns) != 1 or not heads_times(str(rows.columns[0])):
         return matrix
     times = np.asarray(pd.to_numeric(rows.iloc[:, 0].str.replace(",", "."), errors="coerce"), float)
     restarts = np.append(True, (times[1:] < times[:-1]) & (times[1:] == times[0]))

@@ -104,7 +104,7 @@ def _rematched(sheet: Sheet, pairs: list[Pair]) -> Sheet:
     if ways[0] == BY_START and len(set(listed)) < len(listed):
         *_, patient, suffix = distinct([*table.columns, "patient", "sample_suffix"])
         rest = [_FIRST_PART.findall(tail)[0].lower() for tail in tails]
-        added = pd.DataFrame({patient: listed, suffix: rest}, known, dtype=TEXT)
+        added = pd.DataFrame({patient: listed, suffix: rest}, pd.Index(known), dtype=TEXT)
         table = pd.concat([table, added.reindex(table.index)], axis=1)
         notes.append(
             f"Some samples share a row: column {patient!r} has its id, and {suffix!r} what follows."

@@ -39,7 +39,7 @@ def resemblance(logs: Block, design: Block, subjects: Codes, groups: Codes) -> R
     if not residuals.any():
         return Resemblance(1.0, 0.0, False)
     if len(residuals) > residuals.shape[1]:  # fewer rows with the same products between samples
-        residuals = np.linalg.qr(residuals, mode="r")
+        residuals = np.asarray(np.linalg.qr(residuals, mode="r"))
     by_sample, samples = np.ascontiguousarray(residuals.T), np.arange(len(subjects))
     members = sparse.csr_array((np.ones(len(samples)), (subjects, samples)))
     total, basis_by_subject = np.square(residuals).sum(), members @ basis

@@ -23,6 +23,8 @@ def profile_table(classifier: Classifier, tables: dict[str, pd.DataFrame]) -> pd
             if len(members := own[np.isin(status[own], statuses)]):
                 groups.append((name, group, len(members)))
                 quartiles.append(np.quantile(pool.profiles.unit[members], [0.25, 0.5, 0.75], 0))
-    table = pd.DataFrame(groups, columns=["class", "group", "genes"]).merge(points, how="cross")
+    table = pd.DataFrame(groups, columns=pd.Index(["class", "group", "genes"])).merge(
+        points, how="cross"
+    )
     table[["lower", "median", "upper"]] = np.hstack(quartiles).T * np.sqrt(len(points))
     return table

@@ -128,7 +128,7 @@ def _rows_of(labels: pd.Series, keys: list[NDArray[np.object_]]) -> pd.DataFrame
         for row in np.flatnonzero(np.fromiter(map(listed.__contains__, names), bool, len(names)))
         for label in listed[names[row]]
     ]
-    return pd.DataFrame(pairs, columns=["id", "row", "class"])
+    return pd.DataFrame(pairs, columns=pd.Index(["id", "row", "class"]))
 
 
 def _notes(absent: list[str], shared: list[str], column: str | None) -> list[str]:

@@ -53,7 +53,9 @@ class Model:
         count = np.maximum(count, 1e-9)[:, None]
         mean = total / count
         spread = root @ (squares / count[:, None] - mean[:, None] * mean[..., None]) @ root.T
-        table = pd.DataFrame(spread.reshape(-1, d), columns=[f"factor_{i + 1}" for i in range(d)])
+        table = pd.DataFrame(spread.reshape(-1, d), columns=pd.RangeIndex(1, d + 1)).add_prefix(
+            "factor_"
+        )
         clusters = np.repeat(np.arange(1, self.size + 1), d)
         return table.assign(mean=(centre + mean @ root.T).ravel(), cluster=clusters)
 

@@ -36,7 +36,7 @@ def extend_signatures(signatures: pd.DataFrame, ward: pd.Series) -> pd.DataFrame
     """Add the other genes of the Ward cluster that holds most of a signature. `ward` is by gene."""
     parts = []
     for cluster, core in signatures.groupby("cluster")["gene"]:
-        home = ward.index[ward == ward.loc[core].mode().iloc[0]]
+        home = ward.loc[ward == ward.loc[core].mode().iloc[0]].index
         for source, genes in {"signature": core, "ward": home[~home.isin(core)]}.items():
             parts.append(pd.DataFrame({"gene": list(genes), "cluster": cluster, "source": source}))
     return pd.concat([part for part in parts if len(part)])

@@ -38,7 +38,7 @@ def score_table(grid: Grid, metrics: Sequence[str], outcomes: Outcomes) -> pd.Da
             places.append(place)
     names = ["metric", *_SUMMARIES, "replicates", "unconverged"]
     columns = dict(zip(names, zip(*rows, strict=True), strict=True))
-    return pd.DataFrame(_keys(grid, metrics, np.array(places)) | columns, index=places)
+    return pd.DataFrame(_keys(grid, metrics, np.array(places)) | columns, index=pd.Index(places))
 
 
 def replicate_table(grid: Grid, metrics: Sequence[str], outcomes: Outcomes) -> pd.DataFrame:

@@ -161,7 +161,7 @@ def _within_subjects(design: Design, compared: NDArray[np.bool_], owner: Codes) 
 def _averaged(design: Design, units: Codes) -> Design:
     """A row for each unit. An interaction with what varies in a unit is averaged over."""
     matrix = _means(design.matrix, units)
-    varies = ~np.isclose(matrix[units], design.matrix).all(0)[: len(design.interacts)]
+    varies = ~np.isclose(matrix[units], design.matrix)[:, : len(design.interacts)].all(0)
     dropped = design.interacts & varies
     notes = [note for note in design.notes if not (dropped.any() and note.startswith(AT_BASELINE))]
     notes += ["The effect is a mean over each subject's conditions."] * bool(dropped.any())

@@ -112,8 +112,9 @@ def _shared_samples(
     unlabelled = labels.isna().to_numpy()
     if (stray := unlabelled & ~earliest).any():
         raise InputError(
-            f"Sample {some(labels.index[stray])} has no {options.series or options.treatment!r}. "
-            "Only a start that all series share, at the earliest time, may leave it empty."
+            f"Sample {some(labels.loc[stray].index)} has no "
+            f"{options.series or options.treatment!r}. Only a start that all series share, at the "
+            "earliest time, may leave it empty."
         )
     apart = not earliest.all() and not labels.loc[earliest].isin(labels.loc[~earliest]).any()
     return earliest if apart and labels.loc[earliest].nunique() <= 1 else unlabelled

@@ -92,7 +92,7 @@ def replay(terms: pd.DataFrame, profiles: Profiles) -> tuple[pd.DataFrame, Block
         r2 = 1 - np.square(simulated[:, grid.before + 1] - later).mean(1) / later.var(1)
     points = zip(grid.series, grid.times, strict=True)
     columns = [f"{profiles.series_names[series]} t={time:.12g}".strip() for series, time in points]
-    table = pd.DataFrame(simulated, columns=columns)
+    table = pd.DataFrame(simulated, columns=pd.Index(columns))
     table.insert(0, "gene", names[is_gene])
     return table, r2
 

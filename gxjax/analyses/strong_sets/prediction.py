@@ -111,7 +111,7 @@ def _check_samples(
         f"In sample {some(values.columns[far])}, most of the sets' genes are over {FAR} SD from "
         "their mean in the study"
     )
-    if matrix.scale is None and not comparable and 2 * far.sum() > values.notna().any().sum():
+    if matrix.scale is None and not comparable and 2 * far.sum() > np.sum(values.notna().any()):
         scale = model["preparation"]["scale"].iloc[0]
         raise InputError(
             f"{finding}. The result was fitted on {scale} values, and needs the same, normalised "

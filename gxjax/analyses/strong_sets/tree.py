@@ -19,7 +19,7 @@ def choose_genes(
     """The genes `first`, then the most variable, for as many as a tree can hold."""
     most = min(_MOST_GENES, math.isqrt(memory // _BYTES_PER_PAIR))
     ranked = np.concatenate([first, np.argsort(-values.var(1), kind="stable")])
-    return np.sort(pd.unique(ranked)[:most])
+    return np.sort(np.asarray(pd.unique(ranked))[:most])
 
 
 def gene_tree(values: NDArray[np.float64]) -> pd.DataFrame:

@@ -108,6 +108,7 @@ def polish(
     """
     (n, d), ones = points.shape, jnp.ones_like(points.T[:1])
     used = jnp.ones(fit.densities.shape[:2], bool)
+    tolerance = jnp.maximum(tolerance, (8 * jnp.finfo(points.dtype).eps) ** 2)  # rounding may cycle
 
     def step(state: Ascent) -> Ascent:
         old, summary = state.fits, summarise(points, ones, state.trial)
