@@ -108,7 +108,8 @@ def polish(
     """
     (n, d), ones = points.shape, jnp.ones_like(points.T[:1])
     used = jnp.ones(fit.densities.shape[:2], bool)
-    tolerance = jnp.maximum(tolerance, (8 * jnp.finfo(points.dtype).eps) ** 2)  # rounding may cycle
+    # Each statistic's rounding error adds to a step's length, however near the fixed point it is.
+    tolerance = jnp.maximum(tolerance, fit.densities.size * (4 * jnp.finfo(points.dtype).eps) ** 2)
 
     def step(state: Ascent) -> Ascent:
         old, summary = state.fits, summarise(points, ones, state.trial)
