@@ -9,6 +9,8 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
+from anndata.io import write_elem
 
 from benchmarks.validation.large_store import measured
 
@@ -21,8 +23,8 @@ def write_cells(path, n_cells):
     indices = np.sort(chosen).ravel().astype(np.int32)
     counts = 1 + random.poisson(1, len(indices)).astype(np.float32)
     with h5py.File(path, "w") as file:
-        file["obs/_index"] = np.arange(n_cells).astype("S")
-        file["var/_index"] = np.arange(N_GENES).astype("S")
+        for name, length in (("obs", n_cells), ("var", N_GENES)):
+            write_elem(file, name, pd.DataFrame(index=np.arange(length).astype(str)))
         file["X/indptr"] = np.arange(n_cells + 1) * GENES_IN_A_CELL
         file["X"].attrs.update({"encoding-type": "csr_matrix", "shape": (n_cells, N_GENES)})
         for name, part in (("data", counts), ("indices", indices)):
