@@ -76,6 +76,7 @@ def quartiles_sentence(classes: str) -> str:
 def input_sentences(result: Result) -> str:
     options, shape = result.run.get("options", {}), result.run.get("shape")
     keep, dropped, summed = (options.get(name) for name in ("keep", "drop_genes", "pseudobulk"))
+    subjects = noted(result, "Subjects").partition(" (judging by")[0]
     return paragraph(
         f"Samples were selected by {listed(keep)}." if keep else "",
         f"Genes whose id matches “{dropped}” were removed." if dropped else "",
@@ -83,6 +84,7 @@ def input_sentences(result: Result) -> str:
         f"The matrix had {counted(shape[0], 'gene')} and {counted(shape[1], 'sample')}."
         if shape
         else "",
+        f"The unit of analysis was the subject ({subjects})." if subjects else "",
     )
 
 

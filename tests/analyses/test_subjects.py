@@ -16,6 +16,7 @@ from gxjax.analyses.subjects import find_subjects
 from gxjax.engine import start_engine
 from gxjax.options.common import AnalysisOptions
 from gxjax.preparation.subjects import shuffles_of
+from gxjax.report.wording import input_sentences
 
 WHO = np.repeat(np.arange(12), 2)
 
@@ -42,6 +43,7 @@ def test_duplicates_give_the_result_of_their_means_unasked():
         found.genes, differential(values, sheet, subject="who", inference="moderated").genes
     )
     assert_allclose(in_order(differential(values, sheet))["t"], in_order(means)["t"], atol=1e-7)
+    assert "the subject (12 in column 'who')" in input_sentences(found)
     assert (found.genes["p_fwer"] > 0.05).all()
     assert (differential(values, sheet, independent=True).genes["p_fwer"] <= 0.05).any()
 
