@@ -112,4 +112,5 @@ class Transformed:
         return np.dtype(np.float64)
 
     def __getitem__(self, rows: slice) -> NDArray[np.float64]:
-        return self.function(self.base[rows].astype(np.float64, copy=False))
+        # In one memory order, sums round alike whether the values came from a file or a frame.
+        return self.function(self.base[rows].astype(np.float64, order="C", copy=False))
