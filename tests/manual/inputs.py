@@ -26,6 +26,12 @@ def two_groups():
         write(study, name, group="class")
 
 
+def duplicates():
+    study = simulate.differential(n_genes=1200, group_sizes=(6, 6))
+    study.matrix.samples["patient"] = [f"p{i // 2}" for i in range(12)]
+    write(study, group="class")
+
+
 def cells():
     random, donor = np.random.default_rng(0), np.arange(640) % 8
     about = {

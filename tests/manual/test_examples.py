@@ -22,6 +22,7 @@ INPUTS = {
     "differential": [inputs.two_groups],
     "reports": [inputs.two_groups],
     "counts": [inputs.cells],
+    "subjects": [inputs.duplicates],
     "engine": [inputs.panel],
     "strong-sets": [inputs.panel],
     "classify": [inputs.marked_genes],
