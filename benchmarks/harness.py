@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jax
 
-from gxjax.engine.heap import release_freed_memory
+from gxjax.engine.workers import release_freed_memory
 from gxjax.machine import count_cores
 
 ON_GPU = jax.default_backend() == "gpu"

@@ -69,7 +69,7 @@ def _scale(evidence: Evidence, declared: str | None) -> tuple[dict[str, Any], li
         scaling = settle_scale(evidence, declared)
     except InputError as doubt:
         return facts | {"scale": declared or "undecided", "scale_step": None}, [str(doubt)]
-    step = scaling.description if scaling.name != "counts" else _OF_COUNTS
+    step = scaling.facts.description if scaling.name != "counts" else _OF_COUNTS
     return facts | {"scale": scaling.name, "scale_step": step}, []
 
 

@@ -17,18 +17,10 @@ from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
+from gxjax.facts.common import ScaleStep
 from gxjax.preparation.counts import FEWEST_EXPRESSING, Vector, detected, expressed, log_counts
 from gxjax.preparation.levels import FEWEST_FOR_MEDIANS
-from gxjax.preparation.scale import (
-    LOG,
-    LOG_AT_DEPTH,
-    LOG_BASES,
-    LOG_CPM,
-    LOG_PLUS_ONE,
-    LOGARITHMS,
-    Block,
-    Scaling,
-)
+from gxjax.preparation.scale import LOG_BASES, LOGARITHMS, Block, Scaling
 from gxjax.preparation.scale_rules import (
     ENOUGH_TO_JUDGE,
     Evidence,
@@ -37,7 +29,7 @@ from gxjax.preparation.scale_rules import (
     scale_by_range,
 )
 
-_OF_COUNTS = (LOG_CPM, LOG_AT_DEPTH)
+_OF_COUNTS = (ScaleStep.LOG_CPM, ScaleStep.LOG_AT_DEPTH)
 
 
 def prepared_like(
@@ -64,7 +56,7 @@ def prepared_like(
         matrix = _logged_counts(model, matrix, engine, same_samples)
     else:
         constants = {name: study[name] for name in ("floor", "offset") if name in study}
-        scaling = Scaling(study.scale, study.step, **constants)
+        scaling = Scaling(study.scale, ScaleStep(study.step), **constants)
 
     levels = None
     if "reference_genes" in model:
@@ -80,7 +72,9 @@ def prepared_like(
             raise _too_few_to_level(typical.index, matrix)
 
     step = functools.partial(scaling.to_logs, levels=levels)
-    unloggable = found.least <= {LOG: 0, LOG_PLUS_ONE: -1}.get(study.step, -math.inf)
+    unloggable = found.least <= {ScaleStep.LOG: 0, ScaleStep.LOG_PLUS_ONE: -1}.get(
+        study.step, -math.inf
+    )
     if unloggable:
         least = study.least * (1 if levels is None else np.exp2(levels))
         step = functools.partial(_floored, step, np.maximum(least, 0))
@@ -101,7 +95,7 @@ def _on_scale_of(study: Any, matrix: Matrix) -> Matrix:
     given, convert = matrix.scale, None
     if given in LOG_BASES and logs_of_known_base:
         convert = functools.partial(np.multiply, math.log(LOG_BASES[given], LOG_BASES[study.scale]))
-    elif given in LOG_BASES and study.step == LOG and "declared" in study:
+    elif given in LOG_BASES and study.step == ScaleStep.LOG and "declared" in study:
         convert = functools.partial(np.power, LOG_BASES[given])
     if convert is None or given == study.scale:
         return matrix

@@ -16,8 +16,8 @@ from gxjax.data.matrix import Matrix, annotations
 from gxjax.data.values import Transformed
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
+from gxjax.facts.common import ScaleStep
 from gxjax.options.common import RunOptions
-from gxjax.preparation.scale import LOG_OF_NONZERO
 from gxjax.preparation.subjects import Codes
 
 _MOST_KINDS = 5
@@ -88,7 +88,7 @@ def merge_replicates(
     samples = _shared_annotations(sheet, units, list(dict.fromkeys(naming)))
     scaling = scale_of(matrix, engine)
     scale, values = scaling.name, matrix.values
-    if scaling.step == LOG_OF_NONZERO:  # such a zero was not measured, and would halve a mean
+    if scaling.step == ScaleStep.LOG_OF_NONZERO:  # an unmeasured zero would halve a mean
         values = Transformed(values, lambda block: np.where(block == 0, np.nan, block))
     values, _ = _totals(replace(matrix, values=values), units, engine, averaged=scale != "counts")
     how = "Summed the counts of" if scale == "counts" else "Averaged"

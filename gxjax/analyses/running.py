@@ -14,7 +14,7 @@ from typing import Any
 from gxjax.data.matrix import Matrix
 from gxjax.data.paths import without_outer_folders
 from gxjax.data.reading import read_matrix
-from gxjax.engine import Checkpoints, Engine, joined_team, start_engine
+from gxjax.engine import Checkpoints, Engine, joined_group, start_engine
 from gxjax.errors import InputError
 from gxjax.options.common import ComputeOptions, InputOptions, parse_size
 from gxjax.results import Result
@@ -43,10 +43,10 @@ class Run:
         self._started, self._lap_start = datetime.now(UTC), time.perf_counter()
         self._timings: dict[str, float] = {}
         cluster = options.slurm, options.coordinator, options.processes, options.process
-        team = stack.enter_context(joined_team(*cluster))
+        processes = stack.enter_context(joined_group(*cluster))
         memory = parse_size(options.memory)
-        self.engine: Engine = stack.enter_context(start_engine(options.device, memory, team))
-        self.leads = team.rank == 0
+        self.engine: Engine = stack.enter_context(start_engine(options.device, memory, processes))
+        self.leads = processes.rank == 0
 
     def read_matrix(self, source: Any, options: InputOptions) -> Matrix:
         """A file that the run opens is closed when it ends, so that others may write to it."""
@@ -56,8 +56,8 @@ class Run:
         )
 
     def check_agreement(self, job: Callable[[], str]) -> None:
-        team = self.engine.team
-        if team.size > 1 and len({*team.gather(job().encode())}) > 1:
+        processes = self.engine.processes
+        if processes.size > 1 and len({*processes.gather(job().encode())}) > 1:
             raise InputError("The processes differ in input, options or versions. Match them.")
 
     def claim_folder(
@@ -74,7 +74,7 @@ class Run:
             take(options.out)
         elif self.leads and self._folder is not None:
             self._folder = first_free(self._folder, take)
-        chosen = self.engine.team.gather(bytes(self._folder) if self._folder else b"")[0]
+        chosen = self.engine.processes.gather(bytes(self._folder) if self._folder else b"")[0]
         self._folder = Path(os.fsdecode(chosen)) if chosen else None
 
     def keep_checkpoints(self, fingerprint: Callable[[], str]) -> None:
@@ -110,7 +110,7 @@ class Run:
                 no_report=options.no_report,
             )
             shutil.rmtree(folder / UNFINISHED, ignore_errors=True)
-        self.engine.team.gather(b"saved")  # so that all fail if saving does
+        self.engine.processes.gather(b"saved")  # so that all fail if saving does
         return result
 
 

@@ -1,7 +1,7 @@
 """A matrix ready for analysis: scale settled, values logged if wanted, genes checked."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,16 +12,10 @@ from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
+from gxjax.facts.common import ScaleStep, StudyFacts, tallied
 from gxjax.preparation.counts import FEWEST_EXPRESSING
 from gxjax.preparation.genes import LOW_COUNT, OK, GeneFacts, gene_facts
-from gxjax.preparation.scale import (
-    LOG_AT_DEPTH,
-    LOG_CPM,
-    NEGATED,
-    UNCHANGED,
-    Block,
-    Scaling,
-)
+from gxjax.preparation.scale import Block, Scaling
 from gxjax.preparation.scale_rules import Evidence, scale_by_range, settle_scale
 from gxjax.preparation.survey import Survey, merge_surveys, survey
 
@@ -49,10 +43,10 @@ class Study:
     @property
     def scale(self) -> str:
         """What the values were before any logarithm was taken. Negated cycles are log2."""
-        return "log2" if self.step == NEGATED else self.scaling.name
+        return "log2" if self.step == ScaleStep.NEGATED else self.scaling.name
 
     @property
-    def step(self) -> str:
+    def step(self) -> ScaleStep:
         return self.scaling.step
 
     @property
@@ -68,20 +62,20 @@ class Study:
         return distinct_names(self.matrix.genes.index)
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        declared = self.declared
-        how = "as declared" if declared else "judging by the values; set --scale if not"
-        kind = "logarithms" if self.scale == "log2" and not declared else self.scaling.name
-        scale = f"Scale: {kind} ({how}), {self.scaling.description}."
-        notes = [scale] if self.usable.all() else [scale, f"Genes left out: {self.left_out}."]
-        if self.reference is not None:
-            notes += [f"Reference genes that levelled each sample: {len(self.reference):,}."]
-        return tuple(notes)
+    def record(self) -> StudyFacts:
+        """How the matrix was prepared, for a result's facts."""
+        tmm = self.libraries is not None and bool((self.libraries.factors != 1).any())
+        scale = replace(self.scaling.facts, declared=self.declared, tmm=tmm)
+        counts = pd.Series(self.status[~self.usable]).value_counts().sort_index()
+        return StudyFacts(
+            scale=scale,
+            left_out={str(why): int(count) for why, count in counts.items()},
+            n_reference_genes=0 if self.reference is None else len(self.reference),
+        )
 
     @property
-    def left_out(self) -> str:
-        counts = pd.Series(self.status[~self.usable]).value_counts().sort_index()
-        return ", ".join(f"{count:,} {why}" for why, count in counts.items())
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self.record.notes)
 
     @property
     def recipe(self) -> dict[str, pd.DataFrame]:
@@ -90,7 +84,7 @@ class Study:
             "scale": self.scaling.name,
             "declared": self.declared,
             "evident_scale": scale_by_range(self.raw),
-            "step": self.step,
+            "step": self.step.value,
             "least": self.raw.least,
             "floor": self.scaling.floor,
             "offset": self.scaling.offset,
@@ -137,12 +131,14 @@ def prepare_study(
     if take_logs and scaling.name == "counts":
         fewest = min(smallest_group, matrix.shape[1])
         libraries = fit_libraries(matrix, raw.sample_sums, engine, smallest_group=fewest, tmm=tmm)
-        scaling = Scaling("counts", LOG_CPM if libraries.depth is None else LOG_AT_DEPTH)
+        scaling = Scaling(
+            "counts", ScaleStep.LOG_CPM if libraries.depth is None else ScaleStep.LOG_AT_DEPTH
+        )
         values = Transformed(matrix.values, libraries.to_logs)
-    elif (take_logs and scaling.takes_logs) or scaling.step == NEGATED:
+    elif (take_logs and scaling.takes_logs) or scaling.step == ScaleStep.NEGATED:
         values = Transformed(matrix.values, scaling.to_logs)
     elif not take_logs:
-        scaling = Scaling(scaling.name, UNCHANGED)
+        scaling = Scaling(scaling.name, ScaleStep.UNCHANGED)
     if values.function is not np.asarray:
         found = examine(values, engine)
 
@@ -151,7 +147,9 @@ def prepare_study(
         status[~libraries.expressed & ~np.isnan(facts.mean)] = LOW_COUNT
     study = Study(matrix, scaling, raw, libraries, values, *found, status)
     if not study.usable.any():
-        raise InputError(f"No gene of {matrix.name} can be analysed: {study.left_out}.")
+        raise InputError(
+            f"No gene of {matrix.name} can be analysed: {tallied(study.record.left_out)}."
+        )
     return study
 
 

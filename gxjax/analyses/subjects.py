@@ -16,6 +16,7 @@ from gxjax.data.matrix import Matrix
 from gxjax.data.values import Picked, Transformed
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
+from gxjax.facts.common import SubjectFacts
 from gxjax.options.common import AnalysisOptions
 from gxjax.preparation.counts import are_cells
 from gxjax.preparation.scale import Block
@@ -46,9 +47,12 @@ class Subjects:
         return units if units.max() + 1 < len(units) else np.arange(len(units))
 
     @property
+    def facts(self) -> SubjectFacts:
+        return SubjectFacts(column=self.column, count=int(self.codes.max()) + 1, named=self.named)
+
+    @property
     def note(self) -> str:
-        how = "" if self.named else " (judging by the sheet and values; add --independent if not)"
-        return f"Subjects: {self.codes.max() + 1:,} in column {self.column!r}{how}."
+        return self.facts.note
 
 
 def named_subjects(samples: pd.DataFrame, column: str | None) -> Subjects | None:

@@ -19,6 +19,8 @@ from gxjax.data.dtypes import TEXT
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
+from gxjax.facts.common import Facts
+from gxjax.facts.storage import decode_facts, encode_facts
 from gxjax.options.analyses import ANALYSES
 from gxjax.options.common import RunOptions
 from gxjax.results import Result
@@ -45,7 +47,18 @@ class Findings:
     details: dict[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
 
 
-Workflow = Callable[[Matrix, Any, Engine], Findings]
+@dataclasses.dataclass(frozen=True)
+class Outputs:
+    """What a workflow gives for its `Result`. The matrix's own notes are added to the `facts`."""
+
+    tables: dict[str, pd.DataFrame]
+    facts: Facts
+    model: dict[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
+    documents: dict[str, str] = dataclasses.field(default_factory=dict)
+    details: dict[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
+
+
+Workflow = Callable[[Matrix, Any, Engine], Findings | Outputs]
 
 
 def analysis(command: str, outputs: tuple[str, ...]) -> Callable[[Workflow], Callable[..., Result]]:
@@ -102,11 +115,11 @@ def run_workflow(
         run.finished("analysis")
 
         own = json.dumps(given.record() if run.leads else None)
-        record = json.loads(run.engine.team.gather(own.encode())[0]) | run.record
+        record = json.loads(run.engine.processes.gather(own.encode())[0]) | run.record
         return run.save(_result(command, matrix, found, record, run.notes))
 
 
-def _check_finite(found: Findings) -> None:
+def _check_finite(found: Findings | Outputs) -> None:
     """A summary would count a row whose numbers failed as one with nothing to report."""
     for table in (table for table in found.tables.values() if "status" in table):
         good = table["status"].isin(["ok", "assigned"]).to_numpy()
@@ -119,15 +132,25 @@ def _check_finite(found: Findings) -> None:
 
 
 def _result(
-    command: str, matrix: Matrix, found: Findings, record: dict[str, Any], notes: list[str]
+    command: str,
+    matrix: Matrix,
+    found: Findings | Outputs,
+    record: dict[str, Any],
+    notes: list[str],
 ) -> Result:
     manner = ", as published" if record["options"].get("as_published") else ""
     title = (
         f"{command}{manner}: {matrix.shape[0]:,} genes × {matrix.shape[1]:,} samples "
         f"in {sum(record['timings'].values()):.1f} s ({record['device']})."
     )
-    # A workflow that adds notes to its matrix reports the earlier ones with them.
-    summary = (title, *found.headlines, *dict.fromkeys([*found.notes, *matrix.notes, *notes]))
+    if isinstance(found, Outputs):
+        remarks = tuple(dict.fromkeys([*found.facts.remarks, *matrix.notes, *notes]))
+        record["facts"] = encode_facts(dataclasses.replace(found.facts, remarks=remarks))
+        facts = decode_facts(record["facts"])
+        findings, notes = facts.findings(found.tables), facts.notes(found.tables)
+    else:
+        findings, notes = found.headlines, [*found.notes, *matrix.notes, *notes]
+    summary = (title, *findings, *dict.fromkeys(notes))
     lists = {
         n: _annotated(t, matrix.genes) for n, t in found.tables.items() if n in _LISTS_OF_GENES
     }
@@ -135,7 +158,7 @@ def _result(
         {name: _text_typed(table) for name, table in part.items()}
         for part in (found.tables | lists, found.model, found.details)
     )
-    record |= {"shape": list(matrix.shape), "findings": found.headlines}
+    record |= {"shape": list(matrix.shape), "findings": findings}
     return Result(command, tables, summary, record, model, found.documents, details)
 
 

@@ -3,6 +3,6 @@
 from gxjax.engine.blocks import Blocks
 from gxjax.engine.checkpoints import Checkpoints
 from gxjax.engine.engine import Engine, start_engine
-from gxjax.engine.team import joined_team
+from gxjax.engine.processes import joined_group
 
-__all__ = ["Blocks", "Checkpoints", "Engine", "joined_team", "start_engine"]
+__all__ = ["Blocks", "Checkpoints", "Engine", "joined_group", "start_engine"]

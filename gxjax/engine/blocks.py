@@ -13,19 +13,19 @@ from gxjax.errors import InputError
 
 # Where the budget allows, a block has at least this many rows, so small inputs share programs.
 _FEWEST_ROWS = 256
-_BLOCKS_PER_LANE = 4
+_BLOCKS_PER_WORKER = 4
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """Arrays with equally many rows, taken `size` rows at a time by `lanes` threads.
+    """Arrays with equally many rows, taken `size` rows at a time by `workers` threads.
 
     Blocks for a device are padded with zeros to the full size; blocks for NumPy are not.
     """
 
     arrays: tuple[Values, ...]
     size: int
-    lanes: int
+    workers: int
     on_host: bool
     n_resident: int
     _kept: dict[tuple[int, int, Any], Any] = field(default_factory=dict)
@@ -53,22 +53,29 @@ class Blocks:
             return self._kept[which, index, device]
         block = self.arrays[which][self.rows(index)]
         if not self.on_host:
-            block = jax.device_put(self._padded(block), device)
+            block = jax.device_put(pad_rows(block, self.size), device)
         if which < self.n_resident:
             self._kept[which, index, device] = block
         return block
 
-    def _padded(self, rows: NDArray[Any]) -> NDArray[Any]:
-        if len(rows) == self.size:
-            return rows
-        return np.pad(rows, [(0, self.size - len(rows))] + [(0, 0)] * (rows.ndim - 1))
+
+def pad_rows(rows: NDArray[Any], size: int) -> NDArray[Any]:
+    """Extend an array to `size` rows with zeros."""
+    if len(rows) == size:
+        return rows
+    return np.pad(rows, [(0, size - len(rows))] + [(0, 0)] * (rows.ndim - 1))
+
+
+def padded_count(n_rows: int) -> int:
+    """The size, from a short list, of one block that holds all the rows."""
+    return max(1 << (n_rows - 1).bit_length(), _FEWEST_ROWS)
 
 
 def plan_blocks(
     arrays: tuple[Values, ...],
     *,
     memory: int,
-    lanes: int,
+    workers: int,
     processes: int,
     work_per_row: int,
     most_rows: int,
@@ -84,10 +91,10 @@ def plan_blocks(
     affordable = (memory // 2 if resident else memory) // per_row
     if affordable < 1:
         raise too_little_memory(2 * per_row)
-    lanes = min(lanes, affordable)
-    balanced = max(n_rows // (_BLOCKS_PER_LANE * lanes * processes), _FEWEST_ROWS)
-    size = 1 << min(affordable // lanes, balanced, most_rows).bit_length() - 1
-    return Blocks(arrays, size, lanes, on_host, len(arrays) if resident else 0)
+    workers = min(workers, affordable)
+    balanced = max(n_rows // (_BLOCKS_PER_WORKER * workers * processes), _FEWEST_ROWS)
+    size = 1 << min(affordable // workers, balanced, most_rows).bit_length() - 1
+    return Blocks(arrays, size, workers, on_host, len(arrays) if resident else 0)
 
 
 def too_little_memory(needed: int) -> InputError:

@@ -9,7 +9,7 @@ import jax
 from gxjax.errors import InputError
 from gxjax.machine import count_cores
 
-_LANES_PER_GPU = 2  # one block is read and sent while another is computed
+_WORKERS_PER_GPU = 2  # one block is read and sent while another is computed
 
 
 def choose_devices(kind: str) -> list[Any]:
@@ -38,11 +38,11 @@ def _first_process() -> int:
     return os.getpid()
 
 
-def count_lanes(devices: list[Any]) -> int:
+def count_workers(devices: list[Any]) -> int:
     """XLA spreads only large operations over a CPU's cores, so each core gets blocks of its own."""
     if devices[0].platform == "cpu":
         return max(count_cores(), len(devices))
-    return _LANES_PER_GPU * len(devices)
+    return _WORKERS_PER_GPU * len(devices)
 
 
 def describe_devices(devices: list[Any]) -> str:

@@ -19,15 +19,14 @@ from numpy.typing import NDArray
 
 from gxjax.data.scratch import Scratch, gather
 from gxjax.data.values import Values
-from gxjax.engine.blocks import Blocks, plan_blocks, too_little_memory
+from gxjax.engine.blocks import Blocks, pad_rows, padded_count, plan_blocks, too_little_memory
 from gxjax.engine.cache import compilation_cached
 from gxjax.engine.checkpoints import Checkpoints, resumed
-from gxjax.engine.devices import choose_devices, count_lanes, describe_devices
-from gxjax.engine.heap import release_freed_memory
-from gxjax.engine.lanes import in_lanes, stop_if_abandoned, working_on
+from gxjax.engine.devices import choose_devices, count_workers, describe_devices
 from gxjax.engine.packing import pack, unpack
+from gxjax.engine.processes import ProcessGroup
 from gxjax.engine.progress import tracked
-from gxjax.engine.team import Team
+from gxjax.engine.workers import in_workers, release_freed_memory, stop_if_abandoned, working_on
 from gxjax.errors import InputError
 
 T = TypeVar("T")
@@ -39,18 +38,18 @@ _OUT_OF_MEMORY = "RESOURCE_EXHAUSTED|Out of memory"
 
 @dataclass(frozen=True)
 class Engine:
-    """Kernels are called as `kernel(*block, *shared)`, with the same `shared` for every block."""
+    """The `Driver` of the commands, which describes each pass. Its kernels may also use NumPy."""
 
     devices: list[Any]
     memory: int
-    lanes: int
-    team: Team = field(default_factory=Team)
+    workers: int
+    processes: ProcessGroup = field(default_factory=ProcessGroup)
     checkpoints: Checkpoints | None = None
 
     @property
     def description(self) -> str:
         each = describe_devices(self.devices)
-        return each if self.team.size == 1 else f"{self.team.size} processes, each {each}"
+        return each if self.processes.size == 1 else f"{self.processes.size} processes, each {each}"
 
     @property
     def on_gpu(self) -> bool:
@@ -71,8 +70,8 @@ class Engine:
         return plan_blocks(
             arrays,
             memory=self.memory,
-            lanes=self.lanes,
-            processes=self.team.size,
+            workers=self.workers,
+            processes=self.processes.size,
             work_per_row=work_per_row,
             most_rows=most_rows,
             on_host=on_host,
@@ -91,6 +90,10 @@ class Engine:
             raise too_little_memory(2 * n_bytes)
         return replace(self, memory=self.memory - n_bytes)
 
+    def of_this_worker(self) -> "Engine":
+        """An engine for a kernel that makes passes itself: its worker's device, and its share."""
+        return Engine([jax.default_device.value], self.memory // self.workers, workers=1)
+
     def within_device_memory(self, work: Callable[["Engine"], T]) -> T:
         """`work(engine)`, begun again with half the budget each time that a device runs out."""
         engine = self
@@ -100,7 +103,7 @@ class Engine:
             except (jax.errors.JaxRuntimeError, ValueError) as error:  # a cached kernel's is this
                 if isinstance(error, InputError) or not re.search(_OUT_OF_MEMORY, str(error)):
                     raise
-            if self.team.size > 1:  # the others are in the middle of a pass
+            if self.processes.size > 1:  # the others are in the middle of a pass
                 break
             engine = replace(engine, memory=engine.memory // 2)
         raise InputError("The device ran out of memory. Free some, or lower --memory.")
@@ -116,7 +119,7 @@ class Engine:
             return [jax.device_get(kernel(*arguments))]
 
         def extended(parts: list[T], more: list[T]) -> list[T]:
-            # Small results left among the lanes' large freed buffers would keep those from reuse.
+            # Small results left among the workers' large freed buffers would keep those from reuse.
             parts.extend(jax.tree.map(np.array, more))
             return parts
 
@@ -131,7 +134,7 @@ class Engine:
             return self.map(kernel, blocks, *shared, label=label)
         derived = Scratch(source.shape[1], source.dtype)
         results = self._computed(kernel, blocks, range(len(blocks)), shared)
-        for rows in tracked(results, len(blocks), label, warm_up=blocks.lanes):
+        for rows in tracked(results, len(blocks), label, warm_up=blocks.workers):
             derived.append(np.asarray(rows)[: blocks.n_rows - derived.shape[0]])
         return derived
 
@@ -182,7 +185,7 @@ class Engine:
                 results.append(jax.device_get(result))
             return _joined(results, blocks.n_rows)
 
-        parts = replace(parts, lanes=min(parts.lanes, blocks.lanes))
+        parts = replace(parts, workers=min(parts.workers, blocks.workers))
         return self._pass(whole_sweep, np.add, parts, shared, label)
 
     def iterate(
@@ -200,6 +203,26 @@ class Engine:
         state = jax.device_put(state, self.devices[0])
         while not until(state):
             state = update(self.fold(summarise, merge, blocks, state, *shared, label=label), state)
+        return state
+
+    def together(
+        self, step: Callable[..., tuple[T, State]], rows: Any, *shared: Any
+    ) -> tuple[T, State]:
+        """Rows are padded to a power of two, so that studies of like size share a program."""
+        count = len(jax.tree.leaves(rows)[0])
+        size = padded_count(count)
+        padded = jax.tree.map(lambda part: pad_rows(np.asarray(part), size), rows)
+        each, overall = jax.device_get(step(np.arange(size) < count, padded, *shared))
+        return jax.tree.map(lambda part: part[:count], each), overall
+
+    def cond(self, condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+        return if_true() if condition else if_false()
+
+    def while_loop(
+        self, condition: Callable[[State], Any], body: Callable[[State], State], state: State
+    ) -> State:
+        while condition(state):
+            state = body(state)
         return state
 
     def _pass(
@@ -223,12 +246,16 @@ class Engine:
             record = self.checkpoints.next_pass(
                 label, self.memory, blocks.n_rows, blocks.size, shared, state
             )
-            if saved := self.team.gather(record.saved() if self.team.rank == 0 else b"")[0]:
+            if saved := self.processes.gather(record.saved() if self.processes.rank == 0 else b"")[
+                0
+            ]:
                 done, state = resumed(saved, next(computed(range(1))) if state is None else state)
         results = self._shared_out(computed, range(done, total))
-        for result in tracked(results, total - done, label, warm_up=blocks.lanes * self.team.size):
+        for result in tracked(
+            results, total - done, label, warm_up=blocks.workers * self.processes.size
+        ):
             done, state = done + 1, result if state is None else merge(state, result)
-            if record is not None and self.team.rank == 0:
+            if record is not None and self.processes.rank == 0:
                 record.reached(done, total, state)
         if total > _MANY_BLOCKS:
             release_freed_memory()
@@ -236,14 +263,14 @@ class Engine:
 
     def _shared_out(self, computed: Callable[[range], Iterator[T]], indices: range) -> Iterator[T]:
         """Every block's result, of which this process computes its share."""
-        rank, size = self.team.rank, self.team.size
+        rank, size = self.processes.rank, self.processes.size
         if size == 1 or len(indices) < size:
             yield from computed(indices)
             return
         like = None
         for _, result in itertools.zip_longest(indices[::size], computed(indices[rank::size])):
             like = like if result is None else result
-            packed = self.team.gather(b"" if result is None else pack(result))
+            packed = self.processes.gather(b"" if result is None else pack(result))
             yield from (unpack(each, like) for each in packed if each)
 
     def _computed(
@@ -264,18 +291,22 @@ class Engine:
             block = blocks.load(index, device)
             return jax.block_until_ready(kernel(*block, *copies[device], *place(latest(), device)))
 
-        return in_lanes(run, placed, blocks.lanes)
+        return in_workers(run, placed, blocks.workers)
 
 
 @contextlib.contextmanager
-def start_engine(device: str, memory: int, team: Team | None = None) -> Iterator[Engine]:
+def start_engine(
+    device: str, memory: int, processes: ProcessGroup | None = None
+) -> Iterator[Engine]:
     """Inside, float64 is enabled and compiled kernels are cached. Outside, nothing has changed."""
-    devices, team = choose_devices(device), team or Team()
+    devices, processes = choose_devices(device), processes or ProcessGroup()
     # Processes must cut the same blocks, even on unlike machines.
-    own = pack((count_lanes(devices), memory))
-    lanes, memory = np.min([unpack(each, (0, 0)) for each in team.gather(own)], axis=0).tolist()
+    own = pack((count_workers(devices), memory))
+    workers, memory = np.min(
+        [unpack(each, (0, 0)) for each in processes.gather(own)], axis=0
+    ).tolist()
     with compilation_cached(), working_on(devices[0]):
-        yield Engine(devices, memory, lanes, team)
+        yield Engine(devices, memory, workers, processes)
 
 
 def _joined(results: list[T], n_rows: int) -> T:

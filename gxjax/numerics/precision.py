@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Float
 
-from gxjax.numerics.fusion import unfused_product
+from gxjax.numerics.xla import unfused_product
 
 # A default float32 product is TF32 on NVIDIA GPUs, which moves permutation counts.
 _FULL = lax.Precision.HIGHEST

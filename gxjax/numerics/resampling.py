@@ -5,7 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int32, PRNGKeyArray
+from jaxtyping import Array, Bool, Int, Int32, PRNGKeyArray
 
 
 def _falling_digits(key: PRNGKeyArray, count: int, length: int) -> Int32[Array, "length count"]:
@@ -15,15 +15,35 @@ def _falling_digits(key: PRNGKeyArray, count: int, length: int) -> Int32[Array, 
 
 
 @functools.partial(jax.jit, static_argnames=("count", "length"))
-def random_permutations(key: PRNGKeyArray, count: int, length: int) -> Int32[Array, "count length"]:
-    """Decode random Lehmer codes."""
-    position = jnp.arange(length)[:, None]
+def random_permutations(
+    key: PRNGKeyArray, count: int, length: int, strata: Int[Array, " length"] | None = None
+) -> Int32[Array, "count length"]:
+    """Draw permutations that exchange only places of the same stratum, by Fisher and Yates.
 
-    def make_room(step: Array, code: Array) -> Array:
-        pivot = length - 1 - step
-        return code + ((position > pivot) & (code >= code[pivot][None])).astype(jnp.int32)
+    Padding in a last stratum of its own changes no draw for the other places.
+    """
+    places = jnp.arange(length, dtype=jnp.int32)
+    if strata is None:
+        return _shuffled(key, count, places, jnp.zeros_like(places)).T
+    order = jnp.argsort(strata, stable=True).astype(jnp.int32)
+    starts = jnp.diff(strata[order], prepend=strata[order[:1]]) != 0
+    shuffled = _shuffled(key, count, order, lax.cummax(jnp.where(starts, places, 0)))
+    return shuffled[jnp.zeros_like(places).at[order].set(places)].T
 
-    return lax.fori_loop(0, length, make_room, _falling_digits(key, count, length)).T
+
+def _shuffled(
+    key: PRNGKeyArray, count: int, items: Int32[Array, " n"], first: Int32[Array, " n"]
+) -> Int32[Array, "n count"]:
+    """Item i changes places with one from `first[i]` to i, in each of `count` columns."""
+    columns = jnp.arange(count, dtype=jnp.int32)
+
+    def exchange(i: Array, shuffled: Array) -> Array:
+        other = jax.random.randint(jax.random.fold_in(key, i), (count,), first[i], i + 1, jnp.int32)
+        shuffled = shuffled.at[i].set(shuffled[other, columns])
+        return shuffled.at[other, columns].set(items[i], unique_indices=True)
+
+    start = jnp.broadcast_to(items[:, None], (len(items), count))
+    return lax.fori_loop(jnp.int32(1), jnp.int32(len(items)), exchange, start)
 
 
 @functools.partial(jax.jit, static_argnames="count")

@@ -16,10 +16,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int32, UInt32
 
-from gxjax.numerics.fusion import materialise
-from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import einsum, epsilon, matmul
 from gxjax.numerics.tiles import even_tile, from_tiles, pad_to, to_tiles
+from gxjax.numerics.xla import materialise, on_gpu
 
 GROUP = 16
 _MOST_WORDS_UNROLLED = 16

@@ -9,20 +9,9 @@ from numpy.typing import NDArray
 
 from gxjax.data.values import Selected, Values
 from gxjax.errors import InputError
+from gxjax.facts.common import ScaleStep
 from gxjax.preparation.genes import GeneFacts
-from gxjax.preparation.scale import (
-    GENERALISED_LOG,
-    LOG,
-    LOG_BASES,
-    LOG_FLOORED,
-    LOG_OF_NONZERO,
-    LOG_PLUS_ONE,
-    NEGATED,
-    NOT_LOGGED,
-    UNCHANGED,
-    Block,
-    Scaling,
-)
+from gxjax.preparation.scale import LOG_BASES, Block, Scaling
 from gxjax.preparation.survey import Survey
 
 ENOUGH_TO_JUDGE = 200  # values
@@ -90,13 +79,13 @@ def settle_scale(evidence: Evidence, declared: str | None) -> Scaling:
         check_no_second_log(declared, evidence)
     scale = declared or _judged(evidence)
     if scale in LOG_BASES or scale == "ct":
-        return Scaling(scale, NEGATED if scale == "ct" else UNCHANGED)
+        return Scaling(scale, ScaleStep.NEGATED if scale == "ct" else ScaleStep.UNCHANGED)
     if evidence.survey.least > 0:
-        return Scaling(scale, LOG)
+        return Scaling(scale, ScaleStep.LOG)
     if evidence.survey.least < 0:
         return _with_negatives(scale, evidence)
     undetected = scale != "counts" and evidence.least_positive >= _DETECTION_GAP
-    return Scaling(scale, LOG_OF_NONZERO if undetected else LOG_PLUS_ONE)
+    return Scaling(scale, ScaleStep.LOG_OF_NONZERO if undetected else ScaleStep.LOG_PLUS_ONE)
 
 
 def scale_by_range(found: Survey) -> str:
@@ -296,12 +285,12 @@ def _with_negatives(scale: str, evidence: Evidence) -> Scaling:
     share = found.n_negative / found.n_values
     centred = share >= 0.45 or (share > 0.1 and np.mean(evidence.genes.mean > evidence.sds) < 0.1)
     if centred or found.most <= _LARGEST_USUAL_LOG:
-        return Scaling(scale, NOT_LOGGED)
+        return Scaling(scale, ScaleStep.NOT_LOGGED)
     negatives = -block[block < 0]
     if np.count_nonzero(block == 0) > len(negatives):
-        return Scaling(scale, LOG_PLUS_ONE, 0.0)
+        return Scaling(scale, ScaleStep.LOG_PLUS_ONE, 0.0)
     if len(negatives) < _ENOUGH_NEGATIVES:
-        return Scaling(scale, LOG_FLOORED, math.log2(evidence.least_positive))
+        return Scaling(scale, ScaleStep.LOG_FLOORED, math.log2(evidence.least_positive))
     # Noise about zero makes as many small positives, which bound it if the negatives are wild.
     noise = min(np.median(negatives), np.quantile(evidence.positives, share / (1 - share)))
-    return Scaling(scale, GENERALISED_LOG, offset=_MEDIANS_IN_TWO_SDS * float(noise))
+    return Scaling(scale, ScaleStep.GENERALISED_LOG, offset=_MEDIANS_IN_TWO_SDS * float(noise))

@@ -62,7 +62,7 @@ def overview(folder: Path, entries: Iterable[tuple[Result, Mapping[str, float]]]
         page = page_of(result)
         files = [folder / result.command / f"{plot.name}.svg" for plot in page.plots[:1]]
         main = next((_address(file.read_bytes(), "svg") for file in files if file.exists()), "")
-        about = {"command": result.command, "finding": wording.findings_of(result)[0]}
+        about = {"command": result.command, "finding": result.findings[0]}
         cards.append(about | {"scores": scores, "page": page, "src": main})
     return _rendered("demo.html", cards=cards)
 
@@ -74,8 +74,8 @@ def _contents(result: Result, page: Page) -> dict[str, Any]:
     return {
         "result": result,
         "page": page,
-        "findings": wording.findings_of(result),
-        "notes": wording.notes_of(result),
+        "findings": list(result.findings),
+        "notes": result.notes,
         "flags": [row for name, table in shown.items() for row in flags(name, table, page)],
         "tables": [excerpt(name, table, page, main=name == main) for name, table in shown.items()],
         "methods": wording.paragraph(first, page.methods, last),

@@ -1,5 +1,6 @@
 """A finished analysis: its tables, its summary and the record of how it ran."""
 
+import functools
 import html
 import json
 import os
@@ -10,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, get_args
 
+import msgspec
 import pandas as pd
 
 from gxjax.data.atomic import replacing
@@ -17,6 +19,9 @@ from gxjax.data.frames import damage_reported, open_stamped, read_frame, stamp, 
 from gxjax.data.hdf5 import new_hdf5
 from gxjax.data.table_text import write_table
 from gxjax.errors import InputError, some
+from gxjax.facts.common import Facts
+from gxjax.facts.storage import decode_facts
+from gxjax.facts.version_1.common import Version1Result, recover_facts
 from gxjax.options.common import PlotFormat
 from gxjax.results.checksums import append_checksum, checksum, path_checksum, verify_checksum
 from gxjax.results.folder import (
@@ -61,6 +66,26 @@ class Result:
         if name not in tables:
             raise AttributeError(f"This result has no {name!r}; its tables are {list(tables)}.")
         return tables[name]
+
+    @functools.cached_property
+    def facts(self) -> Facts:
+        """What the run did, such as the test that it used. The summary is written from these."""
+        if "facts" in self.run:
+            return decode_facts(self.run["facts"])
+        if "options" not in self.run:  # no command made this result
+            return Facts()
+        parts = self.tables, self.model, self.details
+        return recover_facts(Version1Result(self.command, self.notes, self.run["options"], *parts))
+
+    @property
+    def findings(self) -> tuple[str, ...]:
+        """The headlines, which follow the summary's title."""
+        return tuple(self.run.get("findings", self.summary[1:2]))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """The rest of the summary."""
+        return self.summary[1 + len(self.findings) :]
 
     def __repr__(self) -> str:
         return "\n".join(self.summary)
@@ -152,6 +177,8 @@ class Result:
 
     def _record(self, checksums: Mapping[str, str | None]) -> bytes:
         about = {"command": self.command, "summary": self.summary, **self.run}
+        if "facts" in about:  # JSON has no NaN or infinity, so they become null
+            about["facts"] = msgspec.json.decode(msgspec.json.encode(about["facts"]))
         return record_text({"format": FORMAT, "format_version": FORMAT_VERSION} | about, checksums)
 
     def _write_archive(self, path: Path) -> None:

@@ -73,7 +73,7 @@ def test_small_blocks_from_a_shuffled_store(name, tmp_path, monkeypatch):
 
     def watched(arrays, **settings):
         blocks = plan(arrays, **settings)
-        sizes.append((blocks.size, blocks.lanes, len(blocks)))
+        sizes.append((blocks.size, blocks.workers, len(blocks)))
         return blocks
 
     monkeypatch.setattr(engine, "plan_blocks", watched)

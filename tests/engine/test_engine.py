@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gxjax import InputError
 from gxjax.engine import progress, start_engine
 from gxjax.engine.blocks import plan_blocks
-from gxjax.engine.lanes import _lane
+from gxjax.engine.workers import _worker
 
 VALUES = np.random.default_rng(0).normal(size=(1003, 7))
 
@@ -91,15 +91,15 @@ def test_an_error_stops_the_pass(engine):
     blocks = engine.blocks(source, most_rows=4)
     with pytest.raises(InputError, match="damaged"):
         engine.map(jnp.negative, blocks, label="")
-    assert source.reads <= 2 * blocks.lanes
+    assert source.reads <= 2 * blocks.workers
 
 
 @given(st.integers(10**4, 10**10), st.integers(1, 64), st.integers(0, 5000))
-def test_blocks_are_powers_of_two_within_the_budget(memory, lanes, work):
+def test_blocks_are_powers_of_two_within_the_budget(memory, workers, work):
     options = {"most_rows": 2**16, "on_host": False, "reused": False, "processes": 1}
-    blocks = plan_blocks((VALUES,), memory=memory, lanes=lanes, work_per_row=work, **options)
+    blocks = plan_blocks((VALUES,), memory=memory, workers=workers, work_per_row=work, **options)
     assert blocks.size.bit_count() == 1
-    assert blocks.lanes * blocks.size * (work + VALUES[0].nbytes) <= memory
+    assert blocks.workers * blocks.size * (work + VALUES[0].nbytes) <= memory
     rows = [np.arange(1003)[blocks.rows(i)] for i in range(len(blocks))]
     assert_array_equal(np.concatenate(rows), np.arange(1003))
 
@@ -109,7 +109,7 @@ def test_too_small_a_budget_says_what_would_do():
         engine.blocks(VALUES, work_per_row=5 * 10**6)
 
 
-def test_an_interrupt_does_not_wait_for_a_sweep_in_another_lane():
+def test_an_interrupt_does_not_wait_for_a_sweep_in_another_worker():
     begun, steps = threading.Event(), []
 
     def step(state, block):
@@ -117,11 +117,11 @@ def test_an_interrupt_does_not_wait_for_a_sweep_in_another_lane():
             begun.wait(60)
             raise KeyboardInterrupt
         begun.set()
-        steps.append(_lane.abandoned.wait(5))
+        steps.append(_worker.abandoned.wait(5))
         return state, block
 
     with start_engine("auto", 10**8) as started:
-        engine = replace(started, lanes=2)
+        engine = replace(started, workers=2)
         parts, blocks = (engine.blocks(a, most_rows=1) for a in (np.arange(2), VALUES[:5]))
         with pytest.raises(KeyboardInterrupt):
             engine.sweep(step, parts, blocks, label="")

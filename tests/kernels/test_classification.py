@@ -11,8 +11,8 @@ from gxjax.methods import correlation_pvalues, knn_vote
 from gxjax.methods.classification import hopper
 from gxjax.methods.classification.correlation import TIE
 from gxjax.methods.classification.counting import plain_count
-from gxjax.numerics.platform import on_hopper
 from gxjax.numerics.resampling import random_permutations
+from gxjax.numerics.xla import on_hopper
 from gxjax.preparation.profiles import unit_rows
 from tests.kernels.compiling import unoptimised
 

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.testing import assert_allclose
 
-from gxjax.numerics.logarithm import vector_log
+from gxjax.numerics.xla import vector_log
 
 
 def test_it_is_the_logarithm_to_the_last_digits(x64):

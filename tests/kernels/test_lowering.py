@@ -9,7 +9,7 @@ import pytest
 from benchmarks.validation.transformations import strictly
 from gxjax import methods
 from gxjax.methods.network.entry import entry_penalties
-from gxjax.numerics import platform
+from gxjax.numerics import xla
 
 KEY = jax.random.key(0)
 LABELS = np.arange(12) % 2
@@ -43,7 +43,7 @@ def pretend_hopper():
 
     jax.clear_caches()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(platform, "_default_device", Hopper)
+        patch.setattr(xla, "_default_device", Hopper)
         yield
     jax.clear_caches()
 

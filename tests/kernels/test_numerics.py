@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+from gxjax.numerics.linear_algebra import solve_gram, whitening
 from gxjax.numerics.moments import merge_moments, moments
 from gxjax.numerics.resampling import random_permutations, random_relabellings
-from gxjax.numerics.whitening import solve_gram, whitening
 
 KEY = jax.random.key(3)
 
@@ -60,3 +60,14 @@ def test_whitening_inverts_the_cholesky_factor_and_skips_dependent_vectors(x64):
     assert independent.tolist() == [[True] * 4] * 2 + [[True, True, False, True]]
     right = gram[..., 1:]
     np.testing.assert_allclose(gram @ solve_gram(jax.numpy.asarray(gram), right), right)
+
+
+def test_permutations_stay_within_strata_and_ignore_padding():
+    strata = np.array([1, 0, 1, 0, 1])
+    drawn = np.asarray(random_permutations(KEY, 6000, 5, strata))
+    counts = Counter(map(tuple, drawn.tolist()))
+    assert (strata[drawn] == strata).all()
+    assert len(counts) == 12
+    assert stats.chisquare(list(counts.values())).pvalue > 1e-3
+    padded = random_permutations(KEY, 6000, 8, np.r_[strata, 2, 2, 2])
+    assert (np.asarray(padded)[:, :5] == drawn).all()

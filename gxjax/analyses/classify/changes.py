@@ -17,11 +17,12 @@ from gxjax.data.reading import read_matrix
 from gxjax.data.values import Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
+from gxjax.facts.common import ScaleStep
 from gxjax.options.classify import ClassifyOptions
 from gxjax.options.common import InputOptions
 from gxjax.preparation import intensities
 from gxjax.preparation.profiles import Replicates, holds_log_ratios, log_ratios, symmetric_fold
-from gxjax.preparation.scale import LOG_BASES, LOG_OF_NONZERO, NOT_LOGGED, Block
+from gxjax.preparation.scale import LOG_BASES, Block
 
 _DIM_SHARE, _MOST_DIM_GENES = 0.1, 5000
 
@@ -68,7 +69,9 @@ def measure_changes(matrix: Matrix, options: ClassifyOptions, engine: Engine) ->
     if layout.control is not None and matrix.scale in (None, "linear"):
         study = prepare_study(matrix, engine, take_logs=False, gaps_allowed=True)
         # The noise model would take a zero that means "not detected" for a reading.
-        undetected = study.raw.least == 0 and scale_of(matrix, engine).step == LOG_OF_NONZERO
+        undetected = (
+            study.raw.least == 0 and scale_of(matrix, engine).step == ScaleStep.LOG_OF_NONZERO
+        )
         if study.scale == "linear" and not undetected:
             return _from_intensities(study, layout, layout.control, options, engine)
     if options.noise is not None or options.background_sd is not None:
@@ -94,7 +97,7 @@ def _from_logs(study: Study, layout: Layout, as_published: bool, engine: Engine)
         engine.host_blocks(study.values),
         label="Ranking genes",
     )
-    folded = study.scale == "ratio" or (as_published and study.step != NOT_LOGGED)
+    folded = study.scale == "ratio" or (as_published and study.step != ScaleStep.NOT_LOGGED)
     baseline = layout.baseline or ("each gene's mean" if from_gene_mean else "")
     how = f"changes from {baseline}" if baseline else "the log ratios"
     how += ", as symmetric folds" if folded else ""

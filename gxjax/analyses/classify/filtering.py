@@ -119,11 +119,11 @@ class CorrelationFilter:
         work = 16 * (len(markers.unit) + profiles.unit.shape[1]) + 8 * _BATCH
         few = settling and len(profiles.unit) <= _CPU_TILE
         tile = _SETTLING_TILE if few else _GPU_TILE if engine.on_gpu else _CPU_TILE
-        affordable = max(engine.memory // (2 * engine.lanes * work), 1)
+        affordable = max(engine.memory // (2 * engine.workers * work), 1)
         size = 1 << min(_TILES_IN_GROUP * tile, affordable).bit_length() - 1
         # Profiles that must avoid a marker go first, since a GPU's fused kernel takes only others.
         order = np.argsort(~np.isin(profiles.owners, markers.owners), kind="stable")
-        groups = _dealt(order, size, engine.lanes)
+        groups = _dealt(order, size, engine.workers)
         parts = profiles.unit[groups], profiles.owners[groups], inside[groups]
         parts[2][groups < 0] = False
         blocks = engine.blocks(*parts, work_per_row=size * work, most_rows=1)
@@ -136,9 +136,9 @@ class CorrelationFilter:
         return r_max, counts, np.minimum(taken * _BATCH, self.n_shuffles)
 
 
-def _dealt(rows: NDArray[np.intp], size: int, lanes: int) -> NDArray[np.intp]:
-    """Groups of one `size`, filled out with −1, that give each lane an equal share of the rows."""
-    n_groups = min(lanes * math.ceil(len(rows) / (lanes * size)), len(rows))
+def _dealt(rows: NDArray[np.intp], size: int, workers: int) -> NDArray[np.intp]:
+    """Groups of one `size`, filled out with −1, that give each worker an equal share."""
+    n_groups = min(workers * math.ceil(len(rows) / (workers * size)), len(rows))
     return np.pad(rows, (0, n_groups * size - len(rows)), constant_values=-1).reshape(size, -1).T
 
 

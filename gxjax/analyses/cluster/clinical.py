@@ -112,8 +112,8 @@ def _sum_ratios(
     n_rows, n_samples = rows.shape
     held = 8 * n_samples * shuffles.n_classes
     most = min(_MOST_AT_ONCE, 1 << n_shuffles.bit_length())
-    width = int(np.clip(engine.memory // (8 * engine.lanes * held), 1, most))
-    blocks = engine.holding(engine.lanes * held * width).blocks(
+    width = int(np.clip(engine.memory // (8 * engine.workers * held), 1, most))
+    blocks = engine.holding(engine.workers * held * width).blocks(
         rows,
         np.eye(labels.max() + 1, dtype=bool)[labels],
         work_per_row=16 * (n_samples + width * shuffles.n_classes),

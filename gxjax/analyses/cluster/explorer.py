@@ -51,11 +51,11 @@ class Explorer:
         return self._in_batches(ascend, (starts, sizes, weights), self.points, *limits)
 
     def _in_batches(self, kernel: Callable[..., Any], fits: tuple[Any, ...], *shared: Any) -> Any:
-        # The budget sets the number of lanes but never a batch's shape, so float32 rounds one way.
+        # The budget sets the workers but never a batch's shape, so float32 rounds one way.
         width = 32 if self.engine.on_gpu else 2
         work = 8 * width * self.n_slots * len(self.points)
-        lanes = min(1 + self.engine.holding(work).memory // work, self.engine.lanes)
-        blocks = Blocks(fits, size=width, lanes=lanes, on_host=False, n_resident=0)
+        workers = min(1 + self.engine.holding(work).memory // work, self.engine.workers)
+        blocks = Blocks(fits, size=width, workers=workers, on_host=False, n_resident=0)
         return self.engine.map(kernel, blocks, *shared, label="Fitting mixtures")
 
 

@@ -35,7 +35,7 @@ def find_factors(profiles: Profiles, options: ClusterOptions, engine: Engine) ->
     most = n_points // _POINTS_PER_FACTOR
     if (options.factors or 0) > most:
         raise InputError(f"{n_points} {profiles.kind}s support --factors {most} at most.")
-    # Each lane holds a scatter matrix of its own, beside the merged one.
+    # Each worker holds a scatter matrix of its own, beside the merged one.
     blocks = engine.holding(16 * n_features**2).blocks(
         profiles.values, np.ones(n_points), work_per_row=32 * n_features
     )

@@ -16,7 +16,7 @@ import gxjax
 from gxjax.analyses.compare.task import Analysed, Found, Replicate, Task
 from gxjax.engine import Engine
 from gxjax.errors import InputError
-from gxjax.numerics.fusion import unfused_jit
+from gxjax.numerics.xla import unfused_jit
 from gxjax.options.analyses import ANALYSES
 from gxjax.options.common import RunOptions
 from gxjax.options.declaration import check_known, plain_type
@@ -94,7 +94,7 @@ def own_function(
 def command(
     name: str, keywords: dict[str, Any], task: Task, first: Draw, engine: Engine
 ) -> Contender:
-    """The command's own workflow, on the lane's device and within its share of the budget."""
+    """The command's own workflow, on the worker's device and within its share of the budget."""
     kind, workflow = ANALYSES[name], getattr(gxjax, name.replace("-", "_")).workflow
     fixed = {"seed", *RunOptions.__dataclass_fields__}
     for field in dataclasses.fields(kind):
@@ -106,7 +106,7 @@ def command(
         study = draws[0].labelled(studies.values[0])
         run = {"seed": int(studies.seed[0]), "no_report": True}
         options = kind.from_keywords(study.options | task.unscored | keywords | run)
-        own = Engine([jax.default_device.value], engine.memory // engine.lanes, lanes=1)
+        own = engine.of_this_worker()
         with _refusing():
             tables = workflow(study.matrix, options, own).tables
         return _stack_of_one(task.read(Analysed(tables, study, draws[0].labels)))

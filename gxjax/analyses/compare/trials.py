@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.compare.contenders import Contender, Refusal
 from gxjax.analyses.compare.task import Replicate, Task, Truth
 from gxjax.engine import Engine
-from gxjax.engine.lanes import stop_if_abandoned
+from gxjax.engine.workers import stop_if_abandoned
 from gxjax.options.compare import CompareOptions
 from gxjax.options.grid import placed
 from gxjax.options.simulators import Settings

@@ -23,10 +23,10 @@ from gxjax.data.matrix import Matrix
 from gxjax.data.values import Selected, Transformed
 from gxjax.engine import Blocks, Engine
 from gxjax.errors import InputError, some
+from gxjax.facts.common import ScaleStep
 from gxjax.methods.differential.factors import Factors, no_factors
 from gxjax.methods.differential.model import LinearModel
 from gxjax.options.differential import DifferentialOptions
-from gxjax.preparation.scale import LOG_AT_DEPTH, LOG_CPM
 
 
 @analysis("differential", outputs=("genes", "samples"))
@@ -38,7 +38,7 @@ def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -
     status[rows] = np.array(["ok", "zero_variance"], object)[(fit.variance == 0).astype(int)]
 
     facts = study.facts.at(rows)
-    if study.libraries is not None and study.step == LOG_CPM:
+    if study.libraries is not None and study.step == ScaleStep.LOG_CPM:
         model = replace(model, trend=fit_trend(fit, facts.mean, study.libraries.sizes))
     factors, normalised = _normalise(FactorFitter(engine, blocks, facts, model), study, options)
     unchanged = factors is model.factors and model.trend is None
@@ -125,7 +125,7 @@ def _testable_genes(
     while len(rows):
         has_gaps = bool(study.facts.n_missing[rows].any())
         values = Selected(study.values, rows, np.arange(n_samples))
-        weighted = has_gaps or study.step == LOG_CPM
+        weighted = has_gaps or study.step == ScaleStep.LOG_CPM
         blocks = model_blocks(engine, values, n_terms, weighted=weighted)
         factors = no_factors(n_samples, values.dtype)
         model = LinearModel(
@@ -143,7 +143,7 @@ def _normalise(
 ) -> tuple[Factors, str]:
     none, counts = fitter.model.factors, study.libraries is not None
     # Zeros follow no offset, and most values of single cells are zeros.
-    if options.normalise == "none" or study.step == LOG_AT_DEPTH:
+    if options.normalise == "none" or study.step == ScaleStep.LOG_AT_DEPTH:
         return none, "library size" if counts else "none"
     if options.as_published:
         return fitter.published(), "an offset and a scale"

@@ -78,4 +78,4 @@ def _sample_of(blocks: Blocks) -> tuple[NDArray[np.intp], Blocks]:
     starts = np.linspace(0, blocks.n_rows - length, _STRETCHES).astype(int)
     sample = np.concatenate([values[start : start + length] for start in starts])
     rows = (starts[:, None] + np.arange(length)).ravel()
-    return rows, Blocks((sample,), blocks.size, blocks.lanes, on_host=False, n_resident=0)
+    return rows, Blocks((sample,), blocks.size, blocks.workers, on_host=False, n_resident=0)

@@ -14,12 +14,13 @@ from gxjax.data.matrix import Matrix
 from gxjax.data.reading import read_matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
+from gxjax.facts.common import ScaleStep
 from gxjax.options.common import InputOptions
 from gxjax.options.network import NetworkOptions
 from gxjax.preparation.courses import Courses
 from gxjax.preparation.genes import CONSTANT, HAS_GAPS, OK
 from gxjax.preparation.outlier_arrays import OUTLYING, departures
-from gxjax.preparation.scale import LOG_BASES, NEGATED, Block
+from gxjax.preparation.scale import LOG_BASES, Block
 from gxjax.preparation.scale_rules import scale_by_range
 from gxjax.preparation.survey import survey
 from gxjax.preparation.transitions import Transitions, find_transitions
@@ -121,7 +122,7 @@ def prepare_profiles(matrix: Matrix, options: NetworkOptions, engine: Engine) ->
 
 def _control(study: Study, rows: NDArray[np.intp], options: NetworkOptions) -> Block:
     """The control channel's intensities, joined to the main matrix by gene and sample ids."""
-    if study.step == NEGATED:
+    if study.step == ScaleStep.NEGATED:
         raise InputError("--control-channel is for two-channel arrays, not for --scale ct.")
     reading = InputOptions(transpose=options.transpose, missing=options.missing)
     control = read_matrix(options.control_channel, reading)

@@ -54,7 +54,7 @@ def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> F
     check_search(load, len(targets), options.most_sets, engine)
 
     held = _BYTES_PER_VALUE * (len(rows) + len(donors)) * len(columns)
-    engine.holding(held + load.lane_bytes)  # refuse now, not after the search
+    engine.holding(held + load.worker_bytes)  # refuse now, not after the search
     engine = engine.holding(held)
     pool = engine.gather(study.values, np.concatenate([rows, donors]))[:][:, columns]
     candidates = Candidates(study.names[rows], np.asarray(pool, np.float64, order="C"))

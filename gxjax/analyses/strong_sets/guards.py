@@ -103,11 +103,11 @@ class Guards:
             return results
 
         # A fold imputes on its own: other processes and the checkpoints know only the outer pass.
-        lane = Engine(self.engine.devices[:1], self.engine.memory // self.engine.lanes, lanes=1)
+        worker = self.engine.of_this_worker()
 
         def kernel(folds: NDArray[np.bool_]) -> dict[int, tuple[NDArray[Any], ...]]:
             fitted = ~folds[0]
-            values = self.candidates.filled(fitted, lane)
+            values = self.candidates.filled(fitted, worker)
             x = values if options.as_published else standardised(values, fitted)
             found = self._search(x, labels, self._weights(labels, fitted), caps)
             return {size: self._tested(values, labels, fitted, found[size]) for size in caps}
@@ -150,7 +150,7 @@ class Guards:
         return jax.device_get(least_errors(*problem, *static))
 
     def _one_by_one(self, rows: NDArray[Any]) -> Blocks:
-        working_space = self.load.lane_bytes
+        working_space = self.load.worker_bytes
         return self.engine.blocks(rows, work_per_row=working_space, most_rows=1, on_host=True)
 
     def _caps(self, jobs: list[Job], guard: str, target: Target) -> dict[int, float]:

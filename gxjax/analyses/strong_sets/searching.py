@@ -23,7 +23,7 @@ _MOST_STEPS_PER_BLOCK = 256
 
 def affordable_step(wanted: int, n_samples: int, engine: Engine) -> int:
     """The sets in a step: a power of two, so that few programs are compiled."""
-    affordable = max(engine.memory // (2 * bytes_per_set(n_samples) * engine.lanes), 1)
+    affordable = max(engine.memory // (2 * bytes_per_set(n_samples) * engine.workers), 1)
     return min(wanted, 1 << affordable.bit_length() - 1)
 
 
@@ -67,11 +67,11 @@ def _swept(
     label: str,
 ) -> BestSets:
     n_genes, n_samples = load.n_genes, load.n_samples
-    # A lane has one core, and so one cache, to itself.
+    # A worker has one core, and so one cache, to itself.
     step_sets = affordable_step(sets_per_step() // (1 if engine.on_gpu else 2), n_samples, engine)
     grid = grid_for(n_genes, size, search.forced > 0, step_sets)
     # Each block fills lists of its own, which in a small search costs more than the screen.
-    steps = -(-grid.n_bricks // (grid.per_step * engine.lanes))
+    steps = -(-grid.n_bricks // (grid.per_step * engine.workers))
     stride = grid.per_step * min(steps, _MOST_STEPS_PER_BLOCK)
     starts = np.arange(0, grid.n_bricks, stride)
     spans = np.column_stack([starts, (starts + stride).clip(max=grid.n_bricks)]).astype(np.int32)
@@ -79,7 +79,7 @@ def _swept(
     def kernel(span: Int32[Array, "1 2"], search: Search, bar: Bar) -> BestSets:
         return sweep(search, np.asarray(span)[0], bar, grid, top, improvement)
 
-    working_space = load.lane_bytes + bytes_per_set(n_samples) * grid.per_step * grid.brick_sets
+    working_space = load.worker_bytes + bytes_per_set(n_samples) * grid.per_step * grid.brick_sets
     blocks = engine.blocks(spans, work_per_row=working_space, most_rows=1)
     start = jax.device_put(no_sets(top, size, search.sigma.dtype), engine.devices[0])
     return engine.fold(kernel, merge_sets, blocks, search, start=start, hint=bar_of, label=label)

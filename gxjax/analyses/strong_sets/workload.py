@@ -9,7 +9,7 @@ from gxjax.errors import InputError
 from gxjax.methods.strong_sets.beam import BEAM_WIDTH
 from gxjax.methods.strong_sets.search import is_exhaustive, is_swept
 
-_WORK_PER_SECOND = {"cpu": 7e9, "gpu": 6e11}  # for one lane
+_WORK_PER_SECOND = {"cpu": 7e9, "gpu": 6e11}  # for one worker
 # Solving for a classifier costs as much as screening this many samples.
 _SOLVING = 10
 # How many times dearer than a screened triple each of these is.
@@ -44,7 +44,7 @@ class Workload:
         return 3.0 * _EXACT_SCORE * self.n_genes * self.n_samples
 
     @property
-    def lane_bytes(self) -> int:
+    def worker_bytes(self) -> int:
         """For the copies of the genes that each running search makes."""
         return 32 * self.n_genes * self.n_samples
 
@@ -81,4 +81,4 @@ def duration(work: float, engine: Engine) -> str:
 
 
 def _seconds(work: float, engine: Engine) -> float:
-    return work / (engine.lanes * _WORK_PER_SECOND["gpu" if engine.on_gpu else "cpu"])
+    return work / (engine.workers * _WORK_PER_SECOND["gpu" if engine.on_gpu else "cpu"])

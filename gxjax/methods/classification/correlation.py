@@ -12,11 +12,10 @@ from jaxtyping import Array, ArrayLike, Float, Int32, PRNGKeyArray
 from numpy.typing import NDArray
 
 from gxjax.methods.classification.counting import count_reaching
-from gxjax.numerics.batching import one_at_a_time
 from gxjax.numerics.precision import as_float, centre, matmul, norms, ratio_or_zero
 from gxjax.numerics.resampling import random_permutations
 from gxjax.numerics.status import Status, first_failure, is_ok
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import one_at_a_time, wide_jit
 
 # Correlations this close are tied. It is well above float32's error on unit vectors.
 TIE = 1e-5

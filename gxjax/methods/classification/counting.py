@@ -10,10 +10,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Int32
 
 from gxjax.methods.classification import hopper
-from gxjax.numerics.fusion import materialise
-from gxjax.numerics.platform import on_gpu, on_hopper
 from gxjax.numerics.precision import matmul
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
+from gxjax.numerics.xla import materialise, on_gpu, on_hopper
 
 _OUT_OF_REACH = -4.0
 

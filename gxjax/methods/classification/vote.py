@@ -8,10 +8,10 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32
 
 from gxjax.methods.classification.correlation import unit_profiles
-from gxjax.numerics.platform import on_gpu
+from gxjax.numerics.linear_algebra import solve_gram
 from gxjax.numerics.precision import as_float, einsum, matmul
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
-from gxjax.numerics.whitening import solve_gram
+from gxjax.numerics.xla import on_gpu
 
 NO_CLASS = -1
 # The variance of a label's noise, beside a covariance of 1 between identical profiles.

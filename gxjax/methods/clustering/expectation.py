@@ -11,9 +11,9 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float
 
-from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import einsum, matmul
 from gxjax.numerics.tiles import even_tile, to_tiles
+from gxjax.numerics.xla import on_gpu
 
 
 class Summary(eqx.Module):

@@ -17,12 +17,11 @@ from gxjax.methods.clustering.implicit import following
 from gxjax.methods.clustering.posterior import posterior_of, predictive_probabilities
 from gxjax.methods.clustering.starts import seeded_starts
 from gxjax.methods.clustering.whitening import Frame, frame_of, whiten
-from gxjax.numerics.batching import one_at_a_time
-from gxjax.numerics.factorising import cholesky, invert_lower
-from gxjax.numerics.platform import on_gpu
+from gxjax.numerics.linear_algebra import cholesky, invert_lower
 from gxjax.numerics.precision import as_float, einsum, matmul
 from gxjax.numerics.status import Status, first_failure, nan_unless
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
+from gxjax.numerics.xla import on_gpu, one_at_a_time
 
 
 class Mixture(eqx.Module):

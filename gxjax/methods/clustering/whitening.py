@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from gxjax.numerics.factorising import cholesky, invert_lower
+from gxjax.numerics.linear_algebra import cholesky, invert_lower
 from gxjax.numerics.precision import epsilon, matmul
 
 

@@ -4,8 +4,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Integer
 
+from gxjax.numerics.linear_algebra import whitening
 from gxjax.numerics.precision import matmul, ratio_or_zero
-from gxjax.numerics.whitening import whitening
 
 
 class ModeratedF(eqx.Module):

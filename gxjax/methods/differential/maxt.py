@@ -10,13 +10,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int32, PRNGKeyArray, Shaped
 
 from gxjax.methods.differential.any_design import ModeratedF
 from gxjax.methods.differential.two_groups import ModeratedWelch, SandwichZ
-from gxjax.numerics.batching import one_at_a_time
-from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import as_float, centre, epsilon, ratio_or_zero, sqrt_or_zero
 from gxjax.numerics.resampling import random_relabellings
 from gxjax.numerics.status import Status, are_two_groups, first_failure, nan_unless
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import on_gpu, one_at_a_time, wide_jit
 
 Statistic = SandwichZ | ModeratedWelch | ModeratedF
 

@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 
 from gxjax.methods.differential.factors import Factors
 from gxjax.methods.differential.regression import LeastSquares, least_squares
-from gxjax.numerics.factorising import qr
+from gxjax.numerics.linear_algebra import qr
 from gxjax.numerics.precision import matmul, ratio_or_zero, sqrt_or_zero
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, Shaped
 
 from gxjax.methods.differential.maxt import Statistic, tie_threshold
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import wide_jit
 
 # Half the bins lie below a root score of 4, where each is a thousandth wide. They then widen.
 _BINS, _MIDDLE = 16 * 1024, 4.0

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int32
 
-from gxjax.numerics.factorising import invert_lower, qr
+from gxjax.numerics.linear_algebra import invert_lower, qr, whitening
 from gxjax.numerics.precision import (
     as_float,
     einsum,
@@ -17,7 +17,6 @@ from gxjax.numerics.precision import (
     sqrt_or_zero,
 )
 from gxjax.numerics.status import Status, first_failure, is_non_negative, is_ok, nan_unless
-from gxjax.numerics.whitening import whitening
 
 
 class RobustFit(eqx.Module):

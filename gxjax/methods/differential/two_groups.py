@@ -9,8 +9,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Shaped
 
-from gxjax.numerics.logarithm import vector_log
 from gxjax.numerics.precision import einsum, epsilon, matmul, ratio_or_zero
+from gxjax.numerics.xla import vector_log
 
 ByGroup = Any  # a pair of JAX or NumPy arrays, or one array whose first axis is the group
 

@@ -14,8 +14,8 @@ from jaxtyping import Array, Float, Int32
 
 from gxjax.methods.network.problem import Regression, chosen_rows, in_groups, take, without
 from gxjax.methods.network.working_sets import ladder, spread_out
+from gxjax.numerics.linear_algebra import whitening
 from gxjax.numerics.precision import epsilon, matmul, norms, ratio_or_zero
-from gxjax.numerics.whitening import whitening
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4,))

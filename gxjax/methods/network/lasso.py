@@ -11,11 +11,9 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int32
 from gxjax.methods.network.implicit import following
 from gxjax.methods.network.problem import Inputs, Regression, in_groups
 from gxjax.methods.network.working_sets import LassoPath, Progress, advance, begin, ladder
-from gxjax.numerics.batching import one_at_a_time
-from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.precision import as_float, matmul, ratio_or_zero
 from gxjax.numerics.status import Status, first_failure, is_ok
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import on_gpu, one_at_a_time, wide_jit
 
 
 class Lasso(eqx.Module):

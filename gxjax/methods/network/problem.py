@@ -11,7 +11,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int32
 
-from gxjax.numerics.factorising import qr
+from gxjax.numerics.linear_algebra import qr
 from gxjax.numerics.precision import einsum, matmul, norms, ratio_or_zero
 from gxjax.numerics.tiles import even_tile
 

@@ -17,9 +17,8 @@ from jaxtyping import Array, Bool, Float, Int32
 
 from gxjax.methods.network.active_set import ActiveSet, minimise, rounding_error, violation
 from gxjax.methods.network.problem import Inputs, Targets, chosen_rows, take, without
-from gxjax.numerics.batching import one_at_a_time
 from gxjax.numerics.precision import matmul, ratio_or_zero
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import one_at_a_time, wide_jit
 
 _RUNGS = (32, 64, 112, 168, 256, 512, 1024, 2048)
 _FEWEST_NEWCOMERS = 12

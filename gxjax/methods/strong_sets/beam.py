@@ -10,8 +10,8 @@ from jaxtyping import Array, Int32
 from gxjax.methods.strong_sets.problem import Search
 from gxjax.methods.strong_sets.ranking import BestSets, Sets, merge_sets, no_sets
 from gxjax.methods.strong_sets.scoring import score
-from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.tiles import from_tiles, to_tiles
+from gxjax.numerics.xla import on_gpu
 
 BEAM_WIDTH = 32
 

@@ -9,8 +9,8 @@ from jaxtyping import Array, Float32, Int32
 from numpy.typing import NDArray
 
 from gxjax.methods.strong_sets.reach import within_reach
-from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.tiles import to_tiles
+from gxjax.numerics.xla import on_gpu
 
 _WINDOW = 512
 

@@ -18,9 +18,9 @@ from jaxtyping import Array, Bool, Float32, Int32
 
 from gxjax.methods.strong_sets.problem import Search
 from gxjax.methods.strong_sets.ranking import Bar
-from gxjax.numerics.fusion import materialise
 from gxjax.numerics.precision import matmul, ratio_or_zero
 from gxjax.numerics.tiles import even_tile, pad_to, to_tiles
+from gxjax.numerics.xla import materialise
 
 # Φ(t) − ½ is within 0.00135 of SCALE × septic(t). The rest of SLACK covers rounding.
 CLIP, SCALE, SLACK = 2.8, -2.3409338e-4, 0.002

@@ -20,7 +20,7 @@ from gxjax.methods.strong_sets.sweep import sweep
 from gxjax.methods.strong_sets.winners import following
 from gxjax.numerics.precision import as_float
 from gxjax.numerics.status import is_ok, nan_unless
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import wide_jit
 
 LARGEST_SIZE = 8
 

@@ -13,7 +13,7 @@ from gxjax.methods.strong_sets.spread import (
     sample_shares,
     summarise_genes,
 )
-from gxjax.numerics.factorising import solve_positive
+from gxjax.numerics.linear_algebra import solve_positive
 from gxjax.numerics.precision import as_float, epsilon, matmul, ratio_or_zero, sqrt_or_zero
 from gxjax.numerics.status import is_ok, is_positive, nan_unless
 

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int32
 
-from gxjax.numerics.factorising import solve_positive
+from gxjax.numerics.linear_algebra import solve_positive
 from gxjax.numerics.precision import (
     as_float,
     einsum,

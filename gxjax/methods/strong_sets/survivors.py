@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Int32, UInt32
 
-from gxjax.numerics.platform import on_gpu
+from gxjax.numerics.xla import on_gpu
 
 BITS = 32
 

@@ -18,10 +18,8 @@ from gxjax.methods.strong_sets.problem import Search
 from gxjax.methods.strong_sets.ranking import Bar, BestSets, Sets, bar_of, merge_sets, no_sets
 from gxjax.methods.strong_sets.scoring import score
 from gxjax.methods.strong_sets.screen import Block, Samples, may_enter, screen_inputs
-from gxjax.numerics.fusion import materialise
-from gxjax.numerics.platform import on_gpu
 from gxjax.numerics.tiles import round_up
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import materialise, on_gpu, wide_jit
 
 
 class _Queue(NamedTuple):

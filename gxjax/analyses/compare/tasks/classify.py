@@ -20,7 +20,7 @@ from gxjax.analyses.compare.task import (
 )
 from gxjax.methods.classification.correlation import correlation_pvalues, exact_if_short
 from gxjax.methods.classification.vote import NO_CLASS, knn_vote
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import wide_jit
 from gxjax.options.compare import VoteOptions
 from gxjax.preparation.profiles import symmetric_fold, unit_rows
 

@@ -17,7 +17,7 @@ from gxjax.analyses.compare.task import (
     missing_share,
 )
 from gxjax.methods.clustering.mixture import fit_mixture
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import wide_jit
 from gxjax.options.compare import MixtureOptions
 from gxjax.preparation.levels import row_medians
 from gxjax.preparation.scale import Block

@@ -28,7 +28,7 @@ from gxjax.methods.differential.factors import (
 )
 from gxjax.methods.differential.maxt import max_t
 from gxjax.methods.differential.regression import robust_z
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import wide_jit
 from gxjax.options.compare import MaxTOptions
 from gxjax.options.declaration import Options
 from gxjax.simulate.scores import call_rates, ranking_of

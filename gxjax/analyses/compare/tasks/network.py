@@ -21,7 +21,7 @@ from gxjax.analyses.compare.task import (
 from gxjax.analyses.network.larna import PENALTIES, noise_level, penalty_grid
 from gxjax.methods.network.lasso import lasso_path
 from gxjax.methods.network.working_sets import spread_out
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import wide_jit
 from gxjax.options.compare import LassoOptions
 from gxjax.preparation.regression import Adjustment, standardised, unexplained
 from gxjax.preparation.scale import Block

@@ -13,7 +13,7 @@ from gxjax.analyses.strong_sets.classes import error_rates
 from gxjax.errors import InputError
 from gxjax.methods.strong_sets.refitting import appraise, refit
 from gxjax.methods.strong_sets.search import LARGEST_SIZE
-from gxjax.numerics.vectors import wide_jit
+from gxjax.numerics.xla import wide_jit
 from gxjax.options.compare import SpreadOptions
 from gxjax.simulate.strong_sets import optimal_error, true_errors
 

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int32
 
+from gxjax.numerics.linear_algebra import solve_gram
 from gxjax.numerics.precision import einsum, epsilon, matmul, ratio_or_zero
-from gxjax.numerics.whitening import solve_gram
 
 
 class _Beam(NamedTuple):

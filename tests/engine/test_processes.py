@@ -34,9 +34,9 @@ print(len(devices - {"cpu"}))
 ONE_PASS = """
 import os, sys, numpy as np
 from gxjax import InputError
-from gxjax.engine import joined_team, start_engine, team
+from gxjax.engine import joined_group, start_engine, processes
 
-team._HEARTBEAT_SECONDS = 4
+processes._HEARTBEAT_SECONDS = 4
 address, rank, fate = sys.argv[1], int(sys.argv[2]), sys.argv[3]
 seen = []
 
@@ -49,7 +49,7 @@ def kernel(block):
     return block
 
 cluster = (True, None, None, None) if fate == "slurm" else (False, address, 2, rank)
-with joined_team(*cluster) as joined, start_engine("cpu", 10**8, joined) as engine:
+with joined_group(*cluster) as joined, start_engine("cpu", 10**8, joined) as engine:
     values = np.arange(5.0)[:, None]
     found = engine.map(kernel, engine.blocks(values, most_rows=1, on_host=True), label="")
 print(sorted(seen), found.ravel().tolist())

@@ -18,7 +18,7 @@ _HEARTBEAT_SECONDS, _JOINING_SECONDS, _POLL_MILLISECONDS = 20, 300, 500
 _FAILURE = "gxjax/failure"
 
 
-class Team:
+class ProcessGroup:
     """Every process must make the same calls in the same order. The default is one, alone."""
 
     def __init__(self, client: Any = None, rank: int = 0, size: int = 1) -> None:
@@ -49,16 +49,16 @@ class Team:
 
 
 @contextlib.contextmanager
-def joined_team(
+def joined_group(
     slurm: bool, coordinator: str | None, processes: int | None, process: int | None
-) -> Iterator[Team]:
+) -> Iterator[ProcessGroup]:
     """An error in one process is raised in the others. If one dies, JAX ends them all."""
     if not slurm and coordinator is None:
-        yield Team()
+        yield ProcessGroup()
         return
     connection = _connect(slurm, coordinator, processes, process)
     try:
-        yield Team(connection.client, connection.process_id, connection.num_processes)
+        yield ProcessGroup(connection.client, connection.process_id, connection.num_processes)
     except BaseException as error:
         message = f"Process {connection.process_id} stopped: {error or type(error).__name__}"
         with contextlib.suppress(jax.errors.JaxRuntimeError):

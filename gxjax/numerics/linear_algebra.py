@@ -1,7 +1,7 @@
-"""Factorisations of one matrix that stay safe under `vmap`, and so do their derivatives.
+"""Factorisations that stay safe under `vmap` and on several threads, as do their derivatives.
 
-Two batched LAPACK calls at once can hang XLA's CPU threads (see `whitening`). These make one call
-for each matrix, and their derivatives make none of their own.
+A batched LAPACK call waits for XLA's CPU threads from one of those threads, so as many such calls
+as there are threads hang. These functions make one call for each matrix, or are plain JAX.
 """
 
 import functools
@@ -10,10 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy.linalg import cho_factor, cho_solve, solve_triangular
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from gxjax.numerics.batching import one_at_a_time
-from gxjax.numerics.precision import matmul
+from gxjax.numerics.precision import einsum, epsilon, matmul
+from gxjax.numerics.xla import one_at_a_time
 
 
 @jax.custom_jvp
@@ -63,3 +63,35 @@ def solve_positive(matrix: Float[Array, "d d"], right: Float[Array, " d"]) -> Fl
     solve = one_at_a_time(lambda a, b: cho_solve(cho_factor(a), b))
     times = functools.partial(matmul, matrix)
     return lax.custom_linear_solve(times, right, lambda _, b: solve(matrix, b), symmetric=True)
+
+
+def whitening(
+    gram: Float[Array, "*batch p p"],
+) -> tuple[Float[Array, "*batch p p"], Bool[Array, "*batch p"]]:
+    """Gram–Schmidt as a lower triangular W with W G Wᵀ = I: the inverse of G's Cholesky factor.
+
+    A vector that depends on earlier ones gets a row of zeros, and is False in the second result.
+    Dependence is judged against the longest vector, so they should be of like length.
+    """
+    lengths = jnp.diagonal(gram, axis1=-2, axis2=-1)
+    # Under this squared length, what is left of a vector is only rounding error.
+    floor = (4 * gram.shape[-1] * epsilon(gram)) ** 0.75 * lengths.max(-1)
+
+    def add_row(j: Array, whiten: Array) -> Array:
+        overlap = einsum("...ij,...j->...i", whiten, gram[..., j, :])
+        left = lengths[..., j] - (overlap**2).sum(-1)
+        new = left > floor
+        row = (-einsum("...i,...ij->...j", overlap, whiten)).at[..., j].set(1)
+        scale = jnp.where(new, lax.rsqrt(jnp.where(new, left, 1)), 0)
+        return whiten.at[..., j, :].set(row * scale[..., None])
+
+    whiten = lax.fori_loop(0, gram.shape[-1], add_row, jnp.zeros_like(gram))
+    return whiten, jnp.diagonal(whiten, axis1=-2, axis2=-1) > 0
+
+
+def solve_gram(
+    gram: Float[Array, "*batch p p"], right: Float[Array, "*batch p k"]
+) -> Float[Array, "*batch p k"]:
+    """Solve normal equations. An unknown that depends on earlier ones is set to 0."""
+    whiten, _ = whitening(gram)
+    return matmul(whiten.mT, matmul(whiten, right))

@@ -1,0 +1,132 @@
+"""Workarounds for XLA, and which device a kernel is being traced for.
+
+The device picks tile shapes and inner loops; it never changes a result.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import jaxlib.version
+from jax import lax
+from jax.core import Tracer
+from jax.custom_batching import sequential_vmap
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+from jaxtyping import Array, ArrayLike, Float
+
+T = TypeVar("T")
+
+
+def _default_device() -> Any:
+    chosen = jax.default_device.value
+    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
+
+
+def on_gpu() -> bool:
+    return _default_device().platform == "gpu"
+
+
+def on_hopper() -> bool:
+    return getattr(_default_device(), "compute_capability", None) == "9.0"
+
+
+_MISCOMPILES_FUSED_PRODUCTS = jaxlib.version.__version__ == "0.10.2"
+
+
+def materialise(compute: Callable[[], T]) -> T:
+    """`compute()`, written to memory before anything reads it."""
+    if on_gpu():
+        return lax.optimization_barrier(compute())
+    # The CPU compiler drops barriers before it fuses, but it never fuses across a branch.
+    traced = jax.jit(compute)
+    shapes = traced.eval_shape()
+    return lax.cond(
+        lax.optimization_barrier(jnp.array(True)),
+        traced,
+        lambda: jax.tree.map(lambda s: jnp.zeros(s.shape, s.dtype), shapes),
+    )
+
+
+def unfused_product(product: Callable[..., Array], *operands: ArrayLike) -> Array:
+    """`product(*operands)`, which no reduction is fused with, nor with its derivatives.
+
+    On a CPU, jaxlib 0.10.2 takes the wrong columns of a product that it has fused with a sum or a
+    maximum (github.com/jax-ml/jax/issues/39103). The compiler option that avoids this would not
+    reach into a caller's `jit`, and would slow every other product and reduction.
+    """
+    if not _MISCOMPILES_FUSED_PRODUCTS:
+        return product(*operands)
+    marked = (_barrier.bind(operand, active=False) for operand in operands)
+    return _barrier.bind(product(*marked), active=True)
+
+
+def unfused_jit(function: Callable[..., T]) -> Callable[..., T]:
+    """A top-level `jax.jit` for a user's function, whose products are no `unfused_product`s."""
+    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    return jax.jit(function, compiler_options=options if _MISCOMPILES_FUSED_PRODUCTS else None)
+
+
+def _lower_barrier(value: Array, *, active: bool) -> Array:
+    """Rounding to its own precision changes no value, but the faulty library cannot take it in."""
+    if not (active and value.ndim > 1 and jnp.issubdtype(value.dtype, jnp.floating)):
+        return value
+    bits = jnp.finfo(value.dtype)
+    return lax.reduce_precision(value, bits.nexp, bits.nmant)
+
+
+# The identity. Reverse mode swaps a product's operands with its result, and so which are `active`.
+_barrier = Primitive("product_barrier")
+_barrier.def_impl(lambda value, active: value)
+_barrier.def_abstract_eval(lambda value, active: value)
+ad.deflinear2(_barrier, lambda cotangent, _, active: [_barrier.bind(cotangent, active=not active)])
+batching.defvectorized(_barrier)
+mlir.register_lowering(_barrier, lambda _, value, active: [value])
+mlir.register_lowering(_barrier, mlir.lower_fun(_lower_barrier, multiple_results=False), "cpu")
+
+
+def one_at_a_time(function: Callable[..., T]) -> Callable[..., T]:
+    """On a CPU, make `vmap` of `function` a compiled loop. No derivative may reach it.
+
+    In a batch every element takes as many steps as the slowest, and both sides of each branch,
+    which only a GPU has the width to spare for. Arrays must be arguments, not closed over.
+    """
+    return function if on_gpu() else sequential_vmap(function)
+
+
+def wide_jit(*static_argnames: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """`jax.jit` with 512-bit vectors. Inside another `jit`, the outer one's options apply."""
+
+    def decorate(function: Callable[..., T]) -> Callable[..., T]:
+        compiled = functools.partial(jax.jit, function, static_argnames=static_argnames)
+        inner, outer = compiled(), compiled(compiler_options={"xla_cpu_prefer_vector_width": 512})
+
+        @functools.wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> T:
+            # Only a top-level jit may have options, and below one even constants are traced.
+            # Differentiation nests a jit too, and traces only the arguments.
+            values = jax.tree.leaves((jnp.negative(1), arguments, keywords))
+            nested = any(isinstance(value, Tracer) for value in values)
+            return (inner if nested else outer)(*arguments, **keywords)
+
+        return call
+
+    return decorate
+
+
+_MANTISSA_BITS, _BIAS = 52, 1023
+
+
+def vector_log(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """`log` for 1 ≤ x < 2¹⁰²². XLA's own takes float64 values one by one on a CPU."""
+    if on_gpu() or x.dtype != jnp.float64:
+        return jnp.log(x)
+    # x = 2^exponent × m, with m within √2 of 1, and log m = 2 atanh((m − 1)/(m + 1)).
+    exponent = (lax.bitcast_convert_type(x * math.sqrt(2), jnp.int64) >> _MANTISSA_BITS) - _BIAS
+    m = x * lax.bitcast_convert_type((_BIAS - exponent) << _MANTISSA_BITS, jnp.float64)
+    s = (m - 1) / (m + 1)
+    series = functools.reduce(lambda total, n: total * (s * s) + 2 / n, range(19, 0, -2), 2 / 21)
+    return exponent.astype(x.dtype) * math.log(2) + s * series
