@@ -6,7 +6,7 @@ import numpy as np
 from benchmarks.harness import ON_GPU, Peer, best_setting, fastest, installed, time_gxjax
 from benchmarks.peers.cores import CORES, on_threads
 from gxjax.methods import correlation_pvalues
-from gxjax.methods.classification.correlation import TIE
+from gxjax.methods.classify.correlation import TIE
 from gxjax.numerics.resampling import random_permutations
 
 KEY = jax.random.key(0)

@@ -16,7 +16,7 @@ from scipy import special, stats
 from sklearn.linear_model import LassoLars
 
 from gxjax import methods as m
-from gxjax.methods.classification.correlation import TIE, shuffle_orders
+from gxjax.methods.classify.correlation import TIE, shuffle_orders
 from gxjax.numerics.resampling import random_relabellings
 
 SHAPES = ((22_283, 3, np.float64), (16_654, 7, np.float64), (33_297, 5, np.float32))

@@ -1,10 +1,10 @@
 """The five methods as pure functions: arrays in, Equinox modules out, under any transformation."""
 
-from gxjax.methods.classification.classifier import KnnClassifier
-from gxjax.methods.classification.correlation import CorrelationTest, correlation_pvalues
-from gxjax.methods.classification.smooth import soft_correlation_pvalues, soft_vote
-from gxjax.methods.classification.vote import knn_vote
-from gxjax.methods.clustering.mixture import Mixture, fit_mixture
+from gxjax.methods.classify.classifier import KnnClassifier
+from gxjax.methods.classify.correlation import CorrelationTest, correlation_pvalues
+from gxjax.methods.classify.smooth import soft_correlation_pvalues, soft_vote
+from gxjax.methods.classify.vote import knn_vote
+from gxjax.methods.cluster.mixture import Mixture, fit_mixture
 from gxjax.methods.differential.factors import Factors, heterogeneity_factors
 from gxjax.methods.differential.maxt import MaxT, max_t
 from gxjax.methods.differential.regression import RobustFit, robust_z

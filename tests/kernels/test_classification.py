@@ -8,9 +8,9 @@ from scipy import stats
 from scipy.spatial.distance import cdist
 
 from gxjax.methods import correlation_pvalues, knn_vote
-from gxjax.methods.classification import hopper
-from gxjax.methods.classification.correlation import TIE
-from gxjax.methods.classification.counting import plain_count
+from gxjax.methods.classify import hopper
+from gxjax.methods.classify.correlation import TIE
+from gxjax.methods.classify.counting import plain_count
 from gxjax.numerics.resampling import random_permutations
 from gxjax.numerics.xla import on_hopper
 from gxjax.preparation.profiles import unit_rows

@@ -11,9 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from gxjax.methods import correlation_pvalues
-from gxjax.methods.classification import counting, hopper
-from gxjax.methods.classification.correlation import TIE
-from gxjax.methods.classification.sequential import count_until_decided
+from gxjax.methods.classify import counting, hopper
+from gxjax.methods.classify.correlation import TIE
+from gxjax.methods.classify.sequential import count_until_decided
 from gxjax.preparation.profiles import unit_rows
 from tests.kernels.compiling import unoptimised
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from gxjax.methods import correlation_pvalues
-from gxjax.methods.classification.smooth import soft_correlation_pvalues, soft_vote
+from gxjax.methods.classify.smooth import soft_correlation_pvalues, soft_vote
 
 KEY, RANDOM = jax.random.key(0), np.random.default_rng(0)
 PROFILES, MARKERS = RANDOM.normal(size=(8, 9)), RANDOM.normal(size=(6, 9))

@@ -8,10 +8,10 @@ from sklearn.mixture import BayesianGaussianMixture
 
 from benchmarks.validation.cluster_sizes import one_gaussian, searched_sizes, three_clusters
 from gxjax.methods import Status, fit_mixture
-from gxjax.methods.clustering.expectation import summarise
-from gxjax.methods.clustering.posterior import free_energy, log_densities, posterior_of
-from gxjax.methods.clustering.ratios import squared_ratios
-from gxjax.methods.clustering.whitening import frame_of, whiten
+from gxjax.methods.cluster.expectation import summarise
+from gxjax.methods.cluster.posterior import free_energy, log_densities, posterior_of
+from gxjax.methods.cluster.ratios import squared_ratios
+from gxjax.methods.cluster.whitening import frame_of, whiten
 from tests.kernels.compiling import unoptimised
 
 KEY = jax.random.key(2)

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 
 from benchmarks.validation.gradients import exact_mixture
 from gxjax.methods import fit_mixture
-from gxjax.methods.clustering.expectation import features, summarise
-from gxjax.methods.clustering.posterior import log_densities, posterior_of
-from gxjax.methods.clustering.whitening import frame_of, whiten
+from gxjax.methods.cluster.expectation import features, summarise
+from gxjax.methods.cluster.posterior import log_densities, posterior_of
+from gxjax.methods.cluster.whitening import frame_of, whiten
 from tests.kernels.compiling import unoptimised
 
 RANDOM = np.random.default_rng(0)

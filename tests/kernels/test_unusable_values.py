@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gxjax import methods as m
 from gxjax.methods import Status
-from gxjax.methods.classification.correlation import shuffle_orders
+from gxjax.methods.classify.correlation import shuffle_orders
 
 pytestmark = pytest.mark.usefixtures("quick_compilation")
 

@@ -19,7 +19,7 @@ from gxjax.analyses.workflow import Findings, analysis
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
-from gxjax.methods.classification.vote import NO_CLASS
+from gxjax.methods.classify.vote import NO_CLASS
 from gxjax.options.classify import ClassifyOptions
 
 _TABLES = ("genes", "classes", "neighbours", "projection", "tuning", "validation")

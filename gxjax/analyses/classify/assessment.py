@@ -13,7 +13,7 @@ from gxjax.analyses.classify.markers import Markers
 from gxjax.analyses.classify.rates import Checks, check_class, class_rates
 from gxjax.analyses.classify.spurious import Spurious, count_decoys, fringe_share
 from gxjax.analyses.classify.tuning import Choice, choose
-from gxjax.methods.classification.vote import NO_CLASS
+from gxjax.methods.classify.vote import NO_CLASS
 
 # The decoys that choose a setting are not those that judge it.
 _JUDGING, _CHOOSING = 1, 2

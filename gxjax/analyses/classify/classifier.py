@@ -13,7 +13,7 @@ from gxjax.analyses.classify.pool import Pool, Profiles
 from gxjax.analyses.classify.spurious import Calls
 from gxjax.analyses.classify.voting import draw_voters, vote
 from gxjax.engine import Engine
-from gxjax.methods.classification.vote import NO_CLASS
+from gxjax.methods.classify.vote import NO_CLASS
 from gxjax.options.classify import ClassifyOptions
 from gxjax.preparation.decoys import flipped, noise_axes
 from gxjax.preparation.profiles import unit_rows

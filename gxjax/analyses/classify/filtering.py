@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from gxjax.analyses.classify.pool import Pool, Profiles
 from gxjax.engine import Engine
 from gxjax.errors import InputError
-from gxjax.methods.classification.correlation import (
+from gxjax.methods.classify.correlation import (
     LONGEST_ENUMERATED,
     exact_if_short,
     own_order,
     shuffle_orders,
     tie_margin,
 )
-from gxjax.methods.classification.sequential import count_until_decided
+from gxjax.methods.classify.sequential import count_until_decided
 from gxjax.numerics.precision import matmul
 from gxjax.options.classify import ClassifyOptions
 

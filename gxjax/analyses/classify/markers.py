@@ -12,7 +12,7 @@ from gxjax.data.gene_lists import NO_NAME, read_gene_list
 from gxjax.data.matrix import Matrix
 from gxjax.data.sheets import Sheet
 from gxjax.errors import InputError, some
-from gxjax.methods.classification.vote import NO_CLASS
+from gxjax.methods.classify.vote import NO_CLASS
 from gxjax.options.classify import ClassifyOptions
 
 _GENE_COLUMNS = ("gene", "gene_id", "symbol", "gene_symbol")

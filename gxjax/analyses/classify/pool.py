@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.classify.changes import Changes
 from gxjax.analyses.classify.markers import Markers
 from gxjax.engine import Engine
-from gxjax.methods.classification.vote import NO_CLASS
+from gxjax.methods.classify.vote import NO_CLASS
 from gxjax.preparation.profiles import unit_rows
 from gxjax.preparation.scale import Block
 

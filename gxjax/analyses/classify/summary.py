@@ -7,7 +7,7 @@ import pandas as pd
 
 from gxjax.analyses.classify.classifier import Classifier, Setting
 from gxjax.analyses.classify.voting import BACKGROUND_DRAWS, n_background
-from gxjax.methods.classification.correlation import LONGEST_ENUMERATED
+from gxjax.methods.classify.correlation import LONGEST_ENUMERATED
 from gxjax.options.classify import ClassifyOptions
 
 _MOST_SHOWN = 12

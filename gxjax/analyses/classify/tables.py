@@ -10,7 +10,7 @@ from gxjax.analyses.classify.classifier import Classifier, Outcome, Setting
 from gxjax.analyses.classify.markers import Markers
 from gxjax.analyses.classify.voting import BACKGROUND, find_nearest
 from gxjax.data.dtypes import TEXT
-from gxjax.methods.classification.vote import NO_CLASS
+from gxjax.methods.classify.vote import NO_CLASS
 from gxjax.preparation.genes import CONSTANT
 
 _FEWEST_LISTED, _MOST_LISTED = 3, 10

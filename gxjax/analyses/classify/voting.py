@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from gxjax.analyses.classify.pool import Pool, Profiles
 from gxjax.engine import Engine
-from gxjax.methods.classification.vote import NO_CLASS, nearest_markers, plurality, votes_by_size
+from gxjax.methods.classify.vote import NO_CLASS, nearest_markers, plurality, votes_by_size
 from gxjax.options.classify import ClassifyOptions
 
 BACKGROUND = -2

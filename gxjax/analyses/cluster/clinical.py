@@ -14,7 +14,7 @@ from gxjax.analyses.cluster.variables import Variable
 from gxjax.data.values import Values
 from gxjax.engine import Engine
 from gxjax.engine.progress import tracked
-from gxjax.methods.clustering.ratios import squared_ratios
+from gxjax.methods.cluster.ratios import squared_ratios
 from gxjax.numerics.precision import matmul
 from gxjax.preparation.subjects import shuffles_of
 

@@ -12,9 +12,9 @@ from jaxtyping import Array, Float, Int32, PRNGKeyArray
 from numpy.typing import NDArray
 
 from gxjax.engine import Blocks, Engine
-from gxjax.methods.clustering.ascent import Fits, ascend
-from gxjax.methods.clustering.posterior import log_densities, posterior_of
-from gxjax.methods.clustering.starts import seeded_starts
+from gxjax.methods.cluster.ascent import Fits, ascend
+from gxjax.methods.cluster.posterior import log_densities, posterior_of
+from gxjax.methods.cluster.starts import seeded_starts
 
 MOST_POINTS = 20_000
 _TOLERANCE, _MOST_STEPS = 3e-6, 300

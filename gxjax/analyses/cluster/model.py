@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 from gxjax.analyses.cluster.explorer import Sizes
 from gxjax.engine import Engine
 from gxjax.errors import InputError
-from gxjax.methods.clustering.ascent import Ascent, Fits, advance, begin, unfinished
-from gxjax.methods.clustering.expectation import (
+from gxjax.methods.cluster.ascent import Ascent, Fits, advance, begin, unfinished
+from gxjax.methods.cluster.expectation import (
     Summary,
     features,
     merge_summaries,
     summarise,
     unpack_statistics,
 )
-from gxjax.methods.clustering.posterior import posterior_of, predictive_probabilities
-from gxjax.methods.clustering.whitening import Frame, whiten
+from gxjax.methods.cluster.posterior import posterior_of, predictive_probabilities
+from gxjax.methods.cluster.whitening import Frame, whiten
 
 _TOLERANCE, _MOST_STEPS = 1e-8, 2000
 

@@ -13,7 +13,7 @@ from gxjax.analyses.cluster.search import find_finalists
 from gxjax.analyses.cluster.stability import bootstrap, overlaps
 from gxjax.analyses.subjects import codes_of
 from gxjax.engine import Engine
-from gxjax.methods.clustering.whitening import frame_of, whiten
+from gxjax.methods.cluster.whitening import frame_of, whiten
 from gxjax.options.cluster import ClusterOptions
 from gxjax.preparation.subjects import Codes
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.cluster.agreement import Labels, best_matches
 from gxjax.analyses.cluster.explorer import Explorer, Sizes
 from gxjax.analyses.cluster.moves import neighbours_of
-from gxjax.methods.clustering.ascent import Fits
+from gxjax.methods.cluster.ascent import Fits
 
 _MOVES = 32
 _PATIENCE, _MOST_ROUNDS = 20, 80

@@ -18,8 +18,8 @@ from gxjax.analyses.compare.task import (
     Truth,
     missing_share,
 )
-from gxjax.methods.classification.correlation import correlation_pvalues, exact_if_short
-from gxjax.methods.classification.vote import NO_CLASS, knn_vote
+from gxjax.methods.classify.correlation import correlation_pvalues, exact_if_short
+from gxjax.methods.classify.vote import NO_CLASS, knn_vote
 from gxjax.numerics.xla import wide_jit
 from gxjax.options.compare import VoteOptions
 from gxjax.preparation.profiles import symmetric_fold, unit_rows

@@ -16,7 +16,7 @@ from gxjax.analyses.compare.task import (
     Truth,
     missing_share,
 )
-from gxjax.methods.clustering.mixture import fit_mixture
+from gxjax.methods.cluster.mixture import fit_mixture
 from gxjax.numerics.xla import wide_jit
 from gxjax.options.compare import MixtureOptions
 from gxjax.preparation.levels import row_medians

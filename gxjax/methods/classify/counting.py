@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Int32
 
-from gxjax.methods.classification import hopper
+from gxjax.methods.classify import hopper
 from gxjax.numerics.precision import matmul
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
 from gxjax.numerics.xla import materialise, on_gpu, on_hopper

@@ -11,7 +11,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int32, PRNGKeyArray
 from numpy.typing import NDArray
 
-from gxjax.methods.classification.counting import count_reaching
+from gxjax.methods.classify.counting import count_reaching
 from gxjax.numerics.precision import as_float, centre, matmul, norms, ratio_or_zero
 from gxjax.numerics.resampling import random_permutations
 from gxjax.numerics.status import Status, first_failure, is_ok

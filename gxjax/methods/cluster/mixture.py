@@ -11,12 +11,12 @@ from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Bool, Float, Int32, PRNGKeyArray
 
-from gxjax.methods.clustering.ascent import Fits, ascend, polish
-from gxjax.methods.clustering.expectation import features
-from gxjax.methods.clustering.implicit import following
-from gxjax.methods.clustering.posterior import posterior_of, predictive_probabilities
-from gxjax.methods.clustering.starts import seeded_starts
-from gxjax.methods.clustering.whitening import Frame, frame_of, whiten
+from gxjax.methods.cluster.ascent import Fits, ascend, polish
+from gxjax.methods.cluster.expectation import features
+from gxjax.methods.cluster.implicit import following
+from gxjax.methods.cluster.posterior import posterior_of, predictive_probabilities
+from gxjax.methods.cluster.starts import seeded_starts
+from gxjax.methods.cluster.whitening import Frame, frame_of, whiten
 from gxjax.numerics.linear_algebra import cholesky, invert_lower
 from gxjax.numerics.precision import as_float, einsum, matmul
 from gxjax.numerics.status import Status, first_failure, nan_unless

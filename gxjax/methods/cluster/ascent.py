@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int32
 
-from gxjax.methods.clustering.expectation import Summary, summarise
-from gxjax.methods.clustering.posterior import free_energy, log_densities, posterior_of
+from gxjax.methods.cluster.expectation import Summary, summarise
+from gxjax.methods.cluster.posterior import free_energy, log_densities, posterior_of
 
 
 class Fits(eqx.Module):

@@ -10,8 +10,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 
-from gxjax.methods.classification.correlation import TIE, own_order, shuffle_orders, unit_profiles
-from gxjax.methods.classification.vote import (
+from gxjax.methods.classify.correlation import TIE, own_order, shuffle_orders, unit_profiles
+from gxjax.methods.classify.vote import (
     barred_pairs,
     check_voters,
     class_numbers,

@@ -12,7 +12,7 @@ from jax import lax
 from jax.scipy.special import digamma, gammaln
 from jaxtyping import Array, Bool, Float
 
-from gxjax.methods.clustering.expectation import Summary, pack_quadratic, unpack_statistics
+from gxjax.methods.cluster.expectation import Summary, pack_quadratic, unpack_statistics
 from gxjax.numerics.precision import einsum, matmul
 
 # The log density of a slot that a smaller fit does not use. Finite, so that 0 × it is 0.

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int32
 
-from gxjax.methods.classification.counting import count_reaching
+from gxjax.methods.classify.counting import count_reaching
 
 
 def count_until_decided(

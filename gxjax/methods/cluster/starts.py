@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int32, PRNGKeyArray
 
-from gxjax.methods.clustering.expectation import pack_quadratic
-from gxjax.methods.clustering.posterior import UNUSED
+from gxjax.methods.cluster.expectation import pack_quadratic
+from gxjax.methods.cluster.posterior import UNUSED
 from gxjax.numerics.precision import einsum, matmul
 
 _MOST_CANDIDATES = 4096

@@ -4,8 +4,8 @@ import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32
 
-from gxjax.methods.classification.smooth import soft_vote
-from gxjax.methods.classification.vote import class_numbers, knn_vote
+from gxjax.methods.classify.smooth import soft_vote
+from gxjax.methods.classify.vote import class_numbers, knn_vote
 from gxjax.numerics.precision import as_float
 
 

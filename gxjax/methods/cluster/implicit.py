@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from gxjax.methods.clustering.expectation import summarise
-from gxjax.methods.clustering.posterior import free_energy, log_densities, posterior_of
+from gxjax.methods.cluster.expectation import summarise
+from gxjax.methods.cluster.posterior import free_energy, log_densities, posterior_of
 from gxjax.numerics.precision import epsilon, ratio_or_zero
 
 # One fit's sufficient statistics, log densities and free energy.

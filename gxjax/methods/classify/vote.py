@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32
 
-from gxjax.methods.classification.correlation import unit_profiles
+from gxjax.methods.classify.correlation import unit_profiles
 from gxjax.numerics.linear_algebra import solve_gram
 from gxjax.numerics.precision import as_float, einsum, matmul
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
