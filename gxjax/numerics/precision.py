@@ -63,3 +63,12 @@ snap_to_zero.defjvp(lambda primals, tangents: (snap_to_zero(*primals), tangents[
 
 def norms(rows: Float[Array, "*batch n"]) -> Float[Array, "*batch 1"]:
     return sqrt_or_zero(jnp.square(rows).sum(-1, keepdims=True))
+
+
+def unit_rows(rows: Float[Array, "*batch n"]) -> Float[Array, "*batch n"]:
+    """Centre each row and scale it to length 1, so that products of rows are correlations.
+
+    A constant or incomplete row becomes zero, with a gradient of zero.
+    """
+    centred = centre(jnp.where(jnp.isfinite(rows).all(-1, keepdims=True), rows, 0))
+    return ratio_or_zero(centred, norms(centred))
