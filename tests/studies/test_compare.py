@@ -20,7 +20,7 @@ from scipy import stats
 import gxjax
 from gxjax import InputError
 from gxjax.engine import checkpoints
-from gxjax.options.grid import parse_grid
+from gxjax.options.compare import parse_comparison
 
 ROOT = Path(__file__).parents[2]
 NULL = {"simulator": "differential", "study": {"n_genes": 60, "group_sizes": (4, 4), "changed": 0}}
@@ -242,7 +242,7 @@ def test_work_on_another_number_of_replicates_is_not_resumed(tmp_path, monkeypat
 
     config = GAUSSIAN | {"methods": {"spread_error": {}}, "out": tmp_path, "checkpoint_every": 0}
     with monkeypatch.context() as patch:
-        patch.setattr("gxjax.analyses.compare.heat.Heat.notes", stop)
+        patch.setattr("gxjax.analyses.compare.replicates.ScenarioRun.omissions", stop)
         with pytest.raises(KeyboardInterrupt):
             gxjax.compare(config, replicates=300)
     assert set(gxjax.compare(config, replicates=500).scores["replicates"]) == {500}
@@ -328,11 +328,13 @@ _ANYTHING = st.recursive(
 @given(st.dictionaries(st.sampled_from(["study", "scenarios", "methods", "goal"]), _ANYTHING))
 def test_any_config_is_a_grid_or_an_input_error(tables):
     try:
-        grid = parse_grid({"simulator": "differential", "methods": {"max_t": {}}} | tables)
+        comparison = parse_comparison(
+            {"simulator": "differential", "methods": {"max_t": {}}} | tables
+        )
     except InputError:
         return
-    assert grid.scenarios
-    assert grid.entrants
+    assert comparison.scenarios
+    assert comparison.methods
 
 
 @pytest.mark.parametrize(
@@ -342,7 +344,7 @@ def test_the_example_configs_name_real_methods_and_options(path, tmp_path, monke
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("gxjax.analyses.compare.heat.Heat.run", stop)
+    monkeypatch.setattr("gxjax.analyses.compare.replicates.ScenarioRun.run", stop)
     with pytest.raises(KeyboardInterrupt):
         gxjax.compare(shutil.copy(path, tmp_path), out=tmp_path / "out")
 

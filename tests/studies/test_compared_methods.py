@@ -9,13 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import adjusted_rand_score, average_precision_score, roc_auc_score
 
 import gxjax
-from gxjax.analyses.compare.heat import Heat
-from gxjax.analyses.compare.roster import Roster
+from gxjax.analyses.compare.registry import Registry
+from gxjax.analyses.compare.replicates import ScenarioRun
 from gxjax.analyses.compare.task import Replicate
 from gxjax.analyses.compare.tasks import task_of
 from gxjax.engine import start_engine
-from gxjax.options.compare import SpreadOptions
-from gxjax.options.grid import parse_grid
+from gxjax.options.compare import SpreadOptions, parse_comparison
 from gxjax.options.simulators import SIMULATORS
 from gxjax.simulate import simulator_named
 
@@ -47,10 +46,15 @@ def outputs(name, *methods, **study):
         "study": STUDIES[name] | study,
         "methods": dict(enumerate(methods)),
     }
-    grid = parse_grid(config)
+    comparison = parse_comparison(config)
     with start_engine("cpu", 10**9) as engine:
-        heat = Heat.of(grid.scenarios[0], grid, Roster(task_of(name), Path()), engine)
-        found = [each.find(*heat.trials.studies(np.arange(each.width))) for each in heat.contenders]
+        scenario_run = ScenarioRun.of(
+            comparison.scenarios[0], comparison, Registry(task_of(name), Path()), engine
+        )
+        found = [
+            each.find(*scenario_run.replicates.studies(np.arange(each.width)))
+            for each in scenario_run.runners
+        ]
     return [{key: values[0] for key, values in each.items()} for each in found]
 
 

@@ -8,18 +8,18 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gxjax.analyses.compare.heat import Heat
-from gxjax.analyses.compare.roster import Roster
-from gxjax.analyses.compare.summary import headlines
+from gxjax.analyses.compare.registry import Registry
+from gxjax.analyses.compare.replicates import MethodScores, ScenarioRun
 from gxjax.analyses.compare.tables import replicate_table, score_table
 from gxjax.analyses.compare.tasks import task_of
-from gxjax.analyses.compare.trials import Outcome
 from gxjax.analyses.provenance import versions
 from gxjax.analyses.running import start_run
 from gxjax.data.text import open_lines
+from gxjax.facts.compare import CompareFacts, Omissions
+from gxjax.facts.storage import encode_facts
+from gxjax.options.compare import Comparison, overridden, parse_comparison, placed
 from gxjax.options.config import parse_toml
 from gxjax.options.declaration import check_known
-from gxjax.options.grid import Grid, overridden, parse_grid, placed
 from gxjax.results import Result
 from gxjax.results.checksums import checksum
 
@@ -31,8 +31,19 @@ def compare(
 ) -> Result:
     """Score methods against the truth, over many replicates of simulated studies.
 
-    `config` is a TOML file, or a dict of the same form. Keywords replace its values and add to
-    its tables, as in `compare("power.toml", replicates=200, methods={"mine": function})`.
+    Args:
+        config: A TOML file, or a dict of the same form.
+        **keywords: Values that replace the config's, and tables that add to its own.
+
+    Returns:
+        A `Result` with the tables `scores` and `replicates`.
+
+    Example:
+        >>> import gxjax
+        >>> config = {"simulator": "differential", "methods": {"robust_z": {}}}
+        >>> result = gxjax.compare(config, study={"n_genes": 100}, replicates=8)
+        >>> len(result.replicates)
+        8
     """
     if config is None or isinstance(config, Mapping):
         return _run(overridden(config or {}, keywords), Path())
@@ -51,68 +62,95 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def _run(config: dict[str, Any], folder: Path) -> Result:
-    grid = parse_grid(config)
-    roster = Roster(task_of(grid.scenarios[0].settings.command), folder)
-    for metric in grid.goal:
-        check_known(metric, roster.task.metrics, "metric")
-    with start_run(grid.options) as run:
-        heats = [Heat.of(scenario, grid, roster, run.engine) for scenario in grid.scenarios]
-        job = functools.partial(_digest, grid, roster)
+    comparison = parse_comparison(config)
+    registry = Registry(task_of(comparison.scenarios[0].settings.command), folder)
+    for metric in comparison.goal:
+        check_known(metric, registry.task.metrics, "metric")
+    with start_run(comparison.options) as run:
+        runs = [
+            ScenarioRun.of(scenario, comparison, registry, run.engine)
+            for scenario in comparison.scenarios
+        ]
+        job = functools.partial(_digest, comparison, registry)
         run.check_agreement(job)
-        inputs = roster.inputs | {"config": {"path": None, "sha256": _study_digest(grid)}}
-        read = [Path(file["path"]) for file in roster.inputs.values()]
+        inputs = registry.inputs | {"config": {"path": None, "sha256": _study_digest(comparison)}}
+        read = [Path(file["path"]) for file in registry.inputs.values()]
         run.claim_folder("compare", _TABLES, lambda: inputs, read)
         # Nothing tells whether a function in memory has changed since an earlier run.
-        if all(isinstance(entrant.use, str) for entrant in grid.entrants):
+        if all(isinstance(method.use, str) for method in comparison.methods):
             run.keep_checkpoints(job)
 
-        outcomes = [run.engine.within_device_memory(heat.run) for heat in heats]
-        notes = [
-            note for heat, each in zip(heats, outcomes, strict=True) for note in heat.notes(each)
-        ]
+        outcomes = [run.engine.within_device_memory(scenario_run.run) for scenario_run in runs]
+        omissions = tuple(
+            omitted
+            for scenario_run, each in zip(runs, outcomes, strict=True)
+            for omitted in scenario_run.omissions(each)
+        )
         run.finished("analysis")
         record = {
-            "options": _plain(dataclasses.asdict(grid.options)),
+            "options": _plain(dataclasses.asdict(comparison.options)),
             "config": _plain(config),
-            "goal": grid.goal,
+            "goal": comparison.goal,
             "inputs": inputs,
             "versions": {**versions()},
             **run.record,
         }
-        return run.save(_result(grid, roster.task.metrics, outcomes, notes + run.notes, record))
+        return run.save(
+            _result(comparison, registry.task.metrics, outcomes, omissions, run.notes, record)
+        )
 
 
 def _result(
-    grid: Grid,
+    comparison: Comparison,
     metrics: tuple[str, ...],
-    outcomes: list[list[Outcome]],
-    notes: list[str],
+    outcomes: list[list[MethodScores]],
+    omissions: tuple[Omissions, ...],
+    remarks: list[str],
     record: dict[str, Any],
 ) -> Result:
-    scores = score_table(grid, metrics, outcomes)
-    sizes = len(grid.scenarios), len(grid.entrants), grid.options.replicates
+    scores = score_table(comparison, metrics, outcomes)
+    sizes = len(comparison.scenarios), len(comparison.methods), comparison.options.replicates
     title = "compare: scenarios × methods × replicates = {:,} × {:,} × {:,}".format(*sizes)
     title += f" in {record['timings']['analysis']:.1f} s ({record['device']})."
-    findings = headlines(grid, scores)
-    tables = scores.reset_index(drop=True), replicate_table(grid, metrics, outcomes)
-    summary, record = (title, *findings, *notes), record | {"findings": findings}
-    return Result("compare", dict(zip(_TABLES, tables, strict=True)), summary, record)
+    facts = CompareFacts(
+        n_replicates=comparison.options.replicates,
+        scenarios=tuple(scenario.label for scenario in comparison.scenarios),
+        methods=tuple(method.label for method in comparison.methods),
+        places=tuple(scores.index.tolist()),
+        goal=comparison.goal,
+        omissions=omissions,
+        remarks=tuple(remarks),
+    )
+    tables = {
+        "scores": scores.reset_index(drop=True),
+        "replicates": replicate_table(comparison, metrics, outcomes),
+    }
+    findings = facts.findings(tables)
+    record = record | {"findings": findings, "facts": encode_facts(facts)}
+    return Result("compare", tables, (title, *findings, *facts.notes(tables)), record)
 
 
-def _study_digest(grid: Grid) -> str:
+def _study_digest(comparison: Comparison) -> str:
     """A digest of the scenarios and methods, which are what a comparison has for inputs."""
     study = [
-        grid.simulator,
-        [dataclasses.asdict(scenario.settings) for scenario in grid.scenarios],
-        [(entrant.use, entrant.vmap, entrant.keywords) for entrant in grid.entrants],
+        comparison.simulator,
+        [dataclasses.asdict(scenario.settings) for scenario in comparison.scenarios],
+        [(method.use, method.vmap, method.keywords) for method in comparison.methods],
     ]
     return checksum([json.dumps(_plain(study)).encode()])
 
 
-def _digest(grid: Grid, roster: Roster) -> str:
+def _digest(comparison: Comparison, registry: Registry) -> str:
     """A digest of all that decides the scores."""
-    options, files = grid.options, roster.checksums
-    job = [_study_digest(grid), options.seed, options.replicates, options.level, versions(), files]
+    options, files = comparison.options, registry.checksums
+    job = [
+        _study_digest(comparison),
+        options.seed,
+        options.replicates,
+        options.level,
+        versions(),
+        files,
+    ]
     return checksum([json.dumps(job).encode()])
 
 

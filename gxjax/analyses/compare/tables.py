@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import special
 
-from gxjax.analyses.compare.trials import STATUSES, Outcome, study_seeds
+from gxjax.analyses.compare.replicates import STATUSES, MethodScores, study_seeds
 from gxjax.data.dtypes import TEXT
-from gxjax.options.grid import Grid, Variant, shown
+from gxjax.options.compare import Comparison, Variant, shown
 
 _QUANTILE = 0.975
 _YES_OR_NO = ("fwer",)
@@ -20,10 +20,12 @@ _SUMMARIES = ("value", "mc_error", "lower", "upper", "difference", "difference_e
 _COLUMNS = {"scenario", "method", "metric", "replicates", "unconverged", *_SUMMARIES}
 _COLUMNS |= {"replicate", "seed", "status"}
 
-Outcomes = list[list[Outcome]]  # scenarios × methods
+AllScores = list[list[MethodScores]]  # scenarios × methods
 
 
-def score_table(grid: Grid, metrics: Sequence[str], outcomes: Outcomes) -> pd.DataFrame:
+def score_table(
+    comparison: Comparison, metrics: Sequence[str], outcomes: AllScores
+) -> pd.DataFrame:
     """Indexed by place among scenarios × methods. A metric that is never defined has no row."""
     rows, places = [], []
     pairs = ((outcome, each[0]) for each in outcomes for outcome in each)
@@ -38,30 +40,36 @@ def score_table(grid: Grid, metrics: Sequence[str], outcomes: Outcomes) -> pd.Da
             places.append(place)
     names = ["metric", *_SUMMARIES, "replicates", "unconverged"]
     columns = dict(zip(names, zip(*rows, strict=True), strict=True))
-    return pd.DataFrame(_keys(grid, metrics, np.array(places)) | columns, index=pd.Index(places))
+    return pd.DataFrame(
+        _keys(comparison, metrics, np.array(places)) | columns, index=pd.Index(places)
+    )
 
 
-def replicate_table(grid: Grid, metrics: Sequence[str], outcomes: Outcomes) -> pd.DataFrame:
+def replicate_table(
+    comparison: Comparison, metrics: Sequence[str], outcomes: AllScores
+) -> pd.DataFrame:
     scores, status, _ = map(np.concatenate, zip(*itertools.chain(*outcomes), strict=True))
-    place, number = np.divmod(np.arange(len(status)), grid.options.replicates)
+    place, number = np.divmod(np.arange(len(status)), comparison.options.replicates)
     columns = {
         "replicate": number,
-        "seed": study_seeds(grid.options.seed, number),
+        "seed": study_seeds(comparison.options.seed, number),
         "status": pd.array(STATUSES, TEXT).take(status),
     }
     defined = {m: v for m, v in zip(metrics, scores.T, strict=True) if not np.isnan(v).all()}
-    return pd.DataFrame(_keys(grid, metrics, place) | columns | defined)
+    return pd.DataFrame(_keys(comparison, metrics, place) | columns | defined)
 
 
-def _keys(grid: Grid, metrics: Sequence[str], places: NDArray[np.intp]) -> dict[str, Any]:
+def _keys(
+    comparison: Comparison, metrics: Sequence[str], places: NDArray[np.intp]
+) -> dict[str, Any]:
     """The scenario and what it varies, then the method and what it varies."""
-    scenario, entrant = np.divmod(places, len(grid.entrants))
-    keys = {"scenario": pd.array([each.name for each in grid.scenarios], TEXT).take(scenario)}
-    keys |= {key: values.take(scenario) for key, values in _varied(grid.scenarios)}
-    keys["method"] = pd.array([each.name for each in grid.entrants], TEXT).take(entrant)
+    scenario, method = np.divmod(places, len(comparison.methods))
+    keys = {"scenario": pd.array([each.name for each in comparison.scenarios], TEXT).take(scenario)}
+    keys |= {key: values.take(scenario) for key, values in _varied(comparison.scenarios)}
+    keys["method"] = pd.array([each.name for each in comparison.methods], TEXT).take(method)
     taken = {*_COLUMNS, *metrics, *keys}
-    for key, values in _varied(grid.entrants):
-        keys[f"option_{key}" if key in taken else key] = values.take(entrant)
+    for key, values in _varied(comparison.methods):
+        keys[f"option_{key}" if key in taken else key] = values.take(method)
     return keys
 
 
@@ -75,7 +83,7 @@ def _varied(variants: Sequence[Variant]) -> Iterator[tuple[str, Any]]:
             yield key, pd.array([None if v is None else shown(v) for v in values], TEXT)
 
 
-def _counted(outcome: Outcome) -> NDArray[np.float64]:
+def _counted(outcome: MethodScores) -> NDArray[np.float64]:
     return np.where(outcome.counted[:, None], outcome.scores, np.nan)
 
 

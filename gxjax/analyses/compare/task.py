@@ -25,7 +25,7 @@ class Replicate(NamedTuple):
 
 
 class Truth(NamedTuple):
-    """Of several replicates, with the simulator's settings and the level at which tests call."""
+    """What is true of several replicates, with their settings and the level of the tests."""
 
     each: list[Any]
     labels: NDArray[np.intp]
@@ -42,7 +42,7 @@ class Analysed(NamedTuple):
 
     @property
     def genes(self) -> Any:
-        """In the matrix's order."""
+        """The table of genes, in the matrix's order."""
         return self.tables["genes"].set_index("gene").reindex(self.study.matrix.genes.index)
 
 
@@ -58,7 +58,7 @@ def missing_share(
 
 @dataclass(frozen=True)
 class Kernel:
-    """`run` takes stacked replicates and `options`.
+    """A pure function as `compare` runs it: `run` takes stacked replicates and `options`.
 
     `cells(genes, samples, options)` is about how many numbers it works on for each replicate.
     """
@@ -70,8 +70,9 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Task:
-    """`outputs` says how many axes of genes each has. A method may give any of them.
+    """The question that a command answers, and how any method's answer is scored.
 
+    `outputs` says how many axes of genes each has. A method may give any of them.
     `read` takes them from the command's tables, and `unscored` switches off its other work.
     `unanswered` is the share of each replicate's answer that is missing; at 1 it cannot be scored.
     """
