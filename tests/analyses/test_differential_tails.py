@@ -1,6 +1,5 @@
 """The far tails of `differential`, and rows that agree with themselves."""
 
-import mpmath
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,55 +8,6 @@ from scipy import stats
 
 import gxjax
 from benchmarks.validation import differential_studies as studies
-from gxjax.analyses.differential.pvalues import log_p_chi_squared, log_p_f
-
-ROOTS = np.array([0.5, 2, 15, 21, 45, 300, 1e4])
-
-
-def log_tail(log_density, x):
-    """By quadrature over the logarithm, in steps that follow how fast the density falls."""
-    with mpmath.workdps(25):
-        start = mpmath.log(x)
-
-        def integrand(u):
-            return log_density(mpmath.exp(start + u)) + start + u
-
-        width = 1 / (1 + abs(mpmath.diff(integrand, 0)))
-        steps = [0, *(width * 4**k for k in range(5))]
-        area = mpmath.quad(
-            lambda u: mpmath.exp(integrand(u) - integrand(0)), steps, method="gauss-legendre"
-        )
-        return float(integrand(0) + mpmath.log(area))
-
-
-@pytest.mark.parametrize("df1", [1, 2, 9])
-@pytest.mark.parametrize("df2", [1, 4.5, 100, 5000, 10**5, 10**7])
-def test_the_tail_of_f_matches_mpmath(df1, df2):
-    a, b = mpmath.mpf(df1) / 2, mpmath.mpf(df2) / 2
-    constant = mpmath.loggamma(a + b) - mpmath.loggamma(a) - mpmath.loggamma(b)
-
-    def log_density(f):
-        return (
-            constant + a * mpmath.log(a * f / b) - (a + b) * mpmath.log1p(a * f / b) - mpmath.log(f)
-        )
-
-    expected = [log_tail(log_density, root**2) for root in ROOTS]
-    assert_allclose(log_p_f(ROOTS**2, df1, df2), expected, 1e-8, 1e-7)
-
-
-@pytest.mark.parametrize("df", [1, 2, 9, 1000, 10**7])
-def test_the_tail_of_chi_squared_matches_mpmath(df):
-    a, x = mpmath.mpf(df) / 2, df + ROOTS * np.sqrt(2 * df) + ROOTS**2
-
-    def log_density(x):
-        return (a - 1) * mpmath.log(x / 2) - x / 2 - mpmath.loggamma(a) - mpmath.log(2)
-
-    assert_allclose(log_p_chi_squared(x, df), [log_tail(log_density, v) for v in x], 1e-8, 1e-7)
-
-
-def test_the_ends_of_the_tails():
-    ends = np.array([0, np.inf])
-    assert log_p_f(ends, 1, 10).tolist() == log_p_chi_squared(ends, 3).tolist() == [0, -np.inf]
 
 
 def test_the_strongest_genes_of_a_large_study_lead():

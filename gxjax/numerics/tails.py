@@ -1,0 +1,109 @@
+"""Tail probabilities of F, t and χ² as logarithms, which stay finite however far out they are.
+
+All come from one continued fraction, that of the incomplete beta function. They keep their
+argument's dtype, broadcast, and have derivatives in the statistic and in the degrees of freedom.
+"""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.special import gammaln
+from jaxtyping import Array, ArrayLike, Float
+
+from gxjax.numerics.precision import as_float, epsilon
+
+# With this many degrees of freedom in its denominator, F is χ² to the last digit.
+_INFINITE_DF = 1e30
+_MOST_TERMS = 10_000
+
+
+@jax.jit
+def log_p_f(f: ArrayLike, df1: ArrayLike, df2: ArrayLike) -> Float[Array, "..."]:
+    """The logarithm of the upper tail of F. `df2` may be infinite."""
+    f = as_float(f)
+    f, df1, df2 = jnp.broadcast_arrays(f, jnp.asarray(df1, f.dtype), jnp.asarray(df2, f.dtype))
+    inside = (f > 0) & (f < jnp.inf)
+    log_p = _log_beta_tail(jnp.where(inside, f, 1), jnp.minimum(df2, _INFINITE_DF) / 2, df1 / 2)
+    return jnp.where(inside, log_p, lax.stop_gradient(jnp.where(f <= 0, 0, -f)))
+
+
+@jax.jit
+def log_p_t(t: ArrayLike, df: ArrayLike) -> Float[Array, "..."]:
+    """The logarithm of the two-sided p-value of Student's t, or of Z where `df` is infinite."""
+    return log_p_f(jnp.square(as_float(t)), 1, df)
+
+
+@jax.jit
+def log_p_chi_squared(x: ArrayLike, df: ArrayLike) -> Float[Array, "..."]:
+    """The logarithm of the upper tail of χ². With df = 1 it is the two-sided p-value of √x."""
+    x = as_float(x)
+    return log_p_f(x / jnp.asarray(df, x.dtype), df, jnp.inf)
+
+
+@jax.custom_jvp
+def _log_beta_tail(f: Array, a: Array, b: Array) -> Array:
+    return _log_incomplete_beta(f, a, b)
+
+
+@_log_beta_tail.defjvp
+def _log_beta_tail_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """Reverse mode cannot pass the loop, so each partial derivative is found in forward mode."""
+    directions = jnp.eye(3, dtype=primals[0].dtype)
+
+    def along(direction: Array) -> Array:
+        steps = tuple(jnp.full_like(primals[0], step) for step in direction)
+        return jax.jvp(_log_incomplete_beta, primals, steps)[1]
+
+    slopes = jax.vmap(along)(directions)
+    return _log_beta_tail(*primals), (slopes * jnp.stack(tangents)).sum(0)
+
+
+def _log_incomplete_beta(f: Array, a: Array, b: Array) -> Array:
+    """log Iₓ(a, b) at x = a / (a + b f), by way of its mirror image where that is quicker."""
+    odds = b / a * f
+    x, y = 1 / (1 + odds), odds / (1 + odds)
+    mirrored = y * (a + 1) < x * (b + 1)
+    pairs = (a, b), (b, a), (x, y), (y, x)
+    fraction = _beta_fraction(*(jnp.where(mirrored, other, one) for one, other in pairs))
+    log_tail = _log_beta_factor(f, a, b) - jnp.log(fraction)
+    return jnp.where(mirrored, jnp.log1p(-jnp.exp(jnp.where(mirrored, log_tail, -1))), log_tail)
+
+
+def _log_beta_factor(f: Array, a: Array, b: Array) -> Array:
+    """log xᵃ (1 − x)ᵇ / B(a, b), with the large terms of Stirling's formula cancelled by hand."""
+    share = b / (a + b)
+    powers = b * jnp.log(f) - (a + b) * jnp.log1p(share * (f - 1))
+    both, first, second = _stirling_remainder(jnp.stack([a + b, a, b]))
+    return powers + jnp.log(a * share / (2 * math.pi)) / 2 + both - first - second
+
+
+def _stirling_remainder(z: Array) -> Array:
+    """log Γ(z), less Stirling's approximation to it."""
+    small, inverse = jnp.minimum(z, 11), 1 / z
+    direct = gammaln(small) - (small - 0.5) * jnp.log(small) + small - math.log(2 * math.pi) / 2
+    terms = -1 / 1680, 1 / 1260, -1 / 360, 1 / 12
+    series = functools.reduce(lambda total, term: total * inverse**2 + term, terms, 1 / 1188)
+    return jnp.where(z < 10, direct, series * inverse)
+
+
+def _beta_fraction(a: Array, b: Array, x: Array, y: Array) -> Array:
+    """DiDonato and Morris's (1992) fraction by Lentz's method. With y = 1 − x, nothing cancels."""
+    gap = a * y - b * x + 1
+
+    def extend(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        m, value, c, d, unsettled = state
+        over = 1 / (a + (2 * m - 1))
+        shared = m * ((b - m) * x) * over
+        above = (a + (m - 1)) * shared * ((a + b + (m - 1)) * x * over)
+        below = m + shared + (a + m) / (a + (2 * m + 1)) * (gap + m * (1 + y))
+        c, d = below + above / c, 1 / (below + above * d)
+        # A value that has settled stays, so that it does not depend on the others of its block.
+        value = jnp.where(unsettled, value * c * d, value)
+        return m + 1, value, c, d, unsettled & (jnp.abs(c * d - 1) > 4 * epsilon(x))
+
+    first = a / (a + 1) * gap
+    start = jnp.ones((), x.dtype), first, first, jnp.zeros_like(first), jnp.ones_like(first, bool)
+    return lax.while_loop(lambda now: now[4].any() & (now[0] < _MOST_TERMS), extend, start)[1]
