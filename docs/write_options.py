@@ -5,7 +5,7 @@ import inspect
 import typing
 from pathlib import Path
 
-from gxjax.cli.app import MATRIX_COMMANDS
+from gxjax.cli.program import MATRIX_COMMANDS
 from gxjax.options.common import AnalysisOptions, InputOptions, RunOptions
 from gxjax.options.compare import CompareOptions
 from gxjax.options.declaration import flag, plain_type

@@ -6,7 +6,7 @@ import os
 import urllib.request
 from pathlib import Path
 
-from gxjax.data.atomic import replacing
+from gxjax.data.files import replacing
 from gxjax.data.matrix import Matrix
 from gxjax.data.reading import read
 from gxjax.errors import InputError

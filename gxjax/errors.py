@@ -1,6 +1,8 @@
 """The one exception that users are meant to see."""
 
+import os
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class InputError(ValueError):
@@ -12,3 +14,10 @@ def some(names: Iterable[object], most: int = 5) -> str:
     names = list(names)
     shown = ", ".join(repr(str(name)[:60]) for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def short_path(path: Path) -> str:
+    """Relative to the working folder, or the name alone of a file outside it."""
+    whole, here = Path(os.path.abspath(path)), Path.cwd()  # noqa: PTH100 (links stay as named)
+    in_line = whole.is_relative_to(here) or here.is_relative_to(whole)
+    return os.path.relpath(whole) if in_line else whole.name

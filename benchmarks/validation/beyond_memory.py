@@ -14,7 +14,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.labels import annotations
+from gxjax.data.matrix import Matrix
 from gxjax.data.store import write_store
 
 

@@ -16,9 +16,9 @@ import pandas as pd
 
 from gxjax import InputError
 from gxjax.data.columns import is_quantity, levels_of
-from gxjax.data.contrasts import contrast_weights
 from gxjax.data.design import build_design
-from gxjax.data.dtypes import TEXT
+from gxjax.data.formula import contrast_weights
+from gxjax.data.labels import TEXT
 from gxjax.data.times import time_order, times_in
 
 STRAY = [*"0123456789.,-+ _:/()`'\"\\*~=^%[]{}\n\t\0é²٣İ−"]

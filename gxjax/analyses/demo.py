@@ -11,8 +11,7 @@ from gxjax.data.export import write_text
 from gxjax.data.table_text import write_table
 from gxjax.errors import some
 from gxjax.results import Result
-from gxjax.results.checksums import listing
-from gxjax.results.folder import REPORT, FolderTaken, claimed, first_free
+from gxjax.results.folder import REPORT, FolderTaken, claimed, first_free, listing
 
 _METHODS = ("differential", "classify", "strong-sets", "network", "cluster")
 _CHECKSUMS = "gxjax-demo.sha256"

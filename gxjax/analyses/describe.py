@@ -11,13 +11,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.formats.cls import read_cls
-from gxjax.data.formats.gmt import read_gmt
+from gxjax.data.formats.genepattern import read_cls, read_gmt
 from gxjax.data.matrix import Matrix
 from gxjax.data.text import open_lines, suffix_of
-from gxjax.data.threads import in_order
 from gxjax.data.values import row_ranges
 from gxjax.errors import InputError
+from gxjax.machine import in_order
 from gxjax.preparation.genes import GeneFacts, gene_facts
 from gxjax.preparation.scale_rules import Evidence, settle_scale
 from gxjax.preparation.survey import Survey, merge_surveys, survey

@@ -12,7 +12,7 @@ import pandas as pd
 from gxjax.analyses.levels import Rows, sample_levels
 from gxjax.analyses.libraries import sizes_against
 from gxjax.analyses.study import distinct_names, examine
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed
 from gxjax.engine import Engine

@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gxjax.data.literals import spelt_out
 from gxjax.data.matrix import Matrix
 from gxjax.data.reading import read_matrix
+from gxjax.data.sheets import spelt_out
 from gxjax.data.values import row_ranges
 from gxjax.options.common import RunOptions
 from gxjax.options.declaration import plain_type
 from gxjax.results import Result, load
-from gxjax.results.checksums import checksum, path_checksum
+from gxjax.results.folder import checksum, path_checksum
 from gxjax.version import __version__
 
 # These say where and how work is done, and cannot change it.

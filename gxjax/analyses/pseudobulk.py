@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from gxjax.analyses.study import scale_of
 from gxjax.analyses.subjects import FEWEST_CELLS_EACH, Subjects, codes_of, kinds_of
 from gxjax.data.columns import classes_of
-from gxjax.data.dtypes import TEXT
-from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.labels import TEXT, annotations
+from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some

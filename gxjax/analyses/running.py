@@ -12,13 +12,19 @@ from pathlib import Path
 from typing import Any
 
 from gxjax.data.matrix import Matrix
-from gxjax.data.paths import without_outer_folders
 from gxjax.data.reading import read_matrix
 from gxjax.engine import Checkpoints, Engine, joined_group, start_engine
 from gxjax.errors import InputError
 from gxjax.options.common import ComputeOptions, InputOptions, parse_size
 from gxjax.results import Result
-from gxjax.results.folder import UNFINISHED, Inputs, check_destination, claimed, first_free
+from gxjax.results.folder import (
+    UNFINISHED,
+    Inputs,
+    check_destination,
+    claimed,
+    first_free,
+    without_outer_folders,
+)
 
 _DEFAULT_FOLDER: ContextVar[Path | None] = ContextVar("default_folder", default=None)
 

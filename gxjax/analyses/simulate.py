@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from gxjax.data.atomic import check_free, replacing
+from gxjax.data.files import check_free, replacing
 from gxjax.data.matrix import Matrix
 from gxjax.data.store import fill_store
 from gxjax.data.table_text import write_table

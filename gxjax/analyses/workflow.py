@@ -15,7 +15,7 @@ from gxjax.analyses.provenance import Provenance
 from gxjax.analyses.pseudobulk import sum_cells
 from gxjax.analyses.running import start_run
 from gxjax.analyses.study import distinct_names
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some

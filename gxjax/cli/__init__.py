@@ -1,5 +1,5 @@
 """The command line. Commands import what they need when they run, so `--help` is quick."""
 
-from gxjax.cli.app import main
+from gxjax.cli.program import main
 
 __all__ = ["main"]

@@ -1,15 +1,17 @@
 """What each command does."""
 
+import dataclasses
 import json
+import shlex
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import gxjax
 from gxjax.cli.terminal import plain_warnings, say
-from gxjax.data.atomic import check_free, replacing
+from gxjax.options.analyses import parse_config
 from gxjax.options.common import ExportOptions, ImportOptions, InfoOptions, PlotFormat
-from gxjax.options.config import parse_config
+from gxjax.options.simulators import SIMULATORS, SimulateOptions
 
 
 def analyse(command: str, *inputs: Path, **keywords: Any) -> None:
@@ -86,6 +88,7 @@ def demo(*, out: Path | None = None, overwrite: bool = False) -> None:
         Replace files there that are not as an earlier demo left them.
     """
     from gxjax.analyses.demo import demo_folder, run_demo
+    from gxjax.data.files import replacing
     from gxjax.report import overview
     from gxjax.results.folder import REPORT
 
@@ -147,6 +150,8 @@ def info(source: Path, **keywords: Any) -> None:
 def _check_free(
     paths: Iterable[Path], read: list[Path], options: ImportOptions | ExportOptions
 ) -> None:
+    from gxjax.data.files import check_free
+
     inputs = [path for path in (*read, options.samples, options.genes) if path and path.exists()]
     check_free(paths, overwrite=options.overwrite, inputs=inputs)
 
@@ -156,3 +161,21 @@ def _report(matrix: "gxjax.Matrix", paths: Iterable[Path]) -> None:
         say(note)
     n_genes, n_samples = matrix.shape
     say(f"Wrote {n_genes:,} genes × {n_samples:,} samples to {', '.join(map(str, paths))}")
+
+
+def simulate(name: str, **keywords: Any) -> None:
+    own = {field.name for field in dataclasses.fields(SimulateOptions)} & set(keywords)
+    options = SimulateOptions.from_keywords({key: keywords.pop(key) for key in own})
+    settings = SIMULATORS[name].from_keywords(keywords)
+
+    from gxjax.analyses.simulate import write_study
+
+    (n_genes, n_samples), (*files, config) = write_study(name, settings, options)
+    say(f"Wrote {n_genes:,} genes × {n_samples:,} samples to {', '.join(map(str, files))}")
+    say(f"To analyse them: gxjax run {shlex.quote(str(config))}")
+
+
+def compare(config: Path, **keywords: Any) -> None:
+    from gxjax.analyses.compare.analysis import read_config
+
+    analyse("compare", config, **{"out": read_config(config).get("out")} | keywords)

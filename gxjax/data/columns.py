@@ -9,10 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.cells import looks_numeric
-from gxjax.data.dtypes import TEXT
-from gxjax.data.labels import folded
-from gxjax.data.numerals import numbers_in
+from gxjax.data.cells import looks_numeric, numbers_in
+from gxjax.data.labels import TEXT, folded
 from gxjax.data.times import time_order
 from gxjax.errors import InputError, some
 

@@ -9,8 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.columns import classes_of, column_of, declared_column, is_numeric, levels_of
-from gxjax.data.contrasts import contrast_weights
-from gxjax.data.formula import Columns, Variable, evaluate, with_aliases
+from gxjax.data.formula import (
+    FormulaVariable,
+    ModelMatrix,
+    contrast_weights,
+    evaluate,
+    with_aliases,
+)
 from gxjax.data.times import times_in
 from gxjax.errors import InputError, some
 
@@ -92,7 +97,7 @@ def build_design(
         for alias, variable in variables.items()
     }
     for name, numeric in _declared_columns(samples, test):
-        if numeric is not None and Variable(name, as_groups=numeric) in variables.values():
+        if numeric is not None and FormulaVariable(name, as_groups=numeric) in variables.values():
             raise InputError(f"--test {test!r} and --design disagree. Write {name} alike in both.")
     groups = {v.column: data[alias] for alias, v in variables.items() if v.as_groups}
     columns = evaluate(formula, safe, variables, data)
@@ -149,7 +154,7 @@ def _default_formula(samples: pd.DataFrame, test: str, *, as_groups: bool) -> st
     return "~ " + " * ".join(wrapping[numeric].format(name) for name, numeric in declared)
 
 
-def _values(samples: pd.DataFrame, variable: Variable, reference: str | None) -> Any:
+def _values(samples: pd.DataFrame, variable: FormulaVariable, reference: str | None) -> Any:
     if not variable.as_groups:
         if reference is not None:
             raise InputError(
@@ -177,7 +182,7 @@ def _level_meant(reference: str, levels: list[str]) -> str:
 
 
 def _typing_notes(
-    samples: pd.DataFrame, variables: dict[str, Variable], groups: dict[str, Any]
+    samples: pd.DataFrame, variables: dict[str, FormulaVariable], groups: dict[str, Any]
 ) -> list[str]:
     """How each column was taken, and how to ask for a trend in numbers that became groups."""
     typed, hints = [], []
@@ -193,7 +198,9 @@ def _typing_notes(
     return [f"Design: {', '.join(typed)}.", *hints]
 
 
-def _interaction_notes(columns: Columns, tested: list[str], groups: dict[str, Any]) -> list[str]:
+def _interaction_notes(
+    columns: ModelMatrix, tested: list[str], groups: dict[str, Any]
+) -> list[str]:
     """A term that is also in an interaction is measured at the other variables' baseline."""
     partners = {name for term in columns.terms if {*tested} < {*term} for name in term} - {*tested}
     baseline = [
@@ -203,7 +210,9 @@ def _interaction_notes(columns: Columns, tested: list[str], groups: dict[str, An
     return [f"{AT_BASELINE} {', '.join(baseline)}."] * bool(baseline)
 
 
-def _check_estimable(columns: Columns, is_tested: NDArray[np.bool_], blocks: str | None) -> None:
+def _check_estimable(
+    columns: ModelMatrix, is_tested: NDArray[np.bool_], blocks: str | None
+) -> None:
     """Untested terms may make each other up, as subjects do the groups that they are in."""
     lengths = np.linalg.norm(columns.matrix, axis=0)
     triangle = np.linalg.qr(columns.matrix / lengths.clip(1e-300), mode="r")

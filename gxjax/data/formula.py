@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.columns import column_of, is_quantity
-from gxjax.errors import InputError
+from gxjax.errors import InputError, some
 
 _NAME = r"`[^`]+`|[^\W\d][\w.]*"
 _TOKEN = re.compile(
@@ -21,9 +21,11 @@ _MOST_TOKENS, _MOST_PRODUCTS = 200, 6
 _CENTRED = ", constraints='center'"
 _CENTRED_SPLINE = rf"cr(\1{_CENTRED})"
 
+_LONGEST = 2000
+
 
 @dataclass(frozen=True)
-class Variable:
+class FormulaVariable:
     """A column as a formula uses it. It is `declared` if the user said how to take it."""
 
     column: str
@@ -32,7 +34,7 @@ class Variable:
 
 
 @dataclass(frozen=True)
-class Columns:
+class ModelMatrix:
     """A model matrix that spans the constant. Each column has a name and its term's variables."""
 
     matrix: NDArray[np.float64]
@@ -42,7 +44,7 @@ class Columns:
 
 def with_aliases(
     formula: str, samples: pd.DataFrame, blocks: str | None
-) -> tuple[str, dict[str, Variable]]:
+) -> tuple[str, dict[str, FormulaVariable]]:
     """Rebuild the formula from allowed tokens, with v0, v1, … in place of the user's names."""
     formula += f" + `{blocks}`" if blocks else ""
     text, pieces, aliases, position = formula.strip().removeprefix("~"), [], {}, 0
@@ -66,15 +68,17 @@ def with_aliases(
         else:
             in_function = any(bracket != "(" for bracket in brackets)
             as_groups = not in_function and (column.nunique() == 2 or not is_quantity(column))
-        pieces.append(aliases.setdefault(Variable(name, as_groups, declared), f"v{len(aliases)}"))
+        pieces.append(
+            aliases.setdefault(FormulaVariable(name, as_groups, declared), f"v{len(aliases)}")
+        )
     if len(pieces) > _MOST_TOKENS or pieces.count("*") > _MOST_PRODUCTS:
         raise InputError(f"--design is limited to {_MOST_TOKENS} parts and {_MOST_PRODUCTS} *.")
     return " ".join(pieces).replace("( ", "("), {alias: v for v, alias in aliases.items()}
 
 
 def evaluate(
-    formula: str, safe: str, variables: dict[str, Variable], data: dict[str, Any]
-) -> Columns:
+    formula: str, safe: str, variables: dict[str, FormulaVariable], data: dict[str, Any]
+) -> ModelMatrix:
     """`safe` and the keys of the rest are from `with_aliases`. `formula` is only for messages."""
     # Importing formulaic takes longer than a small analysis, so the other commands skip it.
     import formulaic
@@ -109,7 +113,7 @@ def evaluate(
         for term, columns in spec.term_indices.items()
         for _ in columns
     ]
-    return Columns(np.asarray(model, np.float64), list(map(readable, spec.column_names)), terms)
+    return ModelMatrix(np.asarray(model, np.float64), list(map(readable, spec.column_names)), terms)
 
 
 def _natural_spline(column: Any, df: int = 1) -> dict[int, NDArray[np.float64]]:
@@ -130,3 +134,41 @@ def _natural_spline(column: Any, df: int = 1) -> dict[int, NDArray[np.float64]]:
     splines = BSpline(np.r_[[low] * 4, knots, [high] * 4], np.eye(df + 3)[:, 1:], 3)
     straight_at_ends = np.linalg.qr(splines([low, high], nu=2).T, mode="complete")[0][:, 2:]
     return dict(enumerate((splines(x) @ straight_at_ends).T, start=1))
+
+
+def contrast_weights(contrasts: tuple[str, ...], levels: tuple[str, ...]) -> NDArray[np.float64]:
+    """A row for each contrast, and a column for each level."""
+    weights = np.array([_weights(text, levels) for text in contrasts])
+    if np.linalg.matrix_rank(weights) < len(weights):
+        raise InputError(f"One of the contrasts {some(contrasts)} follows from the rest. Drop it.")
+    return weights
+
+
+def _weights(text: str, levels: tuple[str, ...]) -> NDArray[np.float64]:
+    from formulaic.errors import FormulaicError
+    from formulaic.utils.constraints import LinearConstraints
+
+    aliases = {level: f"v{i}" for i, level in enumerate(levels)}
+    names = "|".join(map(re.escape, sorted(levels, key=len, reverse=True)))
+    token = re.compile(
+        # A number that multiplies or divides is not a level, even if a level has its name.
+        r"\s*(?:(?P<syntax>[/*]\s*\d[\d.]*(?![\w.])|\d[\d.]*\s*\*)"
+        rf"|`?(?P<level>{names})`?(?![\w.])|(?P<sign>[-+()]))\s*"
+    )
+    problem = InputError(
+        f'--contrast {text[:60]!r} is not a comparison such as "B - A" or "(B + C) / 2 - A", '
+        f"whose weights sum to 0, of the groups {some(levels, 12)}."
+    )
+    tokens = list(token.finditer(text[:_LONGEST]))
+    if not tokens or sum(len(match[0]) for match in tokens) != len(text):
+        raise problem
+    safe = " ".join(match["syntax"] or match["sign"] or aliases[match["level"]] for match in tokens)
+    try:
+        with np.errstate(all="raise"):
+            parsed = LinearConstraints.from_spec(safe, list(aliases.values()))
+    except (FormulaicError, ArithmeticError, RuntimeError, SyntaxError, ValueError):
+        raise problem from None
+    (weights,) = np.asarray(parsed.constraint_matrix, float)
+    if np.any(parsed.constraint_values) or not abs(weights.sum()) < 1e-9 * np.abs(weights).sum():
+        raise problem
+    return weights

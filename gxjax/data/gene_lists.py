@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from gxjax.data.dtypes import TEXT
 from gxjax.data.headings import heads_ids
+from gxjax.data.labels import TEXT
 from gxjax.data.matching import KnownIds, among
 from gxjax.data.sheets import Sheet, read_sheet, renamed_rows
 from gxjax.errors import some

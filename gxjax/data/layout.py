@@ -15,6 +15,8 @@ from gxjax.data.header import Row
 from gxjax.data.headings import (
     UNNAMED,
     annotation_marks,
+    check_one_measure,
+    check_samples,
     describes_samples,
     heads_gene_ids,
     heads_ids,
@@ -23,10 +25,10 @@ from gxjax.data.headings import (
     holds_ids,
     is_row_numbers,
     named_alike,
+    names_a_measure,
     never_heads_ids,
     words_of,
 )
-from gxjax.data.measures import check_one_measure, check_samples, names_a_measure
 from gxjax.errors import InputError, some
 from gxjax.options.common import InputOptions
 

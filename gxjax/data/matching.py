@@ -11,11 +11,9 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gxjax.data.bulk import pc
-from gxjax.data.cells import looks_numeric
-from gxjax.data.dtypes import TEXT
+from gxjax.data.cells import looks_numeric, pc
 from gxjax.data.headings import heads_ids, heads_patients, heads_sample_ids
-from gxjax.data.labels import folded
+from gxjax.data.labels import TEXT, folded
 
 # Ensembl's and RefSeq's alone: AC012345.1 and AC012345.2 are two genes.
 _VERSION = r"^(ens[a-z]*\d+|[nx][mrp]_\d+)\.\d+$"

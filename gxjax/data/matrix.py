@@ -7,10 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from gxjax.data.dtypes import TEXT
 from gxjax.data.scratch import Transposed
 from gxjax.data.sparse import SparseValues
 from gxjax.data.values import Selected, Values
@@ -107,14 +105,3 @@ class Matrix:
 
     def __repr__(self) -> str:
         return f"<Matrix: {self.shape[0]:,} genes × {self.shape[1]:,} samples>"
-
-
-def annotations(ids: Any, axis: str, columns: dict[str, Any] | None = None) -> pd.DataFrame:
-    """A table of text, indexed by text ids."""
-    in_arrow = pa.Array | pa.ChunkedArray
-    names = pd.array(ids if isinstance(ids, in_arrow) else [str(name) for name in ids], TEXT)
-    columns = {
-        name: pd.array(cells, TEXT) if isinstance(cells, in_arrow) else cells
-        for name, cells in (columns or {}).items()
-    }
-    return pd.DataFrame(columns, index=pd.Index(names, name=axis), dtype=TEXT)

@@ -12,30 +12,29 @@ import h5py
 import numpy as np
 import pandas as pd
 
-from gxjax.data.arrays import from_anndata, from_array, from_frame
 from gxjax.data.cells import missing_words
-from gxjax.data.damage import damage_reported
-from gxjax.data.dtypes import TEXT
+from gxjax.data.files import damage_reported
 from gxjax.data.formats import (
-    cdt,
     excel,
-    gct,
-    gctx,
-    geo_series,
-    geo_soft,
+    genepattern,
+    geo,
     h5ad,
-    loom,
+    hdf5_layouts,
     matrix_market,
     parquet,
-    res,
-    tenx,
+    refuse_layer,
 )
-from gxjax.data.formats.delimited import LITERAL, read_delimited, read_literal
-from gxjax.data.formats.plain_hdf5 import read_plain_hdf5
+from gxjax.data.formats.delimited import (
+    CDT_SIGNATURE,
+    LITERAL,
+    read_cdt,
+    read_delimited,
+    read_literal,
+)
+from gxjax.data.formats.hdf5_layouts import read_plain_hdf5
+from gxjax.data.formats.in_memory import from_anndata, from_array, from_frame
 from gxjax.data.hdf5 import open_hdf5, text_attribute
-from gxjax.data.ids import repeated
-from gxjax.data.labels import distinct
-from gxjax.data.layers import refuse_layer
+from gxjax.data.labels import TEXT, distinct, repeated
 from gxjax.data.matrix import Matrix
 from gxjax.data.store import read_store
 from gxjax.data.text import Text, first_bytes, open_lines, suffix_of
@@ -45,17 +44,17 @@ from gxjax.options.common import InputOptions
 
 _TEXT_FORMATS = (
     (LITERAL, read_literal),
-    (gct.SIGNATURE, gct.read_gct),
-    (geo_soft.SIGNATURE, geo_soft.read_soft),
-    (geo_series.SIGNATURE, geo_series.read_series),
-    (res.SIGNATURE, res.read_res),
-    (cdt.SIGNATURE, cdt.read_cdt),
+    (genepattern.GCT_SIGNATURE, genepattern.read_gct),
+    (geo.SOFT_SIGNATURE, geo.read_soft),
+    (geo.SERIES_SIGNATURE, geo.read_series),
+    (genepattern.RES_SIGNATURE, genepattern.read_res),
+    (CDT_SIGNATURE, read_cdt),
 )
 _HDF5_FORMATS = (
     (h5ad.is_h5ad, h5ad.read_h5ad),
-    (gctx.is_gctx, gctx.read_gctx),
-    (loom.is_loom, loom.read_loom),
-    (tenx.is_tenx, tenx.read_tenx),
+    (hdf5_layouts.is_gctx, hdf5_layouts.read_gctx),
+    (hdf5_layouts.is_loom, hdf5_layouts.read_loom),
+    (hdf5_layouts.is_tenx, hdf5_layouts.read_tenx),
 )
 _NO_VALUES = {
     ".cls": "samples' classes, not values. Give it as --samples",

@@ -4,23 +4,43 @@ A block of regular rows is split in bulk. Any other is split row by row, which c
 """
 
 import itertools
+import re
 import shlex
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute
 from numpy.typing import NDArray
 
-from gxjax.data.bulk import Grid, NotANumber, pc, to_numbers
+from gxjax.data.cells import (
+    NotANumber,
+    could_be_thousands,
+    missing_words,
+    pc,
+    to_numbers,
+)
 from gxjax.data.header import Row, Table, trimmed
 from gxjax.data.headings import heads_ids
+from gxjax.data.labels import annotations, as_labels, as_text, described, distinct
+from gxjax.data.matrix import Matrix
 from gxjax.data.text import Text
-from gxjax.data.threads import in_order
+from gxjax.data.values import NewSink, count_no_signal, no_signal_notes
 from gxjax.errors import InputError
+from gxjax.machine import in_order
+from gxjax.options.common import InputOptions
 
 Parsed = tuple[list[pa.Array], NDArray[np.float64]]
+_NEWLINE, _QUOTE = b'\n"'
+# A point cannot be a decimal mark where commas are, so it is made unreadable.
+_POINT_FOR_COMMA = bytes.maketrans(b".,", b"?.")
+
+_CELLS_TO_JUDGE = 2**14
+# A bare 0, and a word for a gap such as n.d., say nothing of the decimal mark.
+_is_telling = re.compile(r"\d.|[1-9]").search
 
 
 @dataclass(frozen=True)
@@ -118,3 +138,173 @@ class Records:
 
 def _is_footnote(row: Row) -> bool:
     return len(trimmed(row)) == 1 and " " in row[0].strip()
+
+
+class Grid:
+    """The cells of lines that have equally many.
+
+    As an Arrow array, cell k of the block is entry 2k, and the delimiter after it is entry 2k + 1.
+    """
+
+    def __init__(self, block: bytes, delimiter: str) -> None:
+        self._block, self._bytes = block, np.frombuffer(block, np.uint8)
+        separates = self._bytes == _NEWLINE
+        n_rows = int(np.count_nonzero(separates))
+        separates |= self._bytes == ord(delimiter)
+        ends = np.flatnonzero(separates)
+        self._has_quotes = b'"' in block
+        if self._has_quotes:
+            ends = _outside_quotes(ends, np.flatnonzero(self._bytes == _QUOTE), separates)
+        self.shape = ends.reshape(n_rows, -1).shape
+        if (self._bytes[ends[self.shape[1] - 1 :: self.shape[1]]] != _NEWLINE).any():
+            raise ValueError("the rows differ in width")
+        self._offsets = np.empty(2 * len(ends) + 1, np.int64)
+        self._offsets[0], self._offsets[1::2] = 0, ends
+        np.add(ends, 1, out=self._offsets[2::2])
+
+    def is_empty(self, columns: slice) -> NDArray[np.bool_]:
+        starts, ends = self._offsets[:-1:2], self._offsets[1::2]
+        return starts.reshape(self.shape)[:, columns] == ends.reshape(self.shape)[:, columns]
+
+    def column(self, column: int) -> pa.Array:
+        entries = 2 * np.arange(column, self.shape[0] * self.shape[1], self.shape[1])
+        return self._bare(self._entries(self._block).take(entries))
+
+    def numbers(
+        self, measured: NDArray[np.bool_], also_missing: Set[str], decimal_comma: bool
+    ) -> NDArray[np.float64]:
+        """The columns that are marked, as `to_numbers` gives them."""
+        block = self._block.translate(_POINT_FOR_COMMA) if decimal_comma else self._block
+        wanted = np.zeros(self.shape, bool)
+        wanted[:, : len(measured)] = measured
+        # Only what starts with a sign, a point or a digit is cast in place.
+        plain = self._bytes.take(self._offsets[:-1:2]) - np.uint8(ord("-")) <= ord("9") - ord("-")
+        plain &= wanted.ravel()
+        try:
+            parsed = self._entries(block, plain).cast(pa.float64())
+            numbers = np.frombuffer(parsed.buffers()[1], count=len(parsed))[::2]
+        except pa.ArrowInvalid:
+            plain, numbers = np.zeros_like(plain), np.empty(len(plain))
+        if len(others := np.flatnonzero(wanted.ravel() ^ plain)):
+            numbers, cells = numbers.copy(), self._bare(self._entries(self._block).take(2 * others))
+            numbers[others] = to_numbers(cells, also_missing, decimal_comma)
+        columns = np.flatnonzero(measured)
+        together = columns[-1] - columns[0] + 1 == len(columns)
+        chosen = slice(columns[0], columns[-1] + 1) if together else columns
+        numbers = np.ascontiguousarray(numbers.reshape(self.shape)[:, chosen])
+        if (numbers == np.inf).any():
+            raise ValueError("an infinite value")
+        return numbers
+
+    def _bare(self, cells: pa.Array) -> pa.Array:
+        return pc.utf8_trim_whitespace(pc.ascii_trim(cells, '"') if self._has_quotes else cells)
+
+    def _entries(self, block: bytes, valid_cells: NDArray[np.bool_] | None = None) -> pa.Array:
+        valid = None
+        if valid_cells is not None:
+            with_delimiters = valid_cells.astype("<u2").view(np.uint8)
+            valid = pa.py_buffer(np.packbits(with_delimiters, bitorder="little"))
+        offsets = pa.py_buffer(self._offsets)
+        return pa.LargeStringArray.from_buffers(
+            len(self._offsets) - 1, offsets, pa.py_buffer(block), valid
+        )
+
+
+def _outside_quotes(
+    ends: NDArray[np.intp], quotes: NDArray[np.intp], separates: NDArray[np.bool_]
+) -> NDArray[np.intp]:
+    opening, closing = quotes.reshape(-1, 2).T
+    # Before the block's first byte, index -1 finds its last line feed.
+    if not (separates[opening - 1].all() and separates[closing + 1].all()):
+        raise ValueError("a quotation mark inside a cell")
+    first, last = np.searchsorted(ends, opening), np.searchsorted(ends, closing)
+    return ends if (first == last).all() else ends[np.searchsorted(quotes, ends) % 2 == 0]
+
+
+def read_rows(
+    table: Table,
+    ids: int | None,
+    labelled: Sequence[int],
+    measured: Sequence[int],
+    options: InputOptions,
+    new_sink: NewSink,
+    *,
+    about_samples: Mapping[str, Any] | None = None,
+    no_label: Sequence[str] = (),
+    decimal_comma: bool | None = None,
+    sift: Callable[[Parsed], Parsed] = lambda parsed: parsed,
+) -> Matrix:
+    """Rows without `ids` are numbered. `no_label` marks a missing annotation, but not a value."""
+    place = f"{table.text.name}, line {table.header_line}"
+    names = [table.header[column] for column in measured]
+    if not names:
+        raise InputError(f"{place}: the header names no samples.")
+    if "" in names:
+        column = measured[names.index("")] + 1
+        raise InputError(f"{place}: column {column} has no name. Name it in the header.")
+    if decimal_comma is None:
+        decimal_comma = uses_decimal_comma(table, measured)
+    texts = labelled if ids is None else [ids, *labelled]
+    records = Records(table, texts, measured, ids, missing_words(options.missing), decimal_comma)
+    sink, pieces, n_rows, n_silent = new_sink(len(measured)), [], 0, 0
+    for labels, numbers in map(sift, records):
+        pieces.append(labels)
+        n_rows, n_silent = n_rows + len(numbers), n_silent + (found := count_no_signal(numbers))
+        sink.append(np.where(numbers == -np.inf, np.nan, numbers) if found else numbers)
+    if n_rows == 0:
+        raise InputError(f"{table.text.name} has no genes.")
+    columns = list(map(pa.chunked_array, zip(*pieces, strict=True)))
+    row_ids = as_text(np.arange(n_rows)) if ids is None else columns.pop(0)
+    headings = distinct(table.header[column] or f"column {column + 1}" for column in labelled)
+    return Matrix(
+        sink.finish(),
+        annotations(
+            row_ids, "gene", as_labels(dict(zip(headings, columns, strict=True)), no_label)
+        ),
+        described(names, "sample", about_samples or {}, no_label),
+        notes=no_signal_notes(n_silent),
+    )
+
+
+def first_rows(table: Table) -> list[Row]:
+    if not (preview := table.preview()):
+        raise InputError(
+            f"{table.text.name} has no rows under its header (line {table.header_line})."
+        )
+    return preview
+
+
+def sample_rows(table: Table, count: int, first: int) -> dict[str, Row]:
+    """Take the next rows as annotations of the samples, which start in column `first`."""
+    taken = zip(range(count), table.rows(), strict=False)
+    rows = [table.fitted(row, short_allowed=True) for _, row in taken]
+    names = distinct(row[0].strip() for row in rows)
+    return {name: row[first:] for name, row in zip(names, rows, strict=True)}
+
+
+def check_count(matrix: Matrix, stated: int, name: str) -> Matrix:
+    """For formats that state their number of rows."""
+    if matrix.shape[0] != stated:
+        raise InputError(
+            f"{name} says that it has {stated:,} rows, but has {matrix.shape[0]:,}. "
+            "If it is not cut off, correct the count near its top."
+        )
+    return matrix
+
+
+def uses_decimal_comma(table: Table, measured: Sequence[int]) -> bool:
+    found = (row[column] for row in first_rows(table) for column in measured if column < len(row))
+    cells = list(itertools.islice(filter(_is_telling, found), _CELLS_TO_JUDGE))
+    marked = {mark: [cell for cell in cells if mark in cell] for mark in ",."}
+    mark = "," if len(marked[","]) > len(marked["."]) else "."
+    usual = "," if table.delimiter == ";" else "."
+    if not marked[mark]:
+        return usual == ","
+    # Counts with thousands separators, such as 1.234, stand beside unmarked ones, such as 567.
+    suspect = mark != usual or any(len(cell) == 3 and cell.isdecimal() for cell in cells)
+    if suspect and all(could_be_thousands(cell, mark) for cell in marked[mark]):
+        raise InputError(
+            f"{table.text.name}: the {mark!r} in {marked[mark][0]!r} could mark decimals or "
+            "thousands. Save the file with no thousands separators, or with more decimals."
+        )
+    return mark == ","

@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gxjax.data.bands import Banded, Bands, even_edges
-from gxjax.data.values import Values, row_ranges
+from gxjax.data.values import Banded, Bands, Values, even_edges, row_ranges
 
 _SPILL_BYTES = 2**25
 _FOLDER: ContextVar[str | None] = ContextVar("scratch folder", default=None)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,22 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import is_list_like
 
-from gxjax.data.dtypes import TEXT
-from gxjax.data.formats import excel, geo_series, parquet
-from gxjax.data.formats.cls import read_cls
-from gxjax.data.formats.gmt import read_gmt
+from gxjax.data.formats import excel, geo, parquet
+from gxjax.data.formats.genepattern import read_cls, read_gmt
 from gxjax.data.formats.sheet_text import Columns, read_sheet_text
 from gxjax.data.header import Row
-from gxjax.data.labels import as_text, described, distinct
-from gxjax.data.literals import literal_frame
+from gxjax.data.labels import TEXT, as_text, described, distinct
 from gxjax.data.matching import BY_START, KnownIds, Pair, among, starts
-from gxjax.data.paths import short_path
 from gxjax.data.text import Text, first_bytes, open_lines, suffix_of
-from gxjax.errors import InputError, some
+from gxjax.errors import InputError, short_path, some
 
 _IDS_TO_COMPARE = 1000
 _FIRST_PART = re.compile(r"[^\W_]*?\d(?=[^\W\d_])|[^\W_]+|$")
+
+_VALUES = "class"
 
 
 @dataclass(frozen=True)
@@ -148,8 +147,8 @@ def _by_position(columns: dict[str, Row], ids: pd.Index, path: Path) -> Columns:
 
 
 def _from_text(text: Text, known: KnownIds, *, is_list: bool) -> Columns:
-    if geo_series.SIGNATURE.search(text.peek()):
-        ids, columns = geo_series.series_sheet(text, known.names)
+    if geo.SERIES_SIGNATURE.search(text.peek()):
+        ids, columns = geo.series_sheet(text, known.names)
         return Columns(ids, columns.items())
     return read_sheet_text(text, known, is_list=is_list)
 
@@ -190,3 +189,44 @@ def _near_miss(table: pd.DataFrame, ids: pd.Index) -> str:
         )
     hint = ", or add a column of its names to the matrix with --genes" * (ids.name == "gene")
     return f"Put the matrix's ids in its first column{hint}."
+
+
+def literal_frame(source: Any, known: set[str], role: str) -> pd.DataFrame:
+    """A table from ids, rows, {column: cells}, {id: value or values} or {class: ids}."""
+    source = spelt_out(source)
+    rows = _pairs(source, known, role) if isinstance(source, Mapping) else source
+    try:
+        table = pd.DataFrame(source if rows is None else rows, dtype=object)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {role} table cannot be read as rows or columns: {error}.") from None
+    if table.empty:
+        raise InputError(f"The {role} table is empty.")
+    if rows is None:
+        return table
+    table = table.set_index(table.columns[0])
+    return table.set_axis([_VALUES], axis=1) if table.columns.tolist() == [1] else table
+
+
+def spelt_out(source: Any) -> Any:
+    """With lists for all its collections, so that its `repr` is whole and the same in every run."""
+    if isinstance(source, Mapping):
+        return {key: spelt_out(value) for key, value in source.items()}
+    if not is_list_like(source):
+        return source
+    return list(map(spelt_out, sorted(source, key=str) if isinstance(source, Set) else source))
+
+
+def _pairs(source: Mapping[Any, Any], known: set[str], role: str) -> list[Any] | None:
+    """Each id with each of its values, or None for a dict of columns."""
+    if not any(map(is_list_like, source.values())):
+        return list(source.items())
+    if any(isinstance(value, Mapping) for value in source.values()) or _VALUES in source:
+        return None
+    lists = {key: value if isinstance(value, list) else [value] for key, value in source.items()}
+    ragged = len({*map(len, lists.values())}) > 1
+    all_ids = all(not known.isdisjoint(map(str, values)) for values in lists.values())
+    if role in ("marker", "signature") and (ragged or all_ids):
+        return [(name, label) for label, names in lists.items() for name in names]
+    if known.isdisjoint(map(str, source)):
+        return None
+    return [(name, value) for name, values in lists.items() for value in values]

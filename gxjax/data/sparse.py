@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gxjax.data.bands import Banded, Bands
-from gxjax.data.gaps import finite, stored_at
 from gxjax.data.scratch import Scratch
-from gxjax.data.values import float_type
+from gxjax.data.values import Banded, Bands, finite, float_type, stored_at
 from gxjax.errors import InputError
 
 BAND_ENTRIES = 2**22

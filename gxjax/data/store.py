@@ -8,9 +8,17 @@ import h5py
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from gxjax.data.chunks import ChunkedValues, write_rows
-from gxjax.data.frames import check_stamp, read_frame, stamp, write_frame
-from gxjax.data.hdf5 import checked, checked_shape, new_hdf5, text_attribute
+from gxjax.data.hdf5 import (
+    check_stamp,
+    checked,
+    new_hdf5,
+    read_frame,
+    stamp,
+    text_attribute,
+    write_frame,
+)
+from gxjax.data.hdf5_values import ChunkedValues, write_rows
+from gxjax.data.limits import checked_shape
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import NewSink, Values, row_ranges
 from gxjax.errors import InputError

@@ -6,9 +6,9 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from gxjax.data.bulk import pc
-from gxjax.data.dtypes import TEXT
-from gxjax.data.threads import in_order
+from gxjax.data.cells import pc
+from gxjax.data.labels import TEXT
+from gxjax.machine import in_order
 
 _CELLS_AT_ONCE = 2**17
 # Apostrophes before the sign count too, so that an escape can always be undone.

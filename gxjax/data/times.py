@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.cells import looks_numeric
-from gxjax.data.numerals import numbers_in
+from gxjax.data.cells import looks_numeric, numbers_in
 from gxjax.errors import InputError, some
 
 _DAY = 86_400

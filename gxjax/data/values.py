@@ -1,13 +1,18 @@
 """A matrix's numbers, read a range of rows at a time, and lazy views of them."""
 
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from gxjax.errors import InputError
+
 _STREAM_BYTES = 2**22
+
+_BANDS_KEPT = 3
 
 
 class Values(Protocol):
@@ -114,3 +119,105 @@ class Transformed:
     def __getitem__(self, rows: slice) -> NDArray[np.float64]:
         # In one memory order, sums round alike whether the values came from a file or a frame.
         return self.function(self.base[rows].astype(np.float64, order="C", copy=False))
+
+
+def finite(values: NDArray[Any], name: str, place: Callable[..., str]) -> NDArray[Any]:
+    """With NaN for minus infinity. Plus infinity is a fault, whose indices go to `place`."""
+    if not (infinite := np.isinf(values)).any():
+        return values
+    if len(faults := np.argwhere(values == np.inf)):
+        raise InputError(
+            f"{name} has an infinite value {place(*faults[0].tolist())}. "
+            "Correct it, or use NaN if it is missing."
+        )
+    return np.where(infinite, np.nan, values)
+
+
+def stored_at(row: int, column: int) -> str:
+    return f"in stored row {row + 1}, column {column + 1}"
+
+
+def count_no_signal(values: NDArray[Any]) -> int:
+    return int(np.count_nonzero(values == -np.inf))
+
+
+def no_signal_notes(count: int) -> tuple[str, ...]:
+    note = f"Values read as missing, since they are -Inf or a word for no signal: {count:,}."
+    return (note,) if count else ()
+
+
+@dataclass(frozen=True)
+class Masked:
+    """Other values, with NaN in place of some numbers."""
+
+    base: Values
+    numbers: Sequence[float]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.base.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.base.dtype
+
+    @np.errstate(over="ignore")
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        block = self.base[rows]
+        return np.where(np.isin(block, np.array(self.numbers, self.dtype)), np.nan, block)
+
+
+@dataclass(frozen=True)
+class Bands:
+    """`load` gives the rows from one edge to the next."""
+
+    edges: NDArray[np.intp]
+    load: Callable[[slice], Any]
+
+
+def even_edges(n_rows: int, height: int) -> NDArray[np.intp]:
+    return np.append(np.arange(0, n_rows, height), n_rows)
+
+
+class Banded:
+    """Gives any range of rows. The last few bands are kept, so a pass loads each of them once.
+
+    `prepare` may take a pass over a file, so it waits for the first read.
+    """
+
+    def __init__(
+        self, shape: tuple[int, ...], dtype: np.dtype[Any], prepare: Callable[[], Bands]
+    ) -> None:
+        self.shape, self.dtype = shape, dtype
+        self._prepare = prepare
+        self._bands: Bands | None = None
+        self._kept: dict[int, Any] = {}
+        self._lock = threading.RLock()
+
+    @property
+    def bands(self) -> Bands:
+        with self._lock:
+            self._bands = self._bands or self._prepare()
+            return self._bands
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        start, stop, _ = rows.indices(self.shape[0])
+        block = np.empty((max(stop - start, 0), *self.shape[1:]), self.dtype)
+        edges, done = self.bands.edges, start
+        while done < stop:
+            index = int(np.searchsorted(edges, done, side="right")) - 1
+            top, end = int(edges[index]), min(int(edges[index + 1]), stop)
+            self._copy(self._band(index)[done - top : end - top], block[done - start : end - start])
+            done = end
+        return block
+
+    def _copy(self, rows: Any, out: NDArray[Any]) -> None:
+        out[:] = rows
+
+    def _band(self, index: int) -> Any:
+        with self._lock:
+            if index not in self._kept:
+                if len(self._kept) == _BANDS_KEPT:
+                    del self._kept[next(iter(self._kept))]
+                self._kept[index] = self.bands.load(slice(*self.bands.edges[index : index + 2]))
+            return self._kept[index]

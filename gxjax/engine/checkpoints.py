@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from gxjax.data.atomic import replacing
+from gxjax.data.files import replacing
 from gxjax.engine.packing import pack, unpack
 
 _QUICK_SHARE = 0.01  # of the interval; passes this quick are repeated, not saved

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 
-from gxjax.data.threads import outcomes
+from gxjax.machine import outcomes
 
 T = TypeVar("T")
 

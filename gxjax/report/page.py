@@ -1,15 +1,24 @@
 """How a command declares its report."""
 
+import contextlib
 import importlib.util
-from collections.abc import Callable, Mapping, Sequence
+import io
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from gxjax.errors import InputError
+from gxjax.errors import InputError, some
+from gxjax.report.style import SETTINGS, keep_literal
 from gxjax.results.result import Result
+
+_MARGIN = 0.1  # inches
 
 
 class NothingToPlot(InputError):
@@ -56,3 +65,69 @@ def page_of(result: Result) -> Page:
     if "options" in result.run and importlib.util.find_spec(name):
         return importlib.import_module(name).page(result)
     return Page(result.command, tables=dict.fromkeys(result.tables, ""))
+
+
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows it even if pyplot has never been imported."""
+        return _bytes_of(self, "png", dpi=120)
+
+
+def plot(result: Result, name: str | None, ax: Axes | None) -> Figure | Axes:
+    plots = {plot.name: plot for plot in page_of(result).plots}
+    if not plots:
+        raise NothingToPlot("This result has no plots. Run the analysis again to get them.")
+    if name is not None and name not in plots:
+        raise InputError(f"This result has no plot {name!r}. Its plots are {some(plots, 20)}.")
+    chosen = plots[name or next(iter(plots))]
+    if ax is not None:
+        _draw(chosen, result, ax)
+        return ax
+    with _house_style():
+        return _figure(chosen, result)
+
+
+def picture(plot: Plot, result: Result, kind: str) -> tuple[bytes, float]:
+    """The file, and its width in inches."""
+    with _house_style():
+        figure = _figure(plot, result)
+        return _bytes_of(figure, kind), figure.get_figwidth()
+
+
+@contextlib.contextmanager
+def _house_style() -> Iterator[None]:
+    defaults: Any = dict(matplotlib.rcParamsDefault)
+    with matplotlib.rc_context({k: v for k, v in defaults.items() if k != "backend"} | SETTINGS):
+        yield
+
+
+def _draw(plot: Plot, result: Result, ax: Axes) -> None:
+    if not set(plot.needs) <= set(result.details):
+        raise NothingToPlot(
+            f"This result was saved without the details that the plot {plot.name!r} needs. "
+            "Run the analysis again to get it."
+        )
+    plot.draw(result, ax)
+    keep_literal(ax)
+
+
+def _figure(plot: Plot, result: Result) -> Figure:
+    """One measurement fits the figure around its axes, where a layout engine takes several."""
+    figure = _Figure(plot.size)
+    ax = figure.add_axes((0, 0, 1, 1))
+    _draw(plot, result, ax)
+    extent: Any = ax.get_tightbbox(FigureCanvasAgg(figure).get_renderer())
+    box = extent.transformed(figure.dpi_scale_trans.inverted()).padded(_MARGIN)
+    figure.set_size_inches(box.width, box.height)
+    width, height = plot.size
+    ax.set_position(
+        (-box.x0 / box.width, -box.y0 / box.height, width / box.width, height / box.height)
+    )
+    return figure
+
+
+def _bytes_of(figure: Figure, kind: str, **settings: Any) -> bytes:
+    file = io.BytesIO()
+    undated = {"metadata": {"Date": None}} if kind == "svg" else {}
+    figure.savefig(file, format=kind, **undated, **settings)
+    return file.getvalue()

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike, NDArray
 
 from gxjax.report.drawing import letters_across
-from gxjax.report.style import GREY, PALE
-from gxjax.report.text import label, labels
+from gxjax.report.style import GREY, PALE, label, labels
 
 _GAP, _MOST_NAMED, _MOST_TICKS = 0.05, 16, 30
 

@@ -2,9 +2,11 @@
 
 import contextlib
 import errno
+import hashlib
 import itertools
 import json
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,8 +14,7 @@ from typing import Any
 
 import filelock
 
-from gxjax.errors import InputError, some
-from gxjax.results.checksums import checksum, path_checksum
+from gxjax.errors import InputError, short_path, some
 
 RECORD, ARCHIVE, REPORT = "run.json", "result.h5", "report.html"
 UNFINISHED, _LOCK = ".gxjax-unfinished", ".gxjax-lock"
@@ -24,6 +25,9 @@ _NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 # Each input's path and checksum, by its role.
 Inputs = Mapping[str, Mapping[str, Any]]
+
+_LABEL = b"\ngxjax sha256 "
+_TRAILER_BYTES, _BYTES_AT_ONCE = len(_LABEL) + 64, 2**20
 
 
 class FolderTaken(InputError):
@@ -185,3 +189,75 @@ def claimed(folder: Path) -> Iterator[None]:
         with contextlib.suppress(OSError):  # a run that failed leaves no empty folder behind
             for made in created:
                 made.rmdir()
+
+
+def without_outer_folders(record: Any, paths: Iterable[Path]) -> Any:
+    """JSON's values, with no mention of the folders around the working one, which name users.
+
+    The `paths`, and the files beside them, become relative to the working folder if they are
+    inside it. Otherwise only their names are left. Any other path loses the folders that it shares
+    with the working one.
+    """
+    shorter = {}
+    for path in paths:
+        if path.name:
+            shorter[str(path)] = short_path(path)
+        if path.parent.name:
+            shorter[f"{path.parent}{os.sep}"] = short_path(path).removesuffix(path.name)
+    shorter |= {f"{folder}{os.sep}": "" for folder in (Path.cwd(), *Path.cwd().parents[:-1])}
+    longest_first = sorted(shorter, key=len, reverse=True)
+    pattern = re.compile(rf"(?<![^\s'\"(])({'|'.join(map(re.escape, longest_first))})")
+
+    def within(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {within(key): within(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(within, value))
+        return pattern.sub(lambda found: shorter[found[0]], value) if type(value) is str else value
+
+    return within(record)
+
+
+def checksum(parts: Iterable[Any]) -> str:
+    """The checksum of bytes or buffers, joined."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def path_checksum(path: Path) -> str:
+    """The checksum of a file, or of the listing of a folder's files."""
+    if path.is_dir():
+        return checksum(line.encode(errors="surrogateescape") for line in listing(path, [path]))
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def listing(folder: Path, paths: Iterable[Path]) -> list[str]:
+    """A line as `sha256sum` prints it in `folder`, for each file at or under the `paths`."""
+    files = (file for path in paths for file in (path, *path.rglob("*")) if file.is_file())
+    names = sorted(file.relative_to(folder).as_posix() for file in files)
+    return [f"{path_checksum(folder / name)}  {name}\n" for name in names]
+
+
+def append_checksum(path: Path) -> None:
+    """End a file with the checksum of all that comes before. HDF5 ignores bytes past its data."""
+    trailer = _LABEL + path_checksum(path).encode()
+    with path.open("ab") as file:
+        file.write(trailer)
+
+
+def verify_checksum(path: Path) -> bool:
+    """Whether a file ends with a checksum. One that does not match is an OSError."""
+    size = max(path.stat().st_size - _TRAILER_BYTES, 0)
+    with path.open("rb") as file:
+        file.seek(size)
+        if not (trailer := file.read()).startswith(_LABEL):
+            return False
+        file.seek(0)
+        starts = range(0, size, _BYTES_AT_ONCE)
+        found = checksum(file.read(min(_BYTES_AT_ONCE, size - start)) for start in starts)
+    if trailer != _LABEL + found.encode():
+        raise OSError("its checksum does not match")
+    return True

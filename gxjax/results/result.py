@@ -14,27 +14,29 @@ from typing import Any, get_args
 import msgspec
 import pandas as pd
 
-from gxjax.data.atomic import replacing
-from gxjax.data.frames import damage_reported, open_stamped, read_frame, stamp, write_frame
-from gxjax.data.hdf5 import new_hdf5
+from gxjax.data.files import damage_reported, replacing
+from gxjax.data.hdf5 import new_hdf5, open_stamped, read_frame, stamp, write_frame
 from gxjax.data.table_text import write_table
 from gxjax.errors import InputError, some
 from gxjax.facts.common import Facts
 from gxjax.facts.storage import decode_facts
 from gxjax.facts.version_1.common import Version1Result, recover_facts
 from gxjax.options.common import PlotFormat
-from gxjax.results.checksums import append_checksum, checksum, path_checksum, verify_checksum
 from gxjax.results.folder import (
     FORMAT,
     RECORD,
     REPORT,
     Inputs,
     SavedRun,
+    append_checksum,
     archive_of,
     check_destination,
+    checksum,
     claimed,
     file_names,
+    path_checksum,
     record_text,
+    verify_checksum,
 )
 
 FORMAT_VERSION = 2

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.dtypes import TEXT
-from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.labels import TEXT, annotations
+from gxjax.data.matrix import Matrix
 from gxjax.data.values import Values
 from gxjax.errors import InputError
 from gxjax.options.simulators import (

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.data.values import Values
 from gxjax.options.simulators import ClusterSettings
 from gxjax.simulate.scores import adjusted_rand_index

@@ -10,8 +10,9 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gxjax.data.bulk import pc
-from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.cells import pc
+from gxjax.data.labels import annotations
+from gxjax.data.matrix import Matrix
 from gxjax.data.values import Values
 from gxjax.options.simulators import Settings
 

@@ -10,7 +10,7 @@ import gxjax
 from benchmarks.validation.cluster_calibration import least_adjusted_p
 from gxjax.analyses.cluster.clinical import relate, sorted_ratios
 from gxjax.analyses.cluster.variables import read_variables
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.engine import start_engine
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import gxjax
 from gxjax.analyses.network.design import read_design
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.options.network import NetworkOptions
 
 SAMPLES = pd.DataFrame(

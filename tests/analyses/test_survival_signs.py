@@ -10,7 +10,7 @@ from pandas.testing import assert_frame_equal
 import gxjax
 from gxjax.analyses.cluster.variables import read_variables
 from gxjax.analyses.survival.comparisons import fisher, log_rank
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 
 _random = np.random.default_rng(0)
 RISK = _random.normal(size=80)

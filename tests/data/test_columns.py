@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gxjax import InputError
 from gxjax.data.columns import classes_of, is_quantity, levels_of, numbers_of
 from gxjax.data.design import build_design
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 
 
 def sheet(**columns):

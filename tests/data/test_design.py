@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from gxjax import InputError
-from gxjax.data.contrasts import contrast_weights
 from gxjax.data.design import build_design
+from gxjax.data.formula import contrast_weights
 
 SAMPLES = pd.DataFrame(
     {

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import gxjax
-from gxjax.data import chunks, in_place, scratch, sparse
+from gxjax.data import hdf5_values, scratch, sparse
 
 COUNTS = np.random.default_rng(0).poisson(0.5, (6, 4)).astype(np.float32)
 GENES, CELLS = ["007", "NA", "Café", "d", "e", "f"], ["c1", "c2", "c3", "c4"]
@@ -237,7 +237,7 @@ def test_one_of_several_plain_datasets_must_be_chosen(made):
 )
 def test_no_layout_has_a_chunk_read_twice_in_a_pass(tmp_path_factory, chunk, genes_first, step):
     stored, visits = np.random.default_rng(0).normal(size=(90, 70)), np.zeros((90, 70), int)
-    read_tile = chunks.ChunkedValues.tile
+    read_tile = hdf5_values.ChunkedValues.tile
 
     def counted(self, *spans):
         whole = [
@@ -251,13 +251,13 @@ def test_no_layout_has_a_chunk_read_twice_in_a_pass(tmp_path_factory, chunk, gen
         pytest.MonkeyPatch.context() as patch,
         h5py.File(tmp_path_factory.mktemp("layout") / "m.h5", "w") as file,
     ):
-        patch.setattr(chunks.ChunkedValues, "tile", counted)
-        patch.setattr(chunks, "_LEAST_CHUNK_BYTES", 400)
+        patch.setattr(hdf5_values.ChunkedValues, "tile", counted)
+        patch.setattr(hdf5_values, "_LEAST_CHUNK_BYTES", 400)
         patch.setattr(scratch, "_SPILL_BYTES", 4000)
-        patch.setattr(in_place, "_USUAL_BAND_BYTES", 2000)
-        patch.setattr(in_place, "_MOST_BAND_BYTES", 8000)
+        patch.setattr(hdf5_values, "_USUAL_BAND_BYTES", 2000)
+        patch.setattr(hdf5_values, "_MOST_BAND_BYTES", 8000)
         dataset = file.create_dataset("x", data=stored, chunks=chunk, compression=chunk and "gzip")
-        values = in_place.dense_values(dataset, genes_first=genes_first)
+        values = hdf5_values.dense_values(dataset, genes_first=genes_first)
         blocks = [values[top : top + step] for top in range(0, values.shape[0], step)]
     assert_array_equal(np.concatenate(blocks), stored if genes_first else stored.T)
     assert (visits == 1).all()

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import gxjax
 from gxjax.data.gene_lists import read_gene_list
+from gxjax.data.labels import annotations
 from gxjax.data.matching import KnownIds
-from gxjax.data.matrix import annotations
 
 BARCODES = ["TCGA-ZZ-9000-01A-11R", "TCGA-ZZ-9000-11A-11R", "TCGA-ZZ-9001-01B-21R"]
 GENES = annotations(

@@ -17,8 +17,8 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 import gxjax
-from gxjax.data.dtypes import TEXT
 from gxjax.data.export import export
+from gxjax.data.labels import TEXT
 from gxjax.data.store import write_store
 
 AWKWARD = [

@@ -13,7 +13,7 @@ from pandas.testing import assert_frame_equal
 
 import gxjax
 from gxjax.data import scratch
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.data.store import write_store
 
 VERSION_1 = Path(__file__).parent / "version_1"

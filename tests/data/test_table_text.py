@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from gxjax.data import table_text
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 
 WORDS = st.text("a\"'\t,\r\n é", min_size=1).map("x{}".format)
 ROW = st.tuples(WORDS, st.floats(), st.none() | st.integers(-(2**53), 2**53), st.booleans())

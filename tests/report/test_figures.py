@@ -16,9 +16,8 @@ from scipy.spatial import KDTree
 
 import gxjax
 from gxjax.report.drawing import legend, points
-from gxjax.report.figures import picture
-from gxjax.report.page import Plot
-from gxjax.report.text import label, labels
+from gxjax.report.page import Plot, picture
+from gxjax.report.style import label, labels
 from tests.report.pages import HOSTILE, texts_of
 
 
@@ -73,7 +72,7 @@ def test_any_text_is_drawn_as_text_without_a_warning(result, names):
 
 def test_hostile_text_fits_its_figure_when_the_user_saves_it(result, monkeypatch):
     page = gxjax.report.page.Page("", [named([*HOSTILE, "\U00020000", "indeed " * 9])])
-    monkeypatch.setattr("gxjax.report.figures.page_of", lambda _: page)
+    monkeypatch.setattr("gxjax.report.page.page_of", lambda _: page)
     figure = result.plot()
     with warnings.catch_warnings(action="error"):
         for kind in ("png", "pdf"):

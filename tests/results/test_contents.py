@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import gxjax
-from gxjax.data.paths import without_outer_folders
+from gxjax.results.folder import without_outer_folders
 
 
 def test_every_flipped_bit_and_every_cut_in_an_archive_is_refused(analyse):

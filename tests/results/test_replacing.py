@@ -14,8 +14,7 @@ import gxjax
 from gxjax import InputError
 from gxjax.analyses import demo
 from gxjax.report.document import Report
-from gxjax.results.checksums import path_checksum
-from gxjax.results.folder import FolderTaken, check_destination
+from gxjax.results.folder import FolderTaken, check_destination, path_checksum
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "version_1"
 

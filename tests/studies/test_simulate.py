@@ -13,7 +13,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import gxjax
 from gxjax import simulate
-from gxjax.options.config import parse_config
+from gxjax.options.analyses import parse_config
 from gxjax.options.simulators import SIMULATORS, StrongSetsSettings
 from gxjax.simulate import stripes
 from gxjax.simulate.scores import adjusted_rand_index

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from gxjax.analyses.classify.classifier import Classifier, Outcome, Setting
 from gxjax.analyses.classify.markers import Markers
 from gxjax.analyses.classify.voting import BACKGROUND, find_nearest
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.methods.classify.vote import NO_CLASS
 from gxjax.preparation.genes import CONSTANT
 

@@ -6,7 +6,7 @@ import pandas as pd
 from gxjax.analyses.cluster.profiles import Profiles
 from gxjax.analyses.cluster.variables import Variable
 from gxjax.analyses.excerpts import MOST_GENES, heat_details
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.data.values import Picked
 
 

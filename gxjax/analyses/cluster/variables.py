@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from gxjax.data.cells import numbers_in
 from gxjax.data.columns import (
     classes_of,
     column_of,
@@ -14,7 +15,6 @@ from gxjax.data.columns import (
     levels_of,
     without_unknowns,
 )
-from gxjax.data.numerals import numbers_in
 from gxjax.errors import InputError, some
 
 _MOST_LEVELS_OF_A_NUMBER, _MOST_CLASSES = 10, 50

@@ -17,11 +17,11 @@ from gxjax.analyses.running import start_run
 from gxjax.data.text import open_lines
 from gxjax.facts.compare import CompareFacts, Omissions
 from gxjax.facts.storage import encode_facts
+from gxjax.options.analyses import parse_toml
 from gxjax.options.compare import Comparison, overridden, parse_comparison, placed
-from gxjax.options.config import parse_toml
 from gxjax.options.declaration import check_known
 from gxjax.results import Result
-from gxjax.results.checksums import checksum
+from gxjax.results.folder import checksum
 
 _TABLES = ("scores", "replicates")
 

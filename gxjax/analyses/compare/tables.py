@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import special
 
 from gxjax.analyses.compare.replicates import STATUSES, MethodScores, study_seeds
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.options.compare import Comparison, Variant, shown
 
 _QUANTILE = 0.975

@@ -12,7 +12,7 @@ from gxjax.analyses.differential.fitting import Fit, fit_model
 from gxjax.analyses.excerpts import heat_details
 from gxjax.analyses.study import Study
 from gxjax.data.design import Design, tested_columns
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.data.values import Picked
 from gxjax.engine import Blocks, Engine
 from gxjax.methods.differential.factors import Factors

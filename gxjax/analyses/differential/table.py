@@ -10,7 +10,7 @@ from pandas.api.extensions import take
 from gxjax.analyses.differential.fitting import Fit
 from gxjax.analyses.differential.parametric import Inference
 from gxjax.analyses.differential.pvalues import benjamini_hochberg
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 
 _LEADING = ["gene", "effect", "se", "z", "p", "neg_log10_p", "p_fwer", "q", "status"]
 

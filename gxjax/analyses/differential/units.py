@@ -17,8 +17,8 @@ from gxjax.analyses.subjects import (
     named_subjects,
 )
 from gxjax.data.columns import classes_of, column_of, levels_of
-from gxjax.data.contrasts import contrast_weights
 from gxjax.data.design import AT_BASELINE, Design, build_design, tested_columns
+from gxjax.data.formula import contrast_weights
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some

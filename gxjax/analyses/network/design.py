@@ -14,7 +14,7 @@ from gxjax.data.columns import (
     levels_of,
     numbers_of,
 )
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.data.times import times_in
 from gxjax.errors import InputError, some
 from gxjax.options.network import NetworkOptions

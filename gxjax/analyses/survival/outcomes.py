@@ -5,9 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
+from gxjax.data.cells import numbers_in
 from gxjax.data.columns import column_of, is_numeric, without_unknowns
 from gxjax.data.labels import folded
-from gxjax.data.numerals import numbers_in
 from gxjax.errors import InputError, some
 from gxjax.options.survival import SurvivalOptions
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from gxjax.analyses.study import distinct_names
+from gxjax.data.cells import numbers_in
 from gxjax.data.columns import is_numeric, levels_of
-from gxjax.data.dtypes import TEXT
 from gxjax.data.gene_lists import read_gene_list
+from gxjax.data.labels import TEXT
 from gxjax.data.matrix import Matrix
-from gxjax.data.numerals import numbers_in
 from gxjax.data.sheets import Sheet
 from gxjax.errors import InputError, some
 from gxjax.options.survival import EQUAL, SurvivalOptions

@@ -5,23 +5,30 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from gxjax.data.alignment import check_alignment
 from gxjax.data.cells import is_missing, looks_numeric, missing_words
-from gxjax.data.header import Row, Table, find_table, table_here
+from gxjax.data.header import Row, Table, find_table, table_here, trimmed
+from gxjax.data.headings import annotation_marks, heads_ids, named_alike, words_of
 from gxjax.data.layout import Layout, find_layout
 from gxjax.data.matrix import Matrix
-from gxjax.data.plain_tables import sift_tallies, tidied
-from gxjax.data.records import Parsed
+from gxjax.data.plain_tables import refuse_summary_row, sift_tallies, tidied
+from gxjax.data.records import Parsed, first_rows, read_rows, sample_rows
 from gxjax.data.scratch import Scratch
 from gxjax.data.table_text import unescape_formulas
-from gxjax.data.tabular import first_rows, read_rows
 from gxjax.data.text import Text
 from gxjax.data.values import NewSink
+from gxjax.errors import InputError
 from gxjax.options.common import InputOptions
 
 # As a file's first cell, it says that every row is a gene and every other column a sample.
 LITERAL_CORNER = "gene\\sample"
 LITERAL = re.compile(rf'\A"*{re.escape(LITERAL_CORNER)}')
+
+# GID and AID are also the names of genes, so they count only above their kind of id.
+CDT_SIGNATURE = re.compile(
+    r'^"?e(weight|order)"?[\t,;]|[\t,;]"?g(weight|order)"?[\t,;]'
+    r'|^"?gid\W.*\n"?gene\d+x|^"?aid\W+arry\d+x',
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 def read_delimited(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
@@ -70,3 +77,62 @@ def holds_values(row: Row) -> bool:
     filled = (position for position, cell in enumerate(row) if cell.strip())
     cells = row[next(filled, 0) + 1 :]
     return any(map(looks_numeric, cells)) or (any(cells) and all(map(is_missing, cells)))
+
+
+def check_alignment(table: Table, preview: list[Row]) -> None:
+    first, *others = trimmed(list(table.as_written))
+    if not first:
+        return
+    place, width = f"{table.text.name}, line {table.header_line}", len(table.as_written)
+    among_samples = any(named_alike(first, other) for other in others)
+    if table.header[0] == first:
+        hides_a_column = width == len(table.header) and all(len(r) == width + 1 for r in preview)
+        if hides_a_column and (among_samples or not heads_ids(first)):
+            raise InputError(
+                f"{place}: the rows have an empty field more than the header, so {first!r} could "
+                "head the ids or the first sample. Start the header with 'gene' above the ids."
+            )
+    elif not among_samples and not _describes_genes(first, [r[1] for r in preview if len(r) > 1]):
+        ends_unnamed = all(len(row) == width for row in preview)
+        if heads_ids(first) or ends_unnamed:
+            raise InputError(
+                f"{place}: the header is one name short, so {first!r} could head the ids or the "
+                "first sample. Write 'gene' above the ids, and name every other column."
+            )
+
+
+def _describes_genes(heading: str, cells: list[str]) -> bool:
+    """Numbers under a heading of ids must be whole and never 0, which counts soon are."""
+    filled = [cell.strip() for cell in cells if not is_missing(cell)]
+    numbered = all(cell.isdecimal() and cell != "0" for cell in filled)
+    marked = annotation_marks([heading])[0] and (numbered or not heads_ids(heading))
+    return marked or bool(words_of(cells))
+
+
+def read_cdt(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
+    """Every column up to GWEIGHT, and every row down to EWEIGHT, is an annotation."""
+    table = find_table(text, holds_values)
+    names, preview = [name.upper() for name in table.header], first_rows(table)
+    starts = [row[0].strip().upper() for row in preview]
+    n_rows = _through(starts, ("EWEIGHT", "EORDER"))
+    n_rows += starts[n_rows : n_rows + 1] == ["AID"] and "ARRY" in "".join(preview[n_rows]).upper()
+    ids = int(names[0] == "GID")  # a GID names a leaf of the gene tree
+    first = max(_through(names, ("NAME", "GWEIGHT", "GORDER")), ids + 1)
+    if first == ids + 1 and words_of([row[first] for row in preview[n_rows:] if first < len(row)]):
+        first += 1  # the names, under another heading
+    matrix = read_rows(
+        table,
+        ids,
+        [column for column in range(first) if column != ids],
+        range(first, len(names)),
+        options,
+        new_sink,
+        about_samples=sample_rows(table, n_rows, first),
+    )
+    refuse_summary_row(matrix, text.name)
+    return matrix
+
+
+def _through(names: list[str], marks: tuple[str, ...]) -> int:
+    """How many names there are up to the last mark."""
+    return max((n for n, name in enumerate(names, start=1) if name in marks), default=0)

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from gxjax.data import limits
-from gxjax.data.damage import damage_reported
+from gxjax.data.files import damage_reported
+from gxjax.data.formats import choose_layer
 from gxjax.data.hdf5 import checked, text_attribute, vector
-from gxjax.data.in_place import dense_values, source_of, sparse_rows
+from gxjax.data.hdf5_values import dense_values, source_of, sparse_rows
 from gxjax.data.labels import as_text, described
-from gxjax.data.layers import choose_layer
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Values
 from gxjax.errors import InputError

@@ -11,12 +11,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gxjax.data import limits
-from gxjax.data.damage import Watch, damage_reported
-from gxjax.data.gaps import finite
-from gxjax.data.hdf5 import checked_shape
+from gxjax.data.files import Watch, damage_reported
+from gxjax.data.limits import checked_shape
 from gxjax.data.matrix import Matrix
+from gxjax.data.plain_tables import Column, TypedTable
 from gxjax.data.scratch import Transposed
-from gxjax.data.typed_tables import Column, TypedTable
+from gxjax.data.values import finite
 from gxjax.errors import InputError
 from gxjax.options.common import InputOptions
 

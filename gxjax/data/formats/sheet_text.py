@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from gxjax.data.bulk import pc
-from gxjax.data.cells import looks_numeric
+from gxjax.data.cells import looks_numeric, pc
 from gxjax.data.header import Row, Table, find_table
 from gxjax.data.headings import heads_gene_ids, heads_ids, heads_patients, is_row_numbers
 from gxjax.data.matching import KnownIds

@@ -9,8 +9,7 @@ from matplotlib.axes import Axes
 
 from gxjax.report.drawing import legend
 from gxjax.report.page import Page, Plot
-from gxjax.report.style import GREY, colour, marker
-from gxjax.report.text import label
+from gxjax.report.style import GREY, colour, label, marker
 from gxjax.results.result import Result
 
 _MEANINGS = {

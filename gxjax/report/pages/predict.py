@@ -7,7 +7,7 @@ from gxjax.report import style
 from gxjax.report.drawing import legend, points
 from gxjax.report.page import NothingToPlot, Page, Plot
 from gxjax.report.pages.cluster import placements
-from gxjax.report.text import labels
+from gxjax.report.style import labels
 from gxjax.results.result import Result
 
 _MOST_NAMED = 60

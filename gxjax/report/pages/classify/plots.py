@@ -13,8 +13,7 @@ from gxjax.options.classify import ClassifyOptions
 from gxjax.report import stacks
 from gxjax.report.drawing import highlighted, legend
 from gxjax.report.page import NothingToPlot
-from gxjax.report.style import BLUE, GREY, INK, PALE, VERMILION, colour, marker
-from gxjax.report.text import label, labels
+from gxjax.report.style import BLUE, GREY, INK, PALE, VERMILION, colour, label, labels, marker
 from gxjax.report.wording import counted, noted
 from gxjax.results.result import Result
 

@@ -1,6 +1,6 @@
 """The report of `cluster`."""
 
-from gxjax.report.expression import HEAT, heat_size
+from gxjax.report.drawing import HEAT, heat_size
 from gxjax.report.page import Page, Plot
 from gxjax.report.pages.cluster import placements, plots
 from gxjax.report.pages.cluster.methods import methods

@@ -6,10 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
 
 from gxjax.report import style
-from gxjax.report.drawing import legend, panels, points
-from gxjax.report.expression import expression_map, group_colours
+from gxjax.report.drawing import expression_map, group_colours, legend, panels, points
 from gxjax.report.pages.cluster.placements import factor_names, kind_of
-from gxjax.report.text import label
+from gxjax.report.style import label
 from gxjax.results.result import Result
 
 MOST_FACTORS = 8

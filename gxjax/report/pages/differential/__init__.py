@@ -1,10 +1,10 @@
 """The report of `differential`."""
 
-from gxjax.report.expression import HEAT, heat_size
+from gxjax.report.drawing import HEAT, heat_size
 from gxjax.report.page import Page, Plot
 from gxjax.report.pages.differential import plots
 from gxjax.report.pages.differential.methods import methods
-from gxjax.report.text import label
+from gxjax.report.style import label
 from gxjax.report.wording import counted, listed, noted, paragraph
 from gxjax.results.result import Result
 

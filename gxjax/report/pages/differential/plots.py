@@ -4,12 +4,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from gxjax.data.dtypes import TEXT
+from gxjax.data.labels import TEXT
 from gxjax.report import style
-from gxjax.report.drawing import legend, points
-from gxjax.report.expression import expression_map, group_colours
+from gxjax.report.drawing import expression_map, group_colours, legend, points
 from gxjax.report.page import NothingToPlot
-from gxjax.report.text import label, labels
+from gxjax.report.style import label, labels
 from gxjax.report.wording import noted
 from gxjax.results.result import Result
 

@@ -21,9 +21,9 @@ from gxjax.report.style import (
     SKY,
     VERMILION,
     YELLOW,
+    labels,
     marker,
 )
-from gxjax.report.text import labels
 from gxjax.report.wording import paragraph
 from gxjax.results.result import Result
 

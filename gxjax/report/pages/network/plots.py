@@ -13,8 +13,7 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from gxjax.report import stacks
 from gxjax.report.drawing import legend, points
 from gxjax.report.page import NothingToPlot
-from gxjax.report.style import BLUE, GREY, INK, PALE, VERMILION, colour
-from gxjax.report.text import label, labels
+from gxjax.report.style import BLUE, GREY, INK, PALE, VERMILION, colour, label, labels
 from gxjax.results.result import Result
 
 _AXES = {"penalty": "penalty λ", "inputs": "inputs of each target", "threshold": "least score"}

@@ -3,7 +3,7 @@
 from gxjax.report.page import Page, Plot
 from gxjax.report.pages.strong_sets import errors, samples
 from gxjax.report.pages.strong_sets.methods import methods
-from gxjax.report.text import label
+from gxjax.report.style import label
 from gxjax.report.wording import paragraph
 from gxjax.results.result import Result
 

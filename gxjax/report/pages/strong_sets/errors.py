@@ -12,8 +12,7 @@ from matplotlib.markers import CARETRIGHTBASE
 from gxjax.report import stacks
 from gxjax.report.drawing import highlighted, legend, points
 from gxjax.report.page import NothingToPlot
-from gxjax.report.style import GREY, INK, colour, marker
-from gxjax.report.text import labels
+from gxjax.report.style import GREY, INK, colour, labels, marker
 from gxjax.report.wording import counted
 from gxjax.results.result import Result
 

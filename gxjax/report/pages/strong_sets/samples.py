@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 from gxjax.report import stacks
 from gxjax.report.drawing import legend, panels, points
 from gxjax.report.page import NothingToPlot
-from gxjax.report.style import GREY, INK, colour, marker
-from gxjax.report.text import label, labels
+from gxjax.report.style import GREY, INK, colour, label, labels, marker
 from gxjax.results.result import Result
 
 _PAIRS_IN_ROW, _GAP, _MOST_NAMED = 4, 0.5, 3

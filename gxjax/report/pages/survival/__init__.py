@@ -2,7 +2,7 @@
 
 import math
 
-from gxjax.report.expression import HEAT, heat_size
+from gxjax.report.drawing import HEAT, heat_size
 from gxjax.report.page import Page, Plot
 from gxjax.report.pages.survival import plots
 from gxjax.report.wording import (

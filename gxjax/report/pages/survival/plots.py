@@ -11,10 +11,9 @@ from matplotlib.transforms import offset_copy
 from numpy.typing import ArrayLike, NDArray
 
 from gxjax.report import style
-from gxjax.report.drawing import legend, panels, points
-from gxjax.report.expression import expression_map
+from gxjax.report.drawing import expression_map, legend, panels, points
 from gxjax.report.page import NothingToPlot
-from gxjax.report.text import label, labels
+from gxjax.report.style import label, labels
 from gxjax.results.result import Result
 
 _MOST_STRATA = 6

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gxjax.data.formats import choose_layer
 from gxjax.data.formats.h5ad import as_annotations, stored_values
-from gxjax.data.gaps import count_no_signal, finite, no_signal_notes
-from gxjax.data.labels import as_text
-from gxjax.data.layers import choose_layer
-from gxjax.data.matrix import Matrix, annotations
+from gxjax.data.labels import annotations, as_text
+from gxjax.data.matrix import Matrix
+from gxjax.data.plain_tables import Column, TypedTable
 from gxjax.data.sparse import compressed_rows
-from gxjax.data.typed_tables import Column, TypedTable
-from gxjax.data.values import Values, float_type
+from gxjax.data.values import Values, count_no_signal, finite, float_type, no_signal_notes
 from gxjax.errors import InputError
 from gxjax.options.common import InputOptions
 
