@@ -143,6 +143,15 @@ def test_progress_estimates_from_the_pace_after_warming_up(monkeypatch, capsys):
     assert capsys.readouterr().err.splitlines()[0] == "Work: 20%, about 0:01:20 left"
 
 
+def test_a_terminal_gets_a_bar_whose_label_stays_text(monkeypatch, capsys):
+    clock = iter(range(0, 200, 10))
+    monkeypatch.setattr(progress, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    assert list(progress.tracked(range(10), 10, "[bold]{x}", warm_up=1)) == list(range(10))
+    assert "[bold]{x}: 20%, about 0:01:20 left" in capsys.readouterr().err
+
+
 def test_a_device_that_runs_out_of_memory_is_retried_with_smaller_blocks():
     sizes = []
 
