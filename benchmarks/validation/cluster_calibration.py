@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import gxjax
+from gxjax.analyses.clinical import read_variables
 from gxjax.analyses.cluster.clinical import relate
-from gxjax.analyses.cluster.variables import read_variables
 from gxjax.analyses.survival.comparisons import log_rank
 from gxjax.analyses.survival.outcomes import read_outcomes
 from gxjax.engine import start_engine

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from gxjax.errors import InputError
-from gxjax.preparation.levels import row_medians
+from gxjax.numerics.order_statistics import row_medians
 
 # Distances are in the SDs that each gene has in the study.
 FAR = 3

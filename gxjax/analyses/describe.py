@@ -17,9 +17,8 @@ from gxjax.data.text import open_lines, suffix_of
 from gxjax.data.values import row_ranges
 from gxjax.errors import InputError
 from gxjax.machine import in_order
-from gxjax.preparation.genes import GeneFacts, gene_facts
 from gxjax.preparation.scale_rules import Evidence, settle_scale
-from gxjax.preparation.survey import Survey, merge_surveys, survey
+from gxjax.preparation.survey import GeneFacts, Survey, gene_facts, merge_surveys, survey
 
 _OF_COUNTS = "taken as log2, allowing for library size"
 _MOST_GROUPS = 12

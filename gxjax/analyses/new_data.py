@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from gxjax.analyses.levels import Rows, sample_levels
+from gxjax.analyses.centring import sample_offsets
 from gxjax.analyses.libraries import sizes_against
 from gxjax.analyses.study import distinct_names, examine
 from gxjax.data.labels import TEXT
@@ -18,8 +19,8 @@ from gxjax.data.values import Transformed
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.facts.common import ScaleStep
+from gxjax.preparation.centring import FEWEST_FOR_MEDIANS
 from gxjax.preparation.counts import FEWEST_EXPRESSING, Vector, detected, expressed, log_counts
-from gxjax.preparation.levels import FEWEST_FOR_MEDIANS
 from gxjax.preparation.scale import LOG_BASES, LOGARITHMS, Block, Scaling
 from gxjax.preparation.scale_rules import (
     ENOUGH_TO_JUDGE,
@@ -58,25 +59,25 @@ def prepared_like(
         constants = {name: study[name] for name in ("floor", "offset") if name in study}
         scaling = Scaling(study.scale, ScaleStep(study.step), **constants)
 
-    levels = None
+    offsets = None
     if "reference_genes" in model:
         typical = model["reference_genes"].set_index("gene").loc[:, "typical"]
         rows = _reference_rows(typical.index, matrix, chosen)
         if rows is not None:
             shared = typical.loc[names[rows]].to_numpy()
-            levels = sample_levels(matrix.values, rows, shared, scaling, engine)
+            offsets = sample_offsets(matrix.values, rows, shared, scaling, engine)
             matrix = matrix.with_note(f"Reference genes that levelled each sample: {len(rows):,}.")
         elif comparable and study.step not in _OF_COUNTS:
             matrix = matrix.with_note("The samples were not levelled, for want of reference genes.")
         else:
             raise _too_few_to_level(typical.index, matrix)
 
-    step = functools.partial(scaling.to_logs, levels=levels)
+    step = functools.partial(scaling.to_logs, offsets=offsets)
     unloggable = found.least <= {ScaleStep.LOG: 0, ScaleStep.LOG_PLUS_ONE: -1}.get(
         study.step, -math.inf
     )
     if unloggable:
-        least = study.least * (1 if levels is None else np.exp2(levels))
+        least = study.least * (1 if offsets is None else np.exp2(offsets))
         step = functools.partial(_floored, step, np.maximum(least, 0))
         matrix = matrix.with_note(
             f"Values with no logarithm were raised to {max(study.least, 0):g}."
@@ -84,7 +85,7 @@ def prepared_like(
     return replace(matrix, values=Transformed(matrix.values, step))
 
 
-def is_levelled(model: dict[str, pd.DataFrame]) -> bool:
+def is_centred(model: dict[str, pd.DataFrame]) -> bool:
     """Whether `prepared_like` takes out a shift that all of a sample's genes share."""
     return "reference_genes" in model or "count_reference" in model
 
@@ -122,7 +123,9 @@ def _logged_counts(
     return replace(matrix, values=Transformed(matrix.values, step))
 
 
-def _reference_rows(reference: pd.Index, matrix: Matrix, chosen: Collection[str]) -> Rows | None:
+def _reference_rows(
+    reference: pd.Index, matrix: Matrix, chosen: Collection[str]
+) -> NDArray[np.intp] | None:
     """The rows by which to level the samples, or None if too few are present.
 
     In a matrix cut down to a panel, the `chosen` genes would make a class pass for a level.

@@ -14,10 +14,18 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.facts.common import ScaleStep, StudyFacts, tallied
 from gxjax.preparation.counts import FEWEST_EXPRESSING
-from gxjax.preparation.genes import LOW_COUNT, OK, GeneFacts, gene_facts
 from gxjax.preparation.scale import Block, Scaling
 from gxjax.preparation.scale_rules import Evidence, scale_by_range, settle_scale
-from gxjax.preparation.survey import Survey, merge_surveys, survey
+from gxjax.preparation.survey import (
+    LOW_COUNT,
+    MOSTLY_MISSING,
+    OK,
+    GeneFacts,
+    Survey,
+    gene_facts,
+    merge_surveys,
+    survey,
+)
 
 Seen = tuple[Survey, list[GeneFacts]]
 
@@ -56,6 +64,12 @@ class Study:
     @functools.cached_property
     def usable(self) -> NDArray[np.bool_]:
         return self.status == OK
+
+    @property
+    def measured_status(self) -> NDArray[np.object_]:
+        """The genes' status if each needs half of its values."""
+        sparse = 2 * self.facts.n_missing > self.matrix.shape[1]
+        return np.where(self.usable & sparse, MOSTLY_MISSING, self.status)
 
     @functools.cached_property
     def names(self) -> NDArray[np.object_]:

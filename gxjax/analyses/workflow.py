@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from gxjax.analyses.provenance import Provenance
 from gxjax.analyses.pseudobulk import sum_cells
@@ -25,6 +26,7 @@ from gxjax.options.analyses import ANALYSES
 from gxjax.options.common import RunOptions
 from gxjax.results import Result
 
+HEAT_MAP_GENES, _HEAT_MAP_SAMPLES = 40, 600
 _LISTS_OF_GENES = ("genes", "signatures", "members")
 _FINITE_IF_OK = [
     *("effect", "se", "z", "t", "f", "lower", "upper", "p", "neg_log10_p", "p_fwer", "q"),
@@ -117,6 +119,19 @@ def run_workflow(
         own = json.dumps(given.record() if run.leads else None)
         record = json.loads(run.engine.processes.gather(own.encode())[0]) | run.record
         return run.save(_result(command, matrix, found, record, run.notes))
+
+
+def heat_details(
+    block: NDArray[np.float64], genes: pd.DataFrame, samples: pd.DataFrame
+) -> dict[str, pd.DataFrame]:
+    """Make the details that a result keeps for its heat map, thinning the samples if many.
+
+    `samples` is in the order to show, and indexed by the block's columns.
+    """
+    count = min(len(samples), _HEAT_MAP_SAMPLES)
+    samples = samples.iloc[np.linspace(0, len(samples) - 1, count).round().astype(int)]
+    values = pd.DataFrame(block[:, samples.index].T).rename(columns=str)
+    return {"heat_values": values, "heat_genes": genes, "heat_samples": samples}
 
 
 def _check_finite(found: Findings | Outputs) -> None:

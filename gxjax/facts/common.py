@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from gxjax.errors import some
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -82,12 +84,47 @@ class SubjectFacts:
 
 
 @dataclass(frozen=True, kw_only=True)
+class CentringFacts:
+    """That samples were measured from their medians: by subtraction, or as `clipped_ratios`.
+
+    `from_scale` names the logarithms from which such ratios were taken, if the input was logged.
+    """
+
+    clipped_ratios: bool = False
+    from_scale: str | None = None
+
+    @property
+    def note(self) -> str:
+        if not self.clipped_ratios:
+            return "Each sample's median was subtracted."
+        taken = f" (from {self.from_scale})" if self.from_scale else ""
+        return (
+            f"Values were taken as log10 ratios to their sample's median{taken}, held to 0.05–20."
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClinicalFacts:
+    """A clinical variable's classes, and how many samples have one."""
+
+    name: str
+    levels: tuple[str, ...] = ()
+    n_samples: int = 0
+    cut_at_quartiles: bool = False
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} ({some(self.levels, 6)}; {self.n_samples:,} samples)"
+
+
+@dataclass(frozen=True, kw_only=True)
 class StudyFacts:
     """How a matrix was prepared. `left_out` counts the unused genes by their status."""
 
     scale: ScaleFacts
     left_out: dict[str, int] = field(default_factory=dict)
     n_reference_genes: int = 0
+    centring: CentringFacts | None = None
 
     @property
     def notes(self) -> list[str]:
@@ -96,7 +133,7 @@ class StudyFacts:
             notes.append(f"Genes left out: {tallied(self.left_out)}.")
         if self.n_reference_genes:
             notes.append(f"Reference genes that levelled each sample: {self.n_reference_genes:,}.")
-        return notes
+        return [*notes, self.centring.note] if self.centring else notes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +146,7 @@ class Facts:
 
     study: StudyFacts | None = None
     subjects: SubjectFacts | None = None
+    variables: tuple[ClinicalFacts, ...] = ()
     remarks: tuple[str, ...] = ()
 
     def findings(self, tables: Tables) -> list[str]:
@@ -121,9 +159,12 @@ class Facts:
 
     def notes(self, tables: Tables) -> list[str]:
         """All of the summary after the findings."""
-        subjects = [self.subjects.note] if self.subjects else []
-        study = self.study.notes if self.study else []
-        return list(dict.fromkeys([*self.method_notes(tables), *subjects, *study, *self.remarks]))
+        notes = [*self.method_notes(tables)]
+        if self.variables:
+            notes.append(f"Clinical variables: {', '.join(v.description for v in self.variables)}.")
+        notes += [self.subjects.note] if self.subjects else []
+        notes += self.study.notes if self.study else []
+        return list(dict.fromkeys([*notes, *self.remarks]))
 
 
 def listed(names: Iterable[object]) -> str:

@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gxjax.preparation.genes import GeneFacts
 from gxjax.preparation.scale import Block
-from gxjax.preparation.survey import Survey
+from gxjax.preparation.survey import GeneFacts, Survey
 
 # Replicates × points: the samples of each point, and −1 where it has fewer than others.
 Replicates = NDArray[np.intp]

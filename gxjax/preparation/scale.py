@@ -43,15 +43,15 @@ class Scaling:
             ScaleStep.GENERALISED_LOG,
         )
 
-    def to_logs(self, block: Block, levels: NDArray[np.float64] | None = None) -> Block:
-        """Genes × samples as logarithms, less each sample's level if `levels` are given.
+    def to_logs(self, block: Block, offsets: NDArray[np.float64] | None = None) -> Block:
+        """Take logarithms of genes × samples, less each sample's offset if `offsets` are given.
 
-        A level comes out before any constant goes in, so that zeros stay where they are.
+        An offset comes out before any constant goes in, so that zeros stay where they are.
         """
         if self.step not in (ScaleStep.LOG_PLUS_ONE, ScaleStep.GENERALISED_LOG):
-            logs = self.exact_logs(block) if levels is None else self.exact_logs(block) - levels
+            logs = self.exact_logs(block) if offsets is None else self.exact_logs(block) - offsets
             return logs if self.floor == -math.inf else np.maximum(logs, self.floor)
-        block = block if levels is None else block / np.exp2(levels)
+        block = block if offsets is None else block / np.exp2(offsets)
         if self.step == ScaleStep.GENERALISED_LOG:
             return np.arcsinh(block / self.offset) / math.log(2) + math.log2(self.offset / 2)
         return np.log2((block if self.floor == -math.inf else np.maximum(block, 0)) + 1)

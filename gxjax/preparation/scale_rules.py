@@ -10,9 +10,8 @@ from numpy.typing import NDArray
 from gxjax.data.values import Selected, Values
 from gxjax.errors import InputError
 from gxjax.facts.common import ScaleStep
-from gxjax.preparation.genes import GeneFacts
 from gxjax.preparation.scale import LOG_BASES, Block, Scaling
-from gxjax.preparation.survey import Survey
+from gxjax.preparation.survey import GeneFacts, Survey
 
 ENOUGH_TO_JUDGE = 200  # values
 # No logarithm lies beyond the first, and no usual one or qPCR cycle beyond the second.
@@ -40,8 +39,7 @@ class Evidence:
 
     @functools.cached_property
     def sds(self) -> NDArray[np.float64]:
-        n_values = self.values.shape[1] - self.genes.n_missing
-        return np.sqrt(self.genes.sum_of_squares.clip(0) / (n_values - 1).clip(1))
+        return self.genes.sds(self.values.shape[1])
 
     @functools.cached_property
     def excerpt(self) -> Block:

@@ -1,11 +1,17 @@
 """Samples that share a subject: how alike they are, and how to shuffle them together."""
 
+import functools
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import lax
+from jaxtyping import Array, Int, Int32, PRNGKeyArray, Shaped
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
+from gxjax.numerics.resampling import random_permutations
 from gxjax.preparation.scale import Block
 
 Codes = NDArray[np.intp]
@@ -14,6 +20,56 @@ _SHUFFLES, _FIRST_LOOK, _MOST_ABOVE = 499, 29, 2
 _OVERWHELMING_SDS = 12
 # Where a few shuffles in a hundred repeat the observed grouping, rank alone is weak evidence.
 _LEAST_INFLATION, _LEAST_IF_COARSE, _COARSE = 1.05, 1.5, 0.02
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def shuffle_by_subject(
+    key: PRNGKeyArray,
+    count: int,
+    labels: Shaped[Array, " samples"],
+    subjects: Int[Array, " samples"] | None = None,
+) -> Shaped[Array, "count samples"]:
+    """Shuffle labels so that samples which share a subject and a label still do.
+
+    Subjects with one label exchange it with each other, and one with several exchanges its own.
+    A sample whose subject is −1 is padding: it keeps its label, and changes no other draw.
+    """
+    n = len(labels)
+    if subjects is None:
+        return labels[random_permutations(key, count, n)]
+    places = jnp.arange(n, dtype=jnp.int32)
+    last = jnp.iinfo(subjects.dtype).max
+    owners, ordered, order = lax.sort(
+        (jnp.where(subjects < 0, last, subjects), labels, places), num_keys=2
+    )
+    new_subject = (places == 0) | (owners != jnp.roll(owners, 1))
+    new_unit = (new_subject | (ordered != jnp.roll(ordered, 1))) & (owners != last)
+    number = new_subject.cumsum(dtype=jnp.int32)
+    n_units = jnp.zeros(n + 1, jnp.int32).at[number].add(new_unit.astype(jnp.int32))[number]
+    # Only the first sample of each unit takes part, and the others follow it.
+    strata = jnp.where(new_unit, jnp.where(n_units > 1, number, 0), n + 1)
+    first = jnp.zeros_like(places).at[order].set(lax.cummax(jnp.where(new_unit, places, 0)))
+    shuffled = ordered[random_permutations(key, count, n, strata)[:, first]]
+    return jnp.where((subjects < 0)[None], labels[None], shuffled)
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def bootstrap_by_subject(
+    key: PRNGKeyArray, count: int, subjects: Int[Array, " samples"]
+) -> Int32[Array, "count samples"]:
+    """Count how often each sample comes in each resample of whole subjects.
+
+    Subjects are numbered from 0 with no gaps. −1 is padding, which changes no draw.
+    """
+    places, n_subjects = jnp.arange(len(subjects), dtype=jnp.int32), subjects.max() + 1
+
+    def draw(place: Array) -> Array:
+        return jax.random.randint(jax.random.fold_in(key, place), (count,), 0, n_subjects, "int32")
+
+    real = (places < n_subjects.astype(jnp.int32)).astype(jnp.int32)[:, None]
+    counts = jnp.zeros((len(places), count), jnp.int32)
+    counts = counts.at[jax.vmap(draw)(places), jnp.arange(count)[None]].add(real)
+    return jnp.where((subjects >= 0)[:, None], counts[subjects], 0).T
 
 
 class Resemblance(NamedTuple):

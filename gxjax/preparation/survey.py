@@ -1,13 +1,16 @@
-"""One pass's worth of facts about a matrix, enough to judge its scale."""
+"""What one read shows of a matrix: its range, its samples' sums, and which genes can be used."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+OK, CONSTANT, ALL_MISSING, HAS_GAPS = "ok", "constant", "all_missing", "has_gaps"
+LOW_COUNT, REFERENCE, MOSTLY_MISSING = "low_count", "reference", "mostly_missing"
+
 
 class Survey(NamedTuple):
-    """Missing values count for nothing."""
+    """The range and sums of a matrix's values, in which missing ones count for nothing."""
 
     n_negative: int
     whole: bool
@@ -63,3 +66,42 @@ def merge_surveys(first: Survey, second: Survey) -> Survey:
         sample_least=np.minimum(first.sample_least, second.sample_least),
         sample_most=np.maximum(first.sample_most, second.sample_most),
     )
+
+
+class GeneFacts(NamedTuple):
+    """Each gene's gaps, and its moments over the values that it has."""
+
+    n_missing: NDArray[np.int64]
+    mean: NDArray[np.float64]
+    sum_of_squares: NDArray[np.float64]
+
+    @classmethod
+    def joined(cls, parts: list["GeneFacts"]) -> "GeneFacts":
+        """Those of consecutive blocks of genes, as one."""
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def at(self, rows: NDArray[np.intp]) -> "GeneFacts":
+        return GeneFacts(self.n_missing[rows], self.mean[rows], self.sum_of_squares[rows])
+
+    def sds(self, n_samples: int, ddof: int = 1) -> NDArray[np.float64]:
+        return np.sqrt(self.sum_of_squares.clip(0) / (n_samples - self.n_missing - ddof).clip(1))
+
+    def status(self, *, gaps_allowed: bool) -> NDArray[np.object_]:
+        status = np.array([OK], object).repeat(len(self.mean))  # one string, not one for each gene
+        status[(self.n_missing > 0) & (not gaps_allowed)] = HAS_GAPS
+        status[self.sum_of_squares == 0] = CONSTANT
+        status[np.isnan(self.mean)] = ALL_MISSING
+        return status
+
+
+def gene_facts(block: NDArray[np.float64]) -> GeneFacts:
+    # Measured from the least value, a constant gene is exactly zero.
+    least = np.fmin.reduce(block, axis=1)
+    shifted = block - least[:, None]
+    gaps = np.isnan(shifted)
+    n_missing = gaps.sum(1) if gaps.any() else np.zeros(len(block), np.int64)
+    if n_missing.any():
+        shifted[gaps] = 0
+    total, count = shifted.sum(1), (block.shape[1] - n_missing).clip(1)
+    squares = np.einsum("gs,gs->g", shifted, shifted) - total**2 / count
+    return GeneFacts(n_missing, least + total / count, squares)

@@ -38,17 +38,15 @@ def scale_sentence(result: Result) -> str:
     return paragraph(logs, _TMM if study.scale.tmm else "")
 
 
-def levelling_sentence(result: Result) -> str:
-    """How `cluster` and `survival` put the samples on one level."""
-    starts = "Each sample's median", "Values are log10 ratios"
-    note = next((line for line in result.notes if line.startswith(starts)), "")
-    return note.replace("Values are", "Values were taken as")
+def centring_sentence(result: Result) -> str:
+    """How `cluster` and `survival` centred the samples, if they did."""
+    study = result.facts.study
+    return study.centring.note if study and study.centring else ""
 
 
-def quartiles_sentence(classes: str) -> str:
-    """From the note that lists the `classes` of `cluster`'s or `survival`'s variables."""
-    parts = (variable.partition(" ('up to ") for variable in classes.split(" samples), "))
-    cut = [name for name, found, _ in parts if found]
+def quartiles_sentence(result: Result) -> str:
+    """Which clinical variables were cut into classes, if any."""
+    cut = [variable.name for variable in result.facts.variables if variable.cut_at_quartiles]
     return f"Classes of {listed(cut)} were made by cutting at the quartiles." if cut else ""
 
 

@@ -8,8 +8,8 @@ from pandas.testing import assert_frame_equal
 
 import gxjax
 from benchmarks.validation.cluster_calibration import least_adjusted_p
+from gxjax.analyses.clinical import read_variables
 from gxjax.analyses.cluster.clinical import relate, sorted_ratios
-from gxjax.analyses.cluster.variables import read_variables
 from gxjax.data.labels import TEXT
 from gxjax.engine import start_engine
 

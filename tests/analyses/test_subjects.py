@@ -1,5 +1,6 @@
 """The subject as the unit of every test, shuffle, fold and bootstrap."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +16,7 @@ from gxjax import InputError
 from gxjax.analyses.subjects import find_subjects
 from gxjax.engine import start_engine
 from gxjax.options.common import AnalysisOptions
-from gxjax.preparation.subjects import shuffles_of
+from gxjax.preparation.subjects import bootstrap_by_subject, shuffle_by_subject
 from gxjax.report.wording import input_sentences
 
 WHO = np.repeat(np.arange(12), 2)
@@ -217,11 +218,31 @@ def test_a_shuffle_keeps_a_subjects_samples_together(samples):
     subjects, labels = np.array(samples).T
     observed = pd.Series(labels).groupby(subjects).agg(frozenset)
     mixed = observed.map(len) > 1
-    for row in shuffles_of(labels, subjects, 5, np.random.default_rng(0)):
+    padded = (np.pad(part, (0, 12 - len(part)), constant_values=-1) for part in (labels, subjects))
+    rows = np.asarray(shuffle_by_subject(jax.random.key(0), 5, *padded))
+    assert (rows[:, len(labels) :] == -1).all()
+    for row in rows[:, : len(labels)]:
         assert (pd.Series(row).groupby([subjects, labels]).nunique() == 1).all()
         shuffled = pd.Series(row).groupby(subjects).agg(frozenset)
         assert shuffled[mixed].equals(observed[mixed])
         assert sorted(map(min, shuffled[~mixed])) == sorted(map(min, observed[~mixed]))
+
+
+def test_shuffles_and_resamples_of_subjects_are_uniform_and_ignore_padding():
+    key, subjects = jax.random.key(0), np.array([2, 0, 1, 0, 3, 3, 2, -1, -1])
+    labels = np.array([0, 1, 2, 1, 0, 1, 0, 5, 6])
+    shuffles = np.asarray(shuffle_by_subject(key, 6000, labels, subjects))
+    assert (shuffles[:, :7] == shuffle_by_subject(key, 6000, labels[:7], subjects[:7])).all()
+    seen = np.unique(shuffles, axis=0, return_counts=True)[1]
+    assert len(seen) == 3 * 2 * 2
+    assert stats.chisquare(seen).pvalue > 0.001
+
+    counts = np.asarray(bootstrap_by_subject(key, 6000, subjects))
+    assert (counts[:, :7] == bootstrap_by_subject(key, 6000, subjects[:7])).all()
+    assert (counts[:, [0, 1, 4]] == counts[:, [6, 3, 5]]).all()
+    assert (counts[:, [0, 1, 2, 4, 7]].sum(1) == 4).all()
+    shares = np.bincount(counts[:, :7].ravel()) / counts[:, :7].size
+    assert_allclose(shares, stats.binom.pmf(range(5), 4, 0.25), atol=0.01)
 
 
 def test_strong_sets_are_searched_among_subjects():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import gxjax
-from gxjax.analyses.cluster.variables import read_variables
+from gxjax.analyses.clinical import read_variables
 from gxjax.analyses.survival.comparisons import fisher, log_rank
 from gxjax.data.labels import TEXT
 

@@ -11,7 +11,7 @@ from gxjax.analyses.classify.markers import Markers
 from gxjax.analyses.classify.voting import BACKGROUND, find_nearest
 from gxjax.data.labels import TEXT
 from gxjax.methods.classify.vote import NO_CLASS
-from gxjax.preparation.genes import CONSTANT
+from gxjax.preparation.survey import CONSTANT
 
 _FEWEST_LISTED, _MOST_LISTED = 3, 10
 _COMPONENTS = 3

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from gxjax.analyses.centring import centre_on_reference
+from gxjax.analyses.clinical import ClinicalVariable, read_variables
 from gxjax.analyses.cluster.clinical import relate, sorted_ratios
 from gxjax.analyses.cluster.details import signature_values
 from gxjax.analyses.cluster.factors import find_factors
@@ -15,9 +17,7 @@ from gxjax.analyses.cluster.signatures import (
     correlations_within,
     extend_signatures,
 )
-from gxjax.analyses.cluster.variables import Variable, read_variables
 from gxjax.analyses.cluster.ward import cross_check, ward_profiles
-from gxjax.analyses.levels import levelled
 from gxjax.analyses.study import prepare_study
 from gxjax.analyses.subjects import Subjects, find_subjects, named_subjects
 from gxjax.analyses.workflow import Findings, analysis
@@ -41,7 +41,9 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings
     study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
     of_genes = options.axis == "genes"
     if not of_genes and study.scaling.depends_on_units:
-        study = levelled(study, engine)  # after such a step, other units are no longer a shift
+        study = centre_on_reference(
+            study, engine
+        )  # after such a step, other units are no longer a shift
     profiles = (gene_profiles if of_genes else sample_profiles)(study, options, engine)
     kind, names, rows = profiles.kind, profiles.names, profiles.rows
     for_ward, ward_notes = ward_profiles(study, profiles, options, engine)
@@ -69,9 +71,7 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings
         by_id = {name: pd.Series(s.codes, matrix.samples.index) for name, s in subjects.items()}
         tables |= _associations(profiles, found, variables, by_id, options, engine)
         headlines += _links(tables["associations"])
-        notes.append(
-            f"Clinical variables: {', '.join(variable.description for variable in variables)}."
-        )
+        notes.append(f"Clinical variables: {', '.join(v.facts.description for v in variables)}.")
     if for_ward is not None:
         points, in_tree = for_ward
         clusters = main["cluster"].fillna(0).to_numpy(int)[in_tree] - 1
@@ -93,7 +93,7 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Findings
 
 
 def _subjects_by_variable(
-    matrix: Matrix, variables: list[Variable], options: ClusterOptions, engine: Engine
+    matrix: Matrix, variables: list[ClinicalVariable], options: ClusterOptions, engine: Engine
 ) -> dict[str, Subjects]:
     """The samples stay as they are, but a variable with subjects is shuffled by them."""
     found = {}
@@ -107,7 +107,7 @@ def _subjects_by_variable(
 def _associations(
     profiles: Profiles,
     found: Partition,
-    variables: list[Variable],
+    variables: list[ClinicalVariable],
     subjects: dict[str, pd.Series],
     options: ClusterOptions,
     engine: Engine,

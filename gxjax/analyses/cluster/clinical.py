@@ -9,8 +9,8 @@ import pandas as pd
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
+from gxjax.analyses.clinical import ClinicalVariable
 from gxjax.analyses.cluster.agreement import Labels
-from gxjax.analyses.cluster.variables import Variable
 from gxjax.data.values import Values
 from gxjax.engine import Engine
 from gxjax.engine.progress import tracked
@@ -27,7 +27,7 @@ def relate(
     rows: Values,
     labels: Labels,
     samples: NDArray[np.object_],
-    variables: list[Variable],
+    variables: list[ClinicalVariable],
     subjects: dict[str, pd.Series],
     n_shuffles: int,
     seed: int,

@@ -3,18 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from gxjax.analyses.clinical import ClinicalVariable
 from gxjax.analyses.cluster.profiles import Profiles
-from gxjax.analyses.cluster.variables import Variable
-from gxjax.analyses.excerpts import MOST_GENES, heat_details
+from gxjax.analyses.workflow import HEAT_MAP_GENES, heat_details
 from gxjax.data.labels import TEXT
 from gxjax.data.values import Picked
 
 
 def signature_values(
-    profiles: Profiles, signatures: pd.DataFrame, variables: list[Variable]
+    profiles: Profiles, signatures: pd.DataFrame, variables: list[ClinicalVariable]
 ) -> dict[str, pd.DataFrame]:
     """Each signature's first genes. Samples go by the first variable, then by the first cluster."""
-    each = max(MOST_GENES // len(set(signatures["cluster"])), 1)
+    each = max(HEAT_MAP_GENES // len(set(signatures["cluster"])), 1)
     genes = signatures.groupby("cluster").head(each).loc[:, ["gene", "cluster"]]
     rows = np.searchsorted(profiles.names[profiles.rows], genes["gene"].to_numpy(object))
     block = Picked(profiles.values, rows)[:]

@@ -7,13 +7,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.cluster.factors import Factors
-from gxjax.analyses.cluster.levelling import Levelling
 from gxjax.analyses.cluster.model import Model
 from gxjax.analyses.cluster.partition import Partition
 from gxjax.analyses.cluster.placements import in_file_order, memberships, placements
-from gxjax.analyses.cluster.profiles import MOSTLY_MISSING, Profiles, beyond_assay
+from gxjax.analyses.cluster.profiles import Profiles, beyond_assay
 from gxjax.analyses.cohorts import Cohort
-from gxjax.analyses.new_data import is_levelled, prepared_like
+from gxjax.analyses.new_data import is_centred, prepared_like
 from gxjax.analyses.study import distinct_names
 from gxjax.analyses.workflow import Findings
 from gxjax.data.matrix import Matrix
@@ -22,10 +21,10 @@ from gxjax.data.values import Selected, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.options.common import PredictOptions
+from gxjax.preparation.centring import MedianCentring, count_clipped
 from gxjax.preparation.components import factor_scores
-from gxjax.preparation.genes import OK, GeneFacts, gene_facts
-from gxjax.preparation.levels import count_clipped
 from gxjax.preparation.scale import Block
+from gxjax.preparation.survey import MOSTLY_MISSING, OK, GeneFacts, gene_facts
 from gxjax.results import Result
 
 OUTPUTS = ("genes", "samples", "memberships")
@@ -45,7 +44,7 @@ def saved_model(profiles: Profiles, factors: Factors, found: Partition) -> dict[
         "kind": profiles.kind,
         "own_level": profiles.own_level,
         "scale": levelling.scale,
-        "as_published": levelling.as_published,
+        "as_published": levelling.clipped_ratios,
     }
     tables = {"about": pd.DataFrame([about]), "features": pd.DataFrame(features)}
     if profiles.kind == "sample":
@@ -112,7 +111,7 @@ def _check_cohort(model: dict[str, pd.DataFrame], matrix: Matrix, own_level: boo
     rows = np.flatnonzero(matrix.genes.index.isin(cohort.genes.index))
     columns = np.sort(matrix.samples.index.argsort()[_spaced(matrix.shape[1])])
     values = pd.DataFrame(Selected(matrix.values, rows, columns)[:], matrix.genes.index[rows])
-    cohort.check(values, matrix.name, levelled=is_levelled(model), own_level=own_level)
+    cohort.check(values, matrix.name, levelled=is_centred(model), own_level=own_level)
 
 
 def _find_features(needed: pd.Index, given: pd.Index, name: str, what: str) -> None:
@@ -127,7 +126,7 @@ def _score(
     values: Values, features: pd.DataFrame, n_fitted: int, about: Any, engine: Engine
 ) -> tuple[Block, NDArray[np.object_]]:
     """Factor scores and a status for each row, whose columns are the `features`."""
-    levelling = Levelling(features["median"].to_numpy(), about.scale, about.as_published)
+    levelling = MedianCentring(features["median"].to_numpy(), about.scale, about.as_published)
     mean, axes = features["mean"].to_numpy(), features.filter(like="axis_").to_numpy()
 
     def of_block(block: Block) -> tuple[Block, GeneFacts, NDArray[np.intp]]:
@@ -138,6 +137,6 @@ def _score(
     status = facts.status(gaps_allowed=True)
     n_missing = facts.n_missing + n_fitted - len(features)
     status[(status == OK) & (2 * n_missing > n_fitted)] = MOSTLY_MISSING
-    if levelling.as_published:
+    if levelling.clipped_ratios:
         status = np.where(status == OK, beyond_assay(n_clipped, n_missing), status)
     return scores, status

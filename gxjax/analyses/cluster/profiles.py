@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.cluster.levelling import Levelling, fit_levelling
+from gxjax.analyses.centring import fit_centring
 from gxjax.analyses.imputation import impute, try_neighbour_counts
 from gxjax.analyses.study import Study
 from gxjax.data.scratch import Transposed
@@ -14,16 +14,16 @@ from gxjax.data.values import Selected, Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.options.cluster import ClusterOptions
-from gxjax.preparation.genes import OK
-from gxjax.preparation.levels import (
+from gxjax.preparation.centring import (
     FEWEST_FOR_MEDIANS,
     MOST_CLIPPED,
     MOST_MISSING,
+    MedianCentring,
     about_row_means,
     count_clipped,
 )
+from gxjax.preparation.survey import MOSTLY_MISSING, OK
 
-MOSTLY_MISSING = "mostly_missing"
 PUBLISHED_NEIGHBOURS = 15
 _GENES_FOR_SAMPLES = 2000
 _FEWEST_FEATURES, _MOST_FEATURES = 3, 20_000
@@ -47,7 +47,7 @@ class Profiles:
     features: NDArray[np.object_]
     offsets: NDArray[np.float64]
     own_level: bool
-    levelling: Levelling
+    levelling: MedianCentring
     tables: dict[str, pd.DataFrame]
     notes: list[str]
 
@@ -55,7 +55,7 @@ class Profiles:
 def gene_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Profiles:
     samples = np.array(study.matrix.samples.index, object)
     _check_features(len(samples), "samples", "To cluster cells, add --axis samples.")
-    levelling = fit_levelling(study, engine, as_published=options.as_published, wanted=True)
+    levelling = fit_centring(study, engine, clipped_ratios=options.as_published, wanted=True)
     status = _gene_status(study, levelling, options.most_variable, engine)
     _check_points(status, "genes")
     genes = study.in_name_order(status == OK)
@@ -71,7 +71,11 @@ def gene_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Prof
         own_level=not options.as_published,
         levelling=levelling,
         tables=tables,
-        notes=[*levelling.notes, *_left_out(status[study.usable], "genes"), *filling],
+        notes=[
+            *([levelling.facts.note] if levelling.facts else []),
+            *_left_out(status[study.usable], "genes"),
+            *filling,
+        ],
     )
 
 
@@ -81,7 +85,7 @@ def sample_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Pr
     _check_points(status, "samples")
     rows = np.flatnonzero(status == OK)
     rows = rows[np.argsort(samples[rows], kind="stable")]
-    levelling = fit_levelling(study, engine, as_published=False, wanted=False)
+    levelling = fit_centring(study, engine, clipped_ratios=False, wanted=False)
     of_genes = _gene_status(study, levelling, options.most_variable or _GENES_FOR_SAMPLES, engine)
     genes = study.in_name_order(of_genes == OK)
     _check_features(len(genes), "genes", "Keep fewer with --most-variable.")
@@ -109,17 +113,11 @@ def beyond_assay(n_clipped: NDArray[np.intp], n_missing: NDArray[np.intp]) -> ND
     return status
 
 
-def measured_status(study: Study) -> NDArray[np.object_]:
-    """The study's, except that a gene needs half of its values."""
-    sparse = 2 * study.facts.n_missing > study.matrix.shape[1]
-    return np.where(study.usable & sparse, MOSTLY_MISSING, study.status)
-
-
 def _gene_status(
-    study: Study, levelling: Levelling, most: int | None, engine: Engine
+    study: Study, levelling: MedianCentring, most: int | None, engine: Engine
 ) -> NDArray[np.object_]:
-    status = measured_status(study)
-    if levelling.as_published:
+    status = study.measured_status
+    if levelling.clipped_ratios:
         blocks = engine.host_blocks(Transformed(study.values, levelling.unclipped))
         n_clipped = engine.map(count_clipped, blocks, label="Applying the assay's limits")
         status = np.where(status == OK, beyond_assay(n_clipped, study.facts.n_missing), status)
@@ -134,7 +132,7 @@ def _gene_status(
 def _completed(
     study: Study,
     genes: NDArray[np.intp],
-    levelling: Levelling,
+    levelling: MedianCentring,
     options: ClusterOptions,
     engine: Engine,
 ) -> tuple[Values, dict[str, pd.DataFrame], list[str]]:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.cluster.agreement import Labels, best_matches
-from gxjax.analyses.cluster.profiles import PUBLISHED_NEIGHBOURS, Profiles, measured_status
+from gxjax.analyses.cluster.profiles import PUBLISHED_NEIGHBOURS, Profiles
 from gxjax.analyses.imputation import impute
 from gxjax.analyses.study import Study
 from gxjax.analyses.subjects import codes_of
@@ -16,10 +16,10 @@ from gxjax.data.values import Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.options.cluster import ClusterOptions
-from gxjax.preparation.genes import OK
-from gxjax.preparation.levels import about_row_means, about_row_medians
+from gxjax.preparation.centring import about_row_means, about_row_medians
 from gxjax.preparation.scale import Block
 from gxjax.preparation.subjects import Codes, bootstrap_counts
+from gxjax.preparation.survey import OK
 from gxjax.simulate.scores import adjusted_rand_index
 
 MOST_POINTS = 12_000
@@ -38,7 +38,7 @@ def ward_profiles(
         return None, []
     rows = profiles.rows
     if options.as_published:
-        rows = study.in_name_order(measured_status(study) == OK)
+        rows = study.in_name_order(study.measured_status == OK)
     if len(rows) > MOST_POINTS:
         problem = f"Ward's check takes up to {MOST_POINTS:,} {profiles.kind}s, not {len(rows):,}."
         if asked:

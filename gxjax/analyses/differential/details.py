@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.differential.fitting import Fit, fit_model
-from gxjax.analyses.excerpts import heat_details
 from gxjax.analyses.study import Study
+from gxjax.analyses.workflow import heat_details
 from gxjax.data.design import Design, tested_columns
 from gxjax.data.labels import TEXT
 from gxjax.data.values import Picked

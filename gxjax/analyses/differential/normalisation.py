@@ -19,7 +19,7 @@ from gxjax.methods.differential.factors import (
     update_factors,
 )
 from gxjax.methods.differential.model import LinearModel
-from gxjax.preparation.genes import GeneFacts
+from gxjax.preparation.survey import GeneFacts
 
 MOST_PASSES = 200
 _REFITS = 3

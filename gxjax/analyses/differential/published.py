@@ -8,8 +8,8 @@ from gxjax.analyses.differential.pvalues import Vector, stepwise_bonferroni
 from gxjax.data.values import Values
 from gxjax.engine import Engine
 from gxjax.methods.differential.factors import Factors
-from gxjax.preparation.genes import gene_facts
 from gxjax.preparation.scale import Block
+from gxjax.preparation.survey import gene_facts
 
 
 def comparison_columns(

@@ -18,11 +18,10 @@ from gxjax.facts.common import ScaleStep
 from gxjax.options.common import InputOptions
 from gxjax.options.network import NetworkOptions
 from gxjax.preparation.courses import Courses
-from gxjax.preparation.genes import CONSTANT, HAS_GAPS, OK
 from gxjax.preparation.outlier_arrays import OUTLYING, departures
 from gxjax.preparation.scale import LOG_BASES, Block
 from gxjax.preparation.scale_rules import scale_by_range
-from gxjax.preparation.survey import survey
+from gxjax.preparation.survey import CONSTANT, HAS_GAPS, OK, survey
 from gxjax.preparation.transitions import Transitions, find_transitions
 from gxjax.preparation.two_channel import balanced_ratios, baseline, intensities
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from gxjax.analyses.centring import centre_on_reference
 from gxjax.analyses.imputation import impute
-from gxjax.analyses.levels import levelled
 from gxjax.analyses.study import Study
 from gxjax.data.columns import classes_of
 from gxjax.data.gene_lists import read_gene_list
@@ -75,8 +75,10 @@ def levelled_study(study: Study, options: StrongSetsOptions, engine: Engine) -> 
         return study
     named, _ = _named_rows(study, options.reference_genes, "--reference-genes", options)
     if len(named):
-        return levelled(study, engine, named=named)
-    return levelled(study, engine, classes=classes_of(study.matrix.samples, options.label))
+        return centre_on_reference(study, engine, named=named)
+    return centre_on_reference(
+        study, engine, classes=classes_of(study.matrix.samples, options.label)
+    )
 
 
 def choose_rows(study: Study, options: StrongSetsOptions) -> tuple[Rows, Rows, list[str]]:

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.cohorts import FAR, Cohort
-from gxjax.analyses.new_data import is_levelled, prepared_like
+from gxjax.analyses.new_data import is_centred, prepared_like
 from gxjax.analyses.strong_sets.classes import rest_of
 from gxjax.analyses.study import distinct_names
 from gxjax.analyses.workflow import Findings
@@ -16,8 +16,8 @@ from gxjax.data.labels import folded
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
+from gxjax.numerics.order_statistics import row_medians
 from gxjax.options.common import PredictOptions
-from gxjax.preparation.levels import row_medians
 from gxjax.results import Result
 
 OUTPUTS = ("predictions", "classes", "accuracy")
@@ -119,7 +119,7 @@ def _check_samples(
         )
     withheld, outcome = np.zeros_like(far), "its calls are doubtful"
     if cohort is not None and not comparable:
-        cohort.check(values, matrix.name, levelled=is_levelled(model))
+        cohort.check(values, matrix.name, levelled=is_centred(model))
         withheld, outcome = far, "it gets no call without --comparable"
     return withheld, [f"{finding}, so {outcome}."] if far.any() else []
 

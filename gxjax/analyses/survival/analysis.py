@@ -3,14 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from gxjax.analyses.cluster.variables import read_variables
-from gxjax.analyses.excerpts import heat_details
+from gxjax.analyses.clinical import read_variables
 from gxjax.analyses.study import prepare_study
 from gxjax.analyses.survival.outcomes import read_outcomes
 from gxjax.analyses.survival.patients import by_patient
 from gxjax.analyses.survival.scores import score_samples
 from gxjax.analyses.survival.signature import read_signature
-from gxjax.analyses.workflow import Findings, analysis
+from gxjax.analyses.workflow import Findings, analysis, heat_details
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError
@@ -59,7 +58,7 @@ def survival(matrix: Matrix, options: SurvivalOptions, engine: Engine) -> Findin
     } | ({"counts": pd.concat([counts for _, counts in fishers])} if fishers else {})
     notes += [f"Covariates: {typed}."] if typed else []
     if variables := [*([strata] if strata else []), *clinical]:
-        notes.append(f"Classes: {', '.join(variable.description for variable in variables)}.")
+        notes.append(f"Classes: {', '.join(variable.facts.description for variable in variables)}.")
     if n_left_out := matrix.shape[1] - len(patients):
         notes.append(f"{n_left_out:,} samples lack a time, an event or a score, and have no curve.")
     notes += [*scores.notes, *study.notes, *matrix.notes]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import special, stats
 from statsmodels.duration.survfunc import survdiff
 
-from gxjax.analyses.cluster.variables import Variable
+from gxjax.analyses.clinical import ClinicalVariable
 
 _RANDOM_TABLES = 99_999
 
@@ -45,7 +45,7 @@ def log_rank(name: str, patients: pd.DataFrame, strata: NDArray[np.intp] | None 
     return row_of_test(name, statistic, normal_log_p(np.sqrt(statistic)), len(patients))
 
 
-def log_rank_by_strata(patients: pd.DataFrame, strata: Variable) -> list[Row]:
+def log_rank_by_strata(patients: pd.DataFrame, strata: ClinicalVariable) -> list[Row]:
     """Summed over the strata, and then within each."""
     codes = strata.codes.loc[patients.index].to_numpy()
     rows = [log_rank("log_rank_stratified", patients.loc[codes >= 0], codes[codes >= 0])]
@@ -54,7 +54,7 @@ def log_rank_by_strata(patients: pd.DataFrame, strata: Variable) -> list[Row]:
     return rows
 
 
-def fisher(high: pd.Series, variable: Variable, seed: int) -> tuple[Row, pd.DataFrame]:
+def fisher(high: pd.Series, variable: ClinicalVariable, seed: int) -> tuple[Row, pd.DataFrame]:
     """The test and its table of counts. With over two classes, p comes from random tables.
 
     The statistic is the odds ratio of the second class, high over low.

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.duration.survfunc import SurvfuncRight
 
-from gxjax.analyses.cluster.variables import Variable
+from gxjax.analyses.clinical import ClinicalVariable
 
 Z_95 = NormalDist().inv_cdf(0.975)
 
@@ -41,7 +41,7 @@ def by_group(patients: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {group: kaplan_meier(side) for group, side in sides.items() if len(side)}
 
 
-def by_stratum(patients: pd.DataFrame, strata: Variable) -> pd.DataFrame:
+def by_stratum(patients: pd.DataFrame, strata: ClinicalVariable) -> pd.DataFrame:
     codes = strata.codes.loc[patients.index].to_numpy()
     return pd.concat(
         curve.assign(stratum=level, group=group)

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from statsmodels.duration.hazard_regression import PHReg
 
-from gxjax.analyses.cluster.variables import Variable, typed_column
+from gxjax.analyses.clinical import ClinicalVariable, typed_column
 from gxjax.analyses.survival.comparisons import normal_log_p, p_columns
 from gxjax.analyses.survival.curves import Z_95
 from gxjax.data.columns import levels_of, numbers_of
@@ -46,7 +46,7 @@ def read_covariates(samples: pd.DataFrame, names: tuple[str, ...]) -> tuple[pd.D
 
 
 def cox(
-    patients: pd.DataFrame, covariates: pd.DataFrame, strata: Variable | None
+    patients: pd.DataFrame, covariates: pd.DataFrame, strata: ClinicalVariable | None
 ) -> tuple[pd.DataFrame, int]:
     """A row for each term, the group's first, and the number of samples. Ties are Efron's.
 

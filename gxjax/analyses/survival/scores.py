@@ -6,19 +6,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.cluster.levelling import fit_levelling
-from gxjax.analyses.cluster.profiles import measured_status
-from gxjax.analyses.excerpts import MOST_GENES
+from gxjax.analyses.centring import fit_centring
 from gxjax.analyses.study import Study
 from gxjax.analyses.survival.signature import Signature
+from gxjax.analyses.workflow import HEAT_MAP_GENES
 from gxjax.data.matching import among
 from gxjax.data.values import Picked, Selected, Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.options.survival import EQUAL
-from gxjax.preparation.genes import OK
 from gxjax.preparation.profiles import unit_rows
 from gxjax.preparation.scale import Block
+from gxjax.preparation.survey import OK
 
 # A signature with more of the matrix's genes than this would move the samples' medians itself.
 _LARGEST_SHARE = 0.25
@@ -44,13 +43,13 @@ def score_samples(study: Study, signature: Signature, as_published: bool, engine
     ids, names, listed = study.matrix.genes.index, pd.Index(study.names), signature.weights
     weight = listed.reindex(names).to_numpy()
     weight = np.where(np.isnan(weight), listed.reindex(ids), weight)
-    named, status = ~np.isnan(weight), measured_status(study)
+    named, status = ~np.isnan(weight), study.measured_status
     rows = np.flatnonzero(named & (status == OK))
     if len(rows) == 0:
         why = some(sorted(set(status[named]))) or "none has a weight"
         raise InputError(f"No gene of the signature can be used: {why}.")
     small = len(rows) <= _LARGEST_SHARE * study.usable.sum()
-    levelling = fit_levelling(study, engine, as_published=as_published, wanted=small)
+    levelling = fit_centring(study, engine, clipped_ratios=as_published, wanted=small)
     values = Selected(study.values, rows, np.arange(study.matrix.shape[1]))
     values = Transformed(values, levelling.about_gene_medians)
     oriented = not (signature.given or as_published)
@@ -61,7 +60,7 @@ def score_samples(study: Study, signature: Signature, as_published: bool, engine
     genes = pd.DataFrame({"gene": names, "weight": weight, "correlation": np.nan, "status": status})
     genes.loc[rows, "correlation"] = correlation = _correlations(values, score, engine)
     agreement = correlation * np.sign(weight[rows])
-    best = np.argsort(-agreement, kind="stable")[:MOST_GENES]
+    best = np.argsort(-agreement, kind="stable")[:HEAT_MAP_GENES]
     best = best[np.argsort(weight[rows[best]] < 0, kind="stable")]
     shown = pd.DataFrame(Picked(values, best)[:], names[rows[best]])
     absent = listed.loc[~among(listed.index, ids.append(names))]
@@ -82,7 +81,9 @@ def score_samples(study: Study, signature: Signature, as_published: bool, engine
     if n_opposed := np.count_nonzero(agreement < 0):
         notes.append(f"{n_opposed:,} of the genes run against their sign in the score.")
     samples = pd.Series(score, study.matrix.samples.index)
-    return Scores(samples, genes, shown, [*notes, *levelling.notes])
+    return Scores(
+        samples, genes, shown, [*notes, *([levelling.facts.note] if levelling.facts else [])]
+    )
 
 
 def _signs(values: Values, by_name: NDArray[np.intp], engine: Engine) -> NDArray[np.float64]:

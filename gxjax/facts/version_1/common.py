@@ -9,7 +9,15 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from gxjax.facts.common import Facts, ScaleFacts, ScaleStep, StudyFacts, Tables
+from gxjax.facts.common import (
+    CentringFacts,
+    ClinicalFacts,
+    Facts,
+    ScaleFacts,
+    ScaleStep,
+    StudyFacts,
+    Tables,
+)
 
 
 @dataclass(frozen=True)
@@ -35,7 +43,7 @@ def recover_facts(saved: Version1Result) -> Facts:
     try:
         return importlib.import_module(name).recover(saved)
     except ModuleNotFoundError:
-        return Facts(study=recover_study(saved))
+        return Facts(study=recover_study(saved), variables=recover_variables(saved))
 
 
 def recover_study(saved: Version1Result) -> StudyFacts | None:
@@ -50,4 +58,21 @@ def recover_study(saved: Version1Result) -> StudyFacts | None:
         declared=how == "as declared",
         tmm=step == ScaleStep.LOG_CPM and saved.options.get("normalise") != "none",
     )
-    return StudyFacts(scale=scale)
+    return StudyFacts(scale=scale, centring=_recover_centring(saved))
+
+
+def _recover_centring(saved: Version1Result) -> CentringFacts | None:
+    for line in saved.notes:
+        if found := re.match(r"Values .* log10 ratios to their \S+ median( \(from (\w+))?", line):
+            return CentringFacts(clipped_ratios=True, from_scale=found[2])
+    return CentringFacts() if "Each sample's median was subtracted." in saved.notes else None
+
+
+def recover_variables(saved: Version1Result) -> tuple[ClinicalFacts, ...]:
+    """Recover the names of the clinical variables, and which were cut at their quartiles."""
+    names = filter(None, [saved.options.get("strata"), *saved.options.get("clinical", ())])
+    classes = saved.note("Classes") or saved.note("Clinical variables")
+    return tuple(
+        ClinicalFacts(name=name, cut_at_quartiles=f"), {name} ('up to " in f"), {classes}")
+        for name in dict.fromkeys(names)
+    )

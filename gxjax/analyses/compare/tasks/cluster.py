@@ -17,9 +17,9 @@ from gxjax.analyses.compare.task import (
     missing_share,
 )
 from gxjax.methods.cluster.mixture import fit_mixture
+from gxjax.numerics.order_statistics import row_medians
 from gxjax.numerics.xla import wide_jit
 from gxjax.options.compare import MixtureOptions
-from gxjax.preparation.levels import row_medians
 from gxjax.preparation.scale import Block
 from gxjax.simulate.scores import adjusted_rand_index
 

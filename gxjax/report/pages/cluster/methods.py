@@ -3,10 +3,9 @@
 import re
 
 from gxjax.report.wording import (
+    centring_sentence,
     counted,
-    levelling_sentence,
     listed,
-    noted,
     paragraph,
     quartiles_sentence,
     scale_sentence,
@@ -18,7 +17,7 @@ def methods(result: Result) -> str:
     options = result.run["options"]
     return paragraph(
         scale_sentence(result),
-        levelling_sentence(result),
+        centring_sentence(result),
         _selection(result),
         _filling(result),
         _factors(result),
@@ -27,7 +26,7 @@ def methods(result: Result) -> str:
         if options["resamples"]
         else "",
         _clinical(result),
-        quartiles_sentence(noted(result, "Clinical variables")),
+        quartiles_sentence(result),
         f"A cluster's signature is up to {options['signature_size']:,} of its genes, those that "
         "correlate best with its mean profile."
         if "signatures" in result.tables

@@ -6,8 +6,8 @@ from gxjax.report.drawing import HEAT, heat_size
 from gxjax.report.page import Page, Plot
 from gxjax.report.pages.survival import plots
 from gxjax.report.wording import (
+    centring_sentence,
     counted,
-    levelling_sentence,
     listed,
     noted,
     paragraph,
@@ -115,7 +115,7 @@ def _methods(result: Result) -> str:
     n_modelled = result.tests.set_index("test").loc["cox", "samples"]
     return paragraph(
         scale_sentence(result),
-        levelling_sentence(result),
+        centring_sentence(result),
         f"Each sample was scored by the mean of a signature of {counted(n_genes, 'gene')}, each "
         "centred on its median, and was called high if its score was above 0 (Muro et al. 2003).",
         _weighting(result),
@@ -129,7 +129,7 @@ def _methods(result: Result) -> str:
         + f", in the {n_modelled:,} samples with complete data" * bool(n_modelled < n_samples)
         + ".",
         _fisher(result) if "counts" in result.tables else "",
-        quartiles_sentence(noted(result, "Classes")),
+        quartiles_sentence(result),
     )
 
 

@@ -15,26 +15,33 @@ from gxjax.data.columns import (
     levels_of,
     without_unknowns,
 )
-from gxjax.errors import InputError, some
+from gxjax.errors import InputError
+from gxjax.facts.common import ClinicalFacts
 
 _MOST_LEVELS_OF_A_NUMBER, _MOST_CLASSES = 10, 50
 
 
 @dataclass(frozen=True)
-class Variable:
-    """`codes` give each sample's place among the `levels`, or −1 where it is unknown."""
+class ClinicalVariable:
+    """A column as classes. `codes` give each sample's place among the `levels`, or −1 for none."""
 
     name: str
     codes: pd.Series
     levels: list[str]
+    cut_at_quartiles: bool = False
 
     @property
-    def description(self) -> str:
-        return f"{self.name} ({some(self.levels, 6)}; {(self.codes >= 0).sum():,} samples)"
+    def facts(self) -> ClinicalFacts:
+        return ClinicalFacts(
+            name=self.name,
+            levels=tuple(self.levels),
+            n_samples=int((self.codes >= 0).sum()),
+            cut_at_quartiles=self.cut_at_quartiles,
+        )
 
 
-def read_variables(samples: pd.DataFrame, names: tuple[str, ...]) -> list[Variable]:
-    """Amounts with many values are cut at their quartiles, unless written `C(name)`."""
+def read_variables(samples: pd.DataFrame, names: tuple[str, ...]) -> list[ClinicalVariable]:
+    """Read columns as classes. Amounts with many values are cut at their quartiles."""
     return [_read_variable(samples, name) for name in dict.fromkeys(names)]
 
 
@@ -47,10 +54,10 @@ def typed_column(samples: pd.DataFrame, text: str) -> tuple[pd.Series, bool]:
     return classes_of(column.to_frame(), name, complete=False), False
 
 
-def _read_variable(samples: pd.DataFrame, name: str) -> Variable:
+def _read_variable(samples: pd.DataFrame, name: str) -> ClinicalVariable:
     column, numeric = typed_column(samples, name)
     column = column.dropna()
-    if numeric and column.nunique() > _MOST_LEVELS_OF_A_NUMBER:
+    if cut := numeric and column.nunique() > _MOST_LEVELS_OF_A_NUMBER:
         numbers = numbers_in(column)
         cuts = np.unique(np.quantile(numbers, [0.25, 0.5, 0.75], method="lower"))
         edges = [*cuts[cuts < numbers.max()], numbers.max()]
@@ -64,6 +71,5 @@ def _read_variable(samples: pd.DataFrame, name: str) -> Variable:
             f"Column {name!r} puts {len(column):,} samples in {len(levels):,} classes. It needs "
             f"2 to {_MOST_CLASSES}, and fewer than the samples. Choose another column."
         )
-    return Variable(
-        name, pd.Series(codes, column.index).reindex(samples.index, fill_value=-1), levels
-    )
+    of_all = pd.Series(codes, column.index).reindex(samples.index, fill_value=-1)
+    return ClinicalVariable(name, of_all, levels, bool(cut))

@@ -1,0 +1,44 @@
+"""Order statistics of NumPy arrays and of JAX arrays, which are found without XLA's slow sort."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Float, Int
+
+
+def order_statistics(rows: Float[Any, "*batch n"], ranks: Int[Any, "*batch k"]) -> Any:
+    """Find the values that sorting each row would put at `ranks`. NaN comes last.
+
+    NumPy arrays stay in NumPy, so that a pass on the host compiles nothing.
+    """
+    if isinstance(rows, np.ndarray) and isinstance(ranks, np.ndarray):
+        return np.take_along_axis(np.sort(rows), ranks, -1)
+    return _by_bisection(rows, ranks)
+
+
+def row_medians(rows: Float[Any, "*batch n"]) -> Float[Any, "*batch"]:
+    """Find the median of the values that each row has; NaN if it has none."""
+    xp = rows.__array_namespace__()
+    count = (~xp.isnan(rows)).sum(-1)
+    return order_statistics(rows, xp.stack([(count - 1) // 2, count // 2], -1)).mean(-1)
+
+
+@jax.jit
+def _by_bisection(rows: Float[Array, "*batch n"], ranks: Int[Array, "*batch k"]) -> Array:
+    """Settle one bit of each answer at a time, by counting the values below a trial."""
+    n_bits = jnp.finfo(rows.dtype).bits
+    sign = np.dtype(f"uint{n_bits}").type(1 << n_bits - 1)
+    bits = lax.bitcast_convert_type(lax.stop_gradient(rows), sign.dtype)
+    # As unsigned integers these keys are in the order of the floats.
+    keys = jnp.where(jnp.isnan(rows), ~(sign ^ sign), jnp.where(bits >= sign, ~bits, bits | sign))
+
+    def settle(found: Array, bit: Array) -> tuple[Array, None]:
+        below = (keys[..., None, :] < (found | bit)[..., None]).sum(-1, dtype=jnp.int32)
+        return jnp.where(below <= ranks.astype(jnp.int32), found | bit, found), None
+
+    start = jnp.zeros((*rows.shape[:-1], ranks.shape[-1]), sign.dtype)
+    found, _ = lax.scan(settle, start, sign >> np.arange(n_bits, dtype=sign.dtype))
+    return jnp.take_along_axis(rows, (keys[..., None, :] == found[..., None]).argmax(-1), -1)
