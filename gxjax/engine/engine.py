@@ -90,6 +90,10 @@ class Engine:
             raise too_little_memory(2 * n_bytes)
         return replace(self, memory=self.memory - n_bytes)
 
+    def affordable(self, most: int, bytes_each: int) -> int:
+        count = max(self.memory // (bytes_each * self.workers), 1)
+        return min(most, 1 << count.bit_length() - 1)
+
     def of_this_worker(self) -> "Engine":
         """An engine for a kernel that makes passes itself: its worker's device, and its share."""
         return Engine([jax.default_device.value], self.memory // self.workers, workers=1)
@@ -160,6 +164,8 @@ class Engine:
                 state, summary if blocks.on_host else jax.device_put(summary, self.devices[0])
             )
 
+        if not blocks.on_host:  # placed as later states will be, so that `merge` compiles once
+            start = jax.device_put(start, self.devices[0])
         state = self._pass(summarise, merged, blocks, shared, label, start, hint)
         return state if blocks.on_host else jax.device_put(state, self.devices[0])
 

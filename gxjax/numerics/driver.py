@@ -48,6 +48,11 @@ class Driver(Protocol):
     @property
     def on_gpu(self) -> bool: ...
 
+    @property
+    def workers(self) -> int:
+        """How many blocks run at once."""
+        ...
+
     def blocks(
         self, *arrays: Any, work_per_row: int = 0, most_rows: int = 2**16, reused: bool = False
     ) -> Rows:
@@ -56,6 +61,14 @@ class Driver(Protocol):
 
     def holding(self, n_bytes: int) -> Self:
         """A driver with what is left of the memory budget once `n_bytes` are set aside."""
+        ...
+
+    def affordable(self, most: int, bytes_each: int) -> int:
+        """How many items, up to `most`, each worker may hold. A limited count is a power of two."""
+        ...
+
+    def of_this_worker(self) -> "Driver":
+        """A driver for a kernel that makes passes itself."""
         ...
 
     def gather(self, values: Any, rows: Any) -> Any:
@@ -163,6 +176,8 @@ class TracedRows:
 class TracedDriver:
     """A `Driver` that JAX can transform. Reverse mode cannot pass `iterate` or `while_loop`."""
 
+    workers = 1
+
     @property
     def on_gpu(self) -> bool:
         return xla.on_gpu()
@@ -173,6 +188,12 @@ class TracedDriver:
         return TracedRows(arrays, even_tile(arrays[0].shape[0], most_rows))
 
     def holding(self, n_bytes: int) -> Self:
+        return self
+
+    def affordable(self, most: int, bytes_each: int) -> int:
+        return most
+
+    def of_this_worker(self) -> Self:
         return self
 
     def gather(self, values: Any, rows: Any) -> Any:
