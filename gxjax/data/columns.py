@@ -1,7 +1,6 @@
 """Taking a column of annotations as classes or as numbers."""
 
 import contextlib
-import itertools
 import re
 import unicodedata
 
@@ -10,20 +9,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.cells import looks_numeric, numbers_in
+from gxjax.data.headings import names_an_amount
 from gxjax.data.labels import TEXT, folded
 from gxjax.data.times import time_order
 from gxjax.errors import InputError, some
 
 # A column of whole numbers with gaps is often saved as 1.0 and 2.0.
 _WHOLE = re.compile(r"(-?[0-9]{1,18})(?:[.,]0+)?")
-_HEADING = re.compile(
-    r"(?P<amount>(time(point)?|t|sec(ond)?|min(ute)?|h|hr|hour|day|week|month|year|[hd]p[fi]|age"
-    r"|dose|dosage|conc(entration)?|[mnu][gm]|gy|temp(erature)?|size|weight|score|count|node)s?)"
-    r"|(?P<code>(group|grp|class|cluster|(sub|geno|cell)?type|category|arm|batch(es)?|block"
-    r"|plate|lane|run|site|cent(er|re)|cohort|patient|donor|subject|individual|mouse|animal|pair"
-    r"|condition|participant|stage|grade|litter|cage|line|strain|rep(licate)?|id|code)s?)"
-)
-_LINKS = ("of", "at", "per", "in")
 _MOST_UNEQUAL_GROUPS = 12
 _UNKNOWN = (
     r"unknown|unk|missing|unspecified|unavailable|undetermined|no data|n\.?[ad]\.?|null|[?.]+"
@@ -33,6 +25,7 @@ _UNKNOWN = (
 
 
 def column_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Series:
+    """A column of annotations by name. If it must be `complete`, one with a gap is refused."""
     axis = table.index.name
     if name not in table.columns:
         known = f"the columns are {some(table.columns, 12)}" if len(table.columns) else None
@@ -48,7 +41,7 @@ def column_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Se
 
 
 def classes_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.Series:
-    """The column's labels, none of which differ only in case, spacing, a full stop or `.0`."""
+    """A column as labels. Refuses two that differ only in case, spacing, a full stop or `.0`."""
     column = column_of(table, name, complete=complete)
     if not all(unicodedata.is_normalized("NFC", label) for label in column.dropna().unique()):
         column = column.str.normalize("NFC")
@@ -64,7 +57,7 @@ def classes_of(table: pd.DataFrame, name: str, *, complete: bool = True) -> pd.S
 
 
 def without_unknowns(column: pd.Series) -> pd.Series:
-    """With gaps for the words by which clinical records say that there is no answer."""
+    """A column with gaps for the words by which clinical records say there is no answer."""
     return column.mask(column.str.lower().str.fullmatch(_UNKNOWN, na=False))
 
 
@@ -81,7 +74,7 @@ def levels_of(column: pd.Series) -> list[str]:
 
 
 def _natural_key(label: str) -> tuple[list[str | tuple[int, str]], str]:
-    """Puts `b2` before `B10`."""
+    """A key that sorts `b2` before `B10`."""
     parts = re.split(r"0*([0-9]+)", folded(label))
     return [(len(part), part) if place % 2 else part for place, part in enumerate(parts)], label
 
@@ -105,12 +98,8 @@ def is_quantity(column: pd.Series) -> bool:
     wholes = [_WHOLE.fullmatch(str(cell)) for cell in sizes.index]
     if len(sizes) < 3 or not all(wholes):
         return True
-    heading = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name)).lower()
-    words = re.findall(r"[a-z]+", heading)
-    # `age_of_donor` is an age, though `patient_age` is not a patient.
-    for word in reversed(list(itertools.takewhile(lambda w: w not in _LINKS, words))):
-        if telling := _HEADING.fullmatch(word):
-            return telling.lastgroup == "amount"
+    if (is_amount := names_an_amount(str(column.name))) is not None:
+        return is_amount
     codes = [int(whole[1]) for whole in wholes if whole]
     counts_up = max(codes) - min(codes) <= len(codes) - 1 + max(len(codes) // 4, 1)
     alike = len(codes) <= _MOST_UNEQUAL_GROUPS or sizes.min() == sizes.max()

@@ -24,7 +24,7 @@ from gxjax.data.header import Row
 from gxjax.data.labels import as_text, distinct
 from gxjax.data.matrix import Matrix
 from gxjax.data.opening import text_reader
-from gxjax.data.plain_tables import lists_other_rows, refuse_unmarked_long_table
+from gxjax.data.plain_tables import has_tally_or_summary, refuse_unmarked_long_table
 from gxjax.data.records import uses_decimal_comma
 from gxjax.data.scratch import Transposed
 from gxjax.data.sparse import SparseValues
@@ -40,8 +40,13 @@ _DELIMITERS = {".tsv": "\t", ".txt": "\t", ".csv": ","}
 _CHUNK_ENTRIES = 2**16
 
 
+def export(matrix: Matrix, path: Path) -> None:
+    """Write a matrix in the format that the path's ending names."""
+    {".gct": _write_gct, ".h5ad": _write_h5ad}.get(suffix_of(path), write_text)(matrix, path)
+
+
 def exported_files(matrix: Matrix, path: Path) -> list[Path]:
-    """Delimited text has a sheet beside it for each axis that has annotations."""
+    """The files that `export` would write: delimited text has sheets of annotations too."""
     if suffix_of(path) == ".gct" or path.suffix.lower() == ".h5ad":
         return [path]
     if suffix_of(path) not in _DELIMITERS:
@@ -52,13 +57,8 @@ def exported_files(matrix: Matrix, path: Path) -> list[Path]:
     return [*_sheets(matrix, path), path]
 
 
-def export(matrix: Matrix, path: Path) -> None:
-    """The name's ending chooses the format."""
-    {".gct": write_gct, ".h5ad": write_h5ad}.get(suffix_of(path), write_text)(matrix, path)
-
-
 def write_text(matrix: Matrix, path: Path) -> None:
-    """Numbers get the fewest digits that read back exactly."""
+    """Write TSV or CSV, and any sheets. Numbers get the fewest digits that read back exactly."""
     delimiter, sheets = _DELIMITERS[suffix_of(path)], _sheets(matrix, path)
     _check_ids(matrix, "\r\n", path)
     blocks = _value_lines(matrix, matrix.genes.iloc[:, :0], delimiter)
@@ -72,8 +72,8 @@ def write_text(matrix: Matrix, path: Path) -> None:
         _write(draft, path, itertools.chain([header, first], blocks))
 
 
-def write_gct(matrix: Matrix, path: Path) -> None:
-    """Version 1.2, which more programs read, unless the annotations need 1.3."""
+def _write_gct(matrix: Matrix, path: Path) -> None:
+    """Write GCT 1.2, which more programs read, or 1.3 if the annotations need it."""
     _check_ids(matrix, "\t\r\n", path)
     genes, samples = (
         table.fillna("na").replace(r"[\t\r\n]+", " ", regex=True)
@@ -91,7 +91,22 @@ def write_gct(matrix: Matrix, path: Path) -> None:
         _write(draft, path, itertools.chain([_lines(top, "\t")], _value_lines(matrix, genes, "\t")))
 
 
+def _write_h5ad(matrix: Matrix, path: Path) -> None:
+    """Write AnnData: X a block at a time, as cells × genes, and sparse if the values were."""
+    from anndata.io import write_elem
+
+    values = matrix.values
+    while isinstance(values, Selected):
+        values = values.base
+    with new_hdf5(path) as file:
+        _marked(file, "anndata")
+        (_write_sparse if isinstance(values, SparseValues) else _write_dense)(file, matrix.values)
+        write_elem(file, "obs", _typed(matrix.samples))
+        write_elem(file, "var", _typed(matrix.genes))
+
+
 def _sheets(matrix: Matrix, path: Path) -> dict[Path, pd.DataFrame]:
+    """The annotations of each axis that has some, by the path of their sheet."""
     plain = Path(path.name.removesuffix(".gz"))
     return {
         path.with_name(f"{plain.stem}.{axis}{plain.suffix}"): table
@@ -112,7 +127,7 @@ def _check_ids(matrix: Matrix, forbidden: str, path: Path) -> None:
 def _reads_plainly(header: bytes, rows: bytes, matrix: Matrix) -> bool:
     """Whether no id would be taken for a heading, an annotation, a format's mark or an escape."""
     ids = as_text(matrix.genes.index.append(matrix.samples.index))
-    if lists_other_rows(matrix.genes.index.tolist()) or not unescape_formulas(ids).equals(ids):
+    if has_tally_or_summary(matrix.genes.index.tolist()) or not unescape_formulas(ids).equals(ids):
         return False
     text = Text(iter([header + rows]), "")
     with contextlib.suppress(InputError):
@@ -120,7 +135,9 @@ def _reads_plainly(header: bytes, rows: bytes, matrix: Matrix) -> bool:
         if text_reader(text) is read_delimited:
             table, layout = find_columns(text, InputOptions())
             plain = table.header == ["gene", *matrix.samples.index] and layout.ids == 0
-            return plain and not layout.described and not uses_decimal_comma(table, layout.measured)
+            return (
+                plain and not layout.annotations and not uses_decimal_comma(table, layout.measured)
+            )
     return False
 
 
@@ -156,20 +173,6 @@ def _numbers(block: NDArray[Any], delimiter: str) -> list[bytes]:
     return pc.binary_join(rows, delimiter).cast(pa.binary()).to_pylist()
 
 
-def write_h5ad(matrix: Matrix, path: Path) -> None:
-    """X is cells × genes, and sparse if the values were."""
-    from anndata.io import write_elem
-
-    values = matrix.values
-    while isinstance(values, Selected):
-        values = values.base
-    with new_hdf5(path) as file:
-        _marked(file, "anndata")
-        (_write_sparse if isinstance(values, SparseValues) else _write_dense)(file, matrix.values)
-        write_elem(file, "obs", _typed(matrix.samples))
-        write_elem(file, "var", _typed(matrix.genes))
-
-
 def _write_dense(file: h5py.File, values: Values) -> None:
     cells = Transposed(values)
     dataset = _marked(file.create_dataset("X", cells.shape, cells.dtype), "array")
@@ -197,7 +200,7 @@ def _write_sparse(file: h5py.File, values: Values) -> None:
 
 
 def _typed(table: pd.DataFrame) -> pd.DataFrame:
-    """A column's name is its path, so it cannot have a slash."""
+    """Annotations as anndata stores them. A column's name is a path, so loses any slash."""
     safe = (name.replace("/", "_") if name.strip(".") else "_" for name in table.columns)
     names = distinct(["_index", *safe])[1:]
     columns = {
@@ -207,7 +210,7 @@ def _typed(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _typed_column(column: pd.Series) -> Any:
-    """Numbers or booleans if they give the same text again, as 007 would not; else categories."""
+    """A column as numbers or booleans if they give the same text again, or else categories."""
     text = as_text(column)
     for kind in (pa.int64(), pa.float64(), pa.bool_()):
         with contextlib.suppress(pa.ArrowInvalid):
@@ -219,6 +222,7 @@ def _typed_column(column: pd.Series) -> Any:
 
 
 def _marked(item: Any, encoding: str) -> Any:
+    """Give an item the attributes by which anndata knows its encoding."""
     item.attrs["encoding-type"] = encoding
     item.attrs["encoding-version"] = "0.2.0" if encoding == "array" else "0.1.0"
     return item

@@ -1,4 +1,4 @@
-"""Writing files so that a failure or a kill never leaves a half-written one under its name."""
+"""Keeping files whole: writing them atomically, and noticing one that is damaged or changed."""
 
 import contextlib
 import os
@@ -14,17 +14,12 @@ from gxjax.errors import InputError
 _FAULTS = (OSError, LookupError, RuntimeError, TypeError, ValueError, AttributeError)
 
 
-def check_free(paths: Iterable[Path], *, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
-    for path in filter(Path.exists, paths):
-        if path.is_dir() or any(map(path.samefile, inputs)):
-            raise InputError(f"{path} is an input or a folder. Choose another --out.")
-        if not overwrite:
-            raise InputError(f"{path} already exists. Choose another --out, or add --overwrite.")
-
-
 @contextlib.contextmanager
 def replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
-    """Give a temporary path for each path, and rename them all, in order, if the block succeeds."""
+    """Give a temporary path for each path, and rename them all, in order, if the block succeeds.
+
+    So a failure or a kill never leaves a half-written file under its name.
+    """
     for path in paths:
         path.parent.mkdir(parents=True, exist_ok=True)
     drafts = [path.with_name(f".{secrets.token_hex(6)}.partial") for path in paths]
@@ -40,8 +35,18 @@ def replacing(paths: Sequence[Path]) -> Iterator[list[Path]]:
             draft.unlink(missing_ok=True)
 
 
+def check_free(paths: Iterable[Path], *, overwrite: bool, inputs: Sequence[Path] = ()) -> None:
+    """Refuse to write over an input or a folder, or over any file without `overwrite`."""
+    for path in filter(Path.exists, paths):
+        if path.is_dir() or any(map(path.samefile, inputs)):
+            raise InputError(f"{path} is an input or a folder. Choose another --out.")
+        if not overwrite:
+            raise InputError(f"{path} already exists. Choose another --out, or add --overwrite.")
+
+
 @contextlib.contextmanager
 def damage_reported(path: Path | str) -> Iterator[None]:
+    """Turn a library's errors in reading a binary file into one message that names it."""
     try:
         yield
     except (InputError, PermissionError):
@@ -52,8 +57,8 @@ def damage_reported(path: Path | str) -> Iterator[None]:
         ) from None
 
 
-class Watch:
-    """Guards the reads from a file or folder whose values are left in it until they are needed."""
+class FileWatch:
+    """Guards the reads from a file or folder whose values stay in it until they are needed."""
 
     def __init__(
         self, path: Path | str, is_open: Callable[[], bool], *, fixed: bool = True
@@ -63,6 +68,7 @@ class Watch:
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
+        """Refuse what the block reads if the file is closed, damaged or has been rewritten."""
         if not self._is_open():
             raise InputError(f"{self._name} has been closed. Read it again.")
         try:

@@ -1,4 +1,4 @@
-"""Evaluating a model formula. The formula is data: it can name columns, not run code."""
+"""Model formulas and contrasts. They are data: they can name columns, but not run code."""
 
 import re
 from dataclasses import dataclass, field
@@ -79,7 +79,10 @@ def with_aliases(
 def evaluate(
     formula: str, safe: str, variables: dict[str, FormulaVariable], data: dict[str, Any]
 ) -> ModelMatrix:
-    """`safe` and the keys of the rest are from `with_aliases`. `formula` is only for messages."""
+    """Build the model matrix of the `safe` formula and `variables` that `with_aliases` gave.
+
+    `data` has each alias's column. The user's own `formula` is only for messages.
+    """
     # Importing formulaic takes longer than a small analysis, so the other commands skip it.
     import formulaic
     from formulaic.errors import FormulaicError
@@ -116,6 +119,14 @@ def evaluate(
     return ModelMatrix(np.asarray(model, np.float64), list(map(readable, spec.column_names)), terms)
 
 
+def contrast_weights(contrasts: tuple[str, ...], levels: tuple[str, ...]) -> NDArray[np.float64]:
+    """The weights of contrasts such as "B - A" or "(B + C) / 2 - A", as contrasts × levels."""
+    weights = np.array([_weights(text, levels) for text in contrasts])
+    if np.linalg.matrix_rank(weights) < len(weights):
+        raise InputError(f"One of the contrasts {some(contrasts)} follows from the rest. Drop it.")
+    return weights
+
+
 def _natural_spline(column: Any, df: int = 1) -> dict[int, NDArray[np.float64]]:
     """The basis of R's `ns`, whose knots are quantiles of all the samples, replicates too."""
     from scipy.interpolate import BSpline
@@ -134,14 +145,6 @@ def _natural_spline(column: Any, df: int = 1) -> dict[int, NDArray[np.float64]]:
     splines = BSpline(np.r_[[low] * 4, knots, [high] * 4], np.eye(df + 3)[:, 1:], 3)
     straight_at_ends = np.linalg.qr(splines([low, high], nu=2).T, mode="complete")[0][:, 2:]
     return dict(enumerate((splines(x) @ straight_at_ends).T, start=1))
-
-
-def contrast_weights(contrasts: tuple[str, ...], levels: tuple[str, ...]) -> NDArray[np.float64]:
-    """A row for each contrast, and a column for each level."""
-    weights = np.array([_weights(text, levels) for text in contrasts])
-    if np.linalg.matrix_rank(weights) < len(weights):
-        raise InputError(f"One of the contrasts {some(contrasts)} follows from the rest. Drop it.")
-    return weights
 
 
 def _weights(text: str, levels: tuple[str, ...]) -> NDArray[np.float64]:

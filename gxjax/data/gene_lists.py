@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from gxjax.data.headings import heads_ids
+from gxjax.data.headings import is_id_heading
 from gxjax.data.labels import TEXT
 from gxjax.data.matching import KnownIds, among
 from gxjax.data.sheets import Sheet, read_sheet, renamed_rows
@@ -17,7 +17,7 @@ _CELLS_TO_JUDGE = 1000
 
 @dataclass(frozen=True)
 class GeneList(Sheet):
-    """`column` is the matrix's annotation in which genes were found, if any was needed."""
+    """A sheet of genes. `column` is the matrix's annotation in which they were found, if any."""
 
     column: str | None = None
 
@@ -25,21 +25,15 @@ class GeneList(Sheet):
 def read_gene_list(source: Any, genes: pd.DataFrame, role: str, *, edges: bool = False) -> GeneList:
     """Read a sheet, and put the matrix's ids for its genes however it names them.
 
-    Parameters
-    ----------
-    source
-        A path, DataFrame, Series, list or dict.
-    genes
-        The matrix's gene annotations, indexed by id.
-    role
-        What messages call the list, if it is not a file.
-    edges
-        Whether other columns than the first may hold genes too.
+    Args:
+        source: A path, DataFrame, Series, list or dict.
+        genes: The matrix's gene annotations, indexed by id.
+        role: What messages call the list, if it is not a file.
+        edges: Whether other columns than the first may hold genes too.
 
-    Returns
-    -------
-    A list whose `notes` say how genes were found. A name that several rows of the matrix share, as
-    probes do, gets a row for each of their ids. A name that none has is left as it is.
+    Returns:
+        A list whose `notes` say how genes were found. A name that several rows of the matrix share,
+        as probes do, gets a row for each of their ids. A name that none has is left as it is.
     """
     others = _other_names(genes)
     known = genes.index.append([ids.index for ids in others.values()]).rename("gene")
@@ -65,6 +59,7 @@ def read_gene_list(source: Any, genes: pd.DataFrame, role: str, *, edges: bool =
 
 
 def _is_one_line(table: pd.DataFrame, known: pd.Index) -> bool:
+    """Whether a list has all its genes on one line."""
     unheaded = all(name.removeprefix("column ").isdecimal() for name in table.columns)
     return len(table) == 1 and unheaded and bool(KnownIds(known).found(table.iloc[0].dropna()))
 
@@ -85,7 +80,7 @@ def _other_names(genes: pd.DataFrame) -> dict[str | None, pd.Series]:
 
 
 def _holds_names(heading: str, cells: pd.Series) -> bool:
-    """Chromosomes and biotypes repeat too much, and lengths and positions are mere numbers."""
+    """Whether a column could name genes: biotypes repeat too much, and lengths are numbers."""
     sample = cells.iloc[:: len(cells) // _CELLS_TO_JUDGE + 1]
     numbers = sample.str.fullmatch(r"[\d.;]+").all()
-    return 4 * sample.nunique() > len(sample) and (heads_ids(heading) or not numbers)
+    return 4 * sample.nunique() > len(sample) and (is_id_heading(heading) or not numbers)

@@ -1,4 +1,4 @@
-"""Opening an HDF5 file that anyone may have made, reading its small datasets, and making one."""
+"""HDF5 files: opening one that anyone may have made, making one, and their small datasets."""
 
 import contextlib
 import os
@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from gxjax.data import limits
 from gxjax.data.cells import pc
-from gxjax.data.files import Watch, damage_reported, replacing
+from gxjax.data.files import damage_reported, replacing
 from gxjax.data.labels import TEXT
 from gxjax.data.scratch import scratch_in
 from gxjax.errors import InputError
@@ -28,13 +28,15 @@ _TEXTS_AT_ONCE = 2**18
 
 
 def open_hdf5(path: Path) -> h5py.File:
-    """Open for reading only, and keep no lock."""
+    """Open a file for reading, and keep no lock. Refuses one that refers to other files."""
     with damage_reported(path):
         file = _open_unlocked(path)
         links: list[tuple[bytes, int]] = []
         file.id.links.visit(lambda name, link: links.append((name, link.type)), info=True)
         for name, kind in links:
-            if kind != h5l.TYPE_SOFT and (kind != h5l.TYPE_HARD or _borrows(file[name])):
+            if kind != h5l.TYPE_SOFT and (
+                kind != h5l.TYPE_HARD or _is_stored_elsewhere(file[name])
+            ):
                 raise InputError(
                     f"{path}: {name.decode(errors='replace')!r} refers to another file, which "
                     "gxjax never follows. Save the data in one self-contained file."
@@ -44,7 +46,7 @@ def open_hdf5(path: Path) -> h5py.File:
 
 @contextlib.contextmanager
 def new_hdf5(path: Path) -> Iterator[h5py.File]:
-    """A file that takes its name only when it is whole.
+    """Create a file that takes its name only when it is whole.
 
     Temporary files go beside it, where there must be room for its data anyway.
     """
@@ -65,13 +67,56 @@ def new_hdf5(path: Path) -> Iterator[h5py.File]:
             raise OSError(int(number[1]), os.strerror(int(number[1])), str(path)) from None
 
 
-def watch(item: Any) -> Watch:
-    """HDF5 itself keeps track of a file that this process is writing."""
-    return Watch(item.file.filename, lambda: bool(item.id.valid), fixed=item.file.mode == "r")
+def write_version(file: h5py.File, kind: str, version: int) -> None:
+    """Mark a file as gxjax's, of a `kind` and a format `version`.
+
+    The text has a fixed length, so that it lies where HDF5's checksums cover it.
+    """
+    name, writer = np.bytes_(f"gxjax {kind}"), np.bytes_(__version__)
+    file.attrs.update(format=name, format_version=version, written_by=writer)
+
+
+def check_version(file: h5py.File, kind: str, newest_version: int) -> None:
+    """Refuse a file unless it is gxjax's, of this kind, and of a version that can be read."""
+    path = file.filename
+    with damage_reported(path):
+        if text_attribute(file, "format") != f"gxjax {kind}":
+            raise InputError(f"{path} is an HDF5 file, but not a gxjax {kind}.")
+        version: Any = file.attrs["format_version"]
+        if version > newest_version:
+            raise InputError(f"{path} is a {kind} of version {version}. Upgrade gxjax to read it.")
+
+
+def write_frame(group: h5py.Group, frame: pd.DataFrame) -> None:
+    """Write a DataFrame's columns to a group, by position, since their names may be any text."""
+    _write_text(group, "names", frame.columns)
+    for position, (_, column) in enumerate(frame.items()):
+        if isinstance(column.dtype, np.dtype) and column.dtype != object:
+            _write(group, str(position), column.to_numpy())
+            continue
+        if isinstance(column.dtype, pd.Int64Dtype):
+            _write(group, str(position), column.to_numpy(np.int64, na_value=0))
+        else:
+            _write_text(group, str(position), column)
+        _write(group, f"{position}_missing", column.isna().to_numpy())
+
+
+def read_frame(group: Any) -> pd.DataFrame:
+    """Read what `write_frame` wrote, and verify its checksums."""
+    columns = {}
+    for position, name in enumerate(_read_text(group["names"])):
+        stored = group[str(position)]
+        if (missing := group.get(f"{position}_missing")) is None:
+            columns[name] = _read(stored)
+        elif h5py.check_string_dtype(stored.dtype):
+            columns[name] = _read_text(stored).mask(_read(missing))
+        else:
+            columns[name] = pd.Series(_read(stored), dtype="Int64").mask(_read(missing))
+    return pd.DataFrame(columns)
 
 
 def checked(dataset: Any) -> h5py.Dataset:
-    """A dataset that can be decoded, and that claims no more than its file could hold."""
+    """Give back a dataset if it can be decoded, and claims no more than its file could hold."""
     if not isinstance(dataset, h5py.Dataset):
         raise TypeError(f"{dataset.name} is not a dataset")
     file = dataset.file
@@ -91,18 +136,14 @@ def checked(dataset: Any) -> h5py.Dataset:
 
 
 def vector(dataset: Any, length: int) -> NDArray[Any]:
-    """A dataset that must have one value for each gene, or for each sample."""
+    """Read a dataset that must have one value for each gene, or for each sample."""
     if not is_vector(dataset, length):
         raise ValueError(f"{dataset.name} does not have {length:,} entries")
     return checked(dataset)[...].reshape(length)
 
 
-def is_vector(item: Any, length: int) -> bool:
-    return isinstance(item, h5py.Dataset) and item.shape in ((length,), (length, 1), (1, length))
-
-
 def vectors(group: Any, length: int) -> dict[str, NDArray[Any]]:
-    """The group's datasets that have one number or text for each gene, or for each sample."""
+    """Read the group's datasets that have one number or text for each gene, or each sample."""
     return {
         name: vector(item, length)
         for name, item in group.items()
@@ -110,19 +151,26 @@ def vectors(group: Any, length: int) -> dict[str, NDArray[Any]]:
     }
 
 
+def is_vector(item: Any, length: int) -> bool:
+    return isinstance(item, h5py.Dataset) and item.shape in ((length,), (length, 1), (1, length))
+
+
 def is_text(dataset: Any) -> bool:
     return h5py.check_string_dtype(dataset.dtype) is not None
 
 
 def text_attribute(item: Any, name: str) -> str:
-    """Writers store text as a string, as bytes, or as an array of one. Empty if it is absent."""
+    """An attribute as text, whether a string, bytes or an array of one. Empty if absent."""
     value = item.attrs.get(name, "")
     value = value.item() if getattr(value, "size", 0) == 1 else value
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def _open_unlocked(path: Path) -> h5py.File:
-    """HDF5 lets a process open a file twice only with one setting for locks, so try the usual."""
+    """Open with the usual locks and then release them.
+
+    HDF5 lets a process open a file twice only with one setting for locks.
+    """
     try:
         file = h5py.File(path, "r")
     except OSError:  # the file system has no locks, or another process holds this one
@@ -136,61 +184,12 @@ def _open_unlocked(path: Path) -> h5py.File:
     return file
 
 
-def _borrows(item: Any) -> bool:
+def _is_stored_elsewhere(item: Any) -> bool:
     return isinstance(item, h5py.Dataset) and bool(item.is_virtual or item.external)
 
 
-def stamp(file: h5py.File, kind: str, version: int) -> None:
-    """Text of a fixed length lies beside its name, where HDF5's checksums can cover it."""
-    name, writer = np.bytes_(f"gxjax {kind}"), np.bytes_(__version__)
-    file.attrs.update(format=name, format_version=version, written_by=writer)
-
-
-def open_stamped(path: Path, kind: str, newest_version: int) -> h5py.File:
-    file = open_hdf5(path)
-    check_stamp(file, kind, newest_version)
-    return file
-
-
-def check_stamp(file: h5py.File, kind: str, newest_version: int) -> None:
-    path = file.filename
-    with damage_reported(path):
-        if text_attribute(file, "format") != f"gxjax {kind}":
-            raise InputError(f"{path} is an HDF5 file, but not a gxjax {kind}.")
-        version: Any = file.attrs["format_version"]
-        if version > newest_version:
-            raise InputError(f"{path} is a {kind} of version {version}. Upgrade gxjax to read it.")
-
-
-def write_frame(group: h5py.Group, frame: pd.DataFrame) -> None:
-    """Columns are stored by position, because their names may be any text."""
-    _write_text(group, "names", frame.columns)
-    for position, (_, column) in enumerate(frame.items()):
-        if isinstance(column.dtype, np.dtype) and column.dtype != object:
-            _write(group, str(position), column.to_numpy())
-            continue
-        if isinstance(column.dtype, pd.Int64Dtype):
-            _write(group, str(position), column.to_numpy(np.int64, na_value=0))
-        else:
-            _write_text(group, str(position), column)
-        _write(group, f"{position}_missing", column.isna().to_numpy())
-
-
-def read_frame(group: Any) -> pd.DataFrame:
-    columns = {}
-    for position, name in enumerate(_read_text(group["names"])):
-        stored = group[str(position)]
-        if (missing := group.get(f"{position}_missing")) is None:
-            columns[name] = _read(stored)
-        elif h5py.check_string_dtype(stored.dtype):
-            columns[name] = _read_text(stored).mask(_read(missing))
-        else:
-            columns[name] = pd.Series(_read(stored), dtype="Int64").mask(_read(missing))
-    return pd.DataFrame(columns)
-
-
 def _write_text(group: h5py.Group, name: str, cells: Any) -> None:
-    """Texts of similar length, such as ids, get a fixed width: HDF5 is many times faster so."""
+    """Write a column of text, at a fixed width if that wastes little: HDF5 is far faster so."""
     text = pa.chunked_array(pa.array(cells.astype(TEXT), pa.large_string())).fill_null("")
     width = max(pc.max(pc.binary_length(text)).as_py() or 0, 1)
     fixed = width * len(text) <= 4 * text.nbytes

@@ -1,7 +1,4 @@
-"""Reading and writing the chunks of a two-dimensional HDF5 dataset.
-
-HDF5 inflates under one global lock. Taking the raw chunks lets zlib run on every core instead.
-"""
+"""Dense and sparse matrices in HDF5 or zarr as `Values`, in linear time whatever their layout."""
 
 import itertools
 import math
@@ -12,8 +9,8 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from gxjax.data.files import Watch
-from gxjax.data.hdf5 import checked, watch
+from gxjax.data.files import FileWatch
+from gxjax.data.hdf5 import checked
 from gxjax.data.limits import checked_shape
 from gxjax.data.scratch import Tiles, in_panels
 from gxjax.data.sparse import BAND_ENTRIES, SparseValues, compressed_rows
@@ -21,6 +18,7 @@ from gxjax.data.values import Banded, Bands, Values, even_edges, finite, float_t
 from gxjax.errors import InputError
 from gxjax.machine import in_order
 
+# HDF5 inflates under one global lock, so chunks are taken raw and inflated on every core.
 # Under this size, handing a chunk to a thread costs more than inflating it.
 _LEAST_CHUNK_BYTES = 2**15
 
@@ -28,12 +26,64 @@ _USUAL_BAND_BYTES, _MOST_BAND_BYTES = 2**23, 2**26
 _MISSING_IN_R = -(2**31)
 
 
+def dense_values(dataset: Any, *, genes_first: bool) -> Values:
+    """A dataset as genes × samples, read where it lies.
+
+    If a range of genes would touch too much of it, it is copied once.
+    """
+    name, read = source_of(dataset), _tile_reader(_numbers(dataset))
+    step = 1 if genes_first else -1
+    shape = checked_shape(dataset.shape, name)[::step]
+    chunk: Any = tuple(map(min, dataset.chunks or (1, dataset.shape[1]), dataset.shape))[::step]
+    dtype = float_type(dataset.dtype)
+
+    def tiles(genes: slice, samples: slice) -> NDArray[Any]:
+        rows, columns = (genes, samples)[::step]
+        tile = read(rows, columns).astype(dtype, copy=False)
+        if dataset.dtype == np.int32:
+            tile[tile == _MISSING_IN_R] = np.nan
+        tile = finite(tile, name, lambda i, j: stored_at(rows.start + i, columns.start + j))
+        return tile if genes_first else tile.T
+
+    def prepare() -> Bands:
+        least = chunk[0] * shape[1] * dtype.itemsize
+        if least > _MOST_BAND_BYTES:
+            return in_panels(tiles, shape, dtype, chunk)
+        height = chunk[0] * max(_USUAL_BAND_BYTES // least, 1)
+        return Bands(even_edges(shape[0], height), lambda rows: tiles(rows, slice(0, shape[1])))
+
+    return Banded(shape, dtype, prepare)
+
+
+def sparse_rows(group: Any, shape: Any) -> SparseValues:
+    """A group of `data`, `indices` and `indptr` as a CSR matrix of the given shape."""
+    name, guard = source_of(group), _watch(group)
+    shape = checked_shape(shape, name)
+    values, columns = (_in_ranges(_numbers(group[part])) for part in ("data", "indices"))
+
+    def entries(span: slice) -> tuple[NDArray[Any], NDArray[Any]]:
+        with guard.reading():
+            return values[span], columns[span]
+
+    if group["indptr"].size != shape[0] + 1:
+        raise ValueError(f"the offsets of {group.name} do not fit its shape")
+    offsets = _numbers(group["indptr"])[...].ravel()
+    if values.shape != columns.shape or len(values.shape) != 1 or offsets[-1] > values.shape[0]:
+        raise ValueError(f"the parts of {group.name} differ in length")
+    return compressed_rows(shape, offsets, entries, values.dtype, name)
+
+
+def source_of(item: Any) -> str:
+    """The HDF5 file, or the folder of the zarr store, that holds an array or a group."""
+    return item.file.filename if isinstance(item, h5py.HLObject) else str(item.store.root)
+
+
 class ChunkedValues:
     """An HDF5 dataset as `Values`. `checksums` has the CRC-32 of each chunk as it is stored."""
 
     def __init__(self, dataset: h5py.Dataset, checksums: NDArray[Any] | None = None) -> None:
         self.shape, self.dtype = dataset.shape, dataset.dtype
-        self._dataset, self._watch = dataset, watch(dataset)
+        self._dataset, self._watch = dataset, _watch(dataset)
         self._chunk: Any = dataset.chunks
         self._checksums, self._gzipped = checksums, dataset.compression == "gzip"
         # Raw reads know only plain gzip, and fail on chunks that were never written.
@@ -110,64 +160,12 @@ def write_rows(dataset: h5py.Dataset, start: int, block: NDArray[Any]) -> list[i
 
 
 def _corners(spans: tuple[slice, ...], chunk: Any) -> list[tuple[int, ...]]:
+    """The first row and column of each chunk that the spans touch."""
     firsts = (
         range(span.start - span.start % side, span.stop, side)
         for span, side in zip(spans, chunk, strict=True)
     )
     return list(itertools.product(*firsts))
-
-
-def dense_values(dataset: Any, *, genes_first: bool) -> Values:
-    """Read where it lies, unless a range of genes touches too much: then it is copied once."""
-    name, read = source_of(dataset), _tile_reader(_numbers(dataset))
-    step = 1 if genes_first else -1
-    shape = checked_shape(dataset.shape, name)[::step]
-    chunk: Any = tuple(map(min, dataset.chunks or (1, dataset.shape[1]), dataset.shape))[::step]
-    dtype = float_type(dataset.dtype)
-
-    def tiles(genes: slice, samples: slice) -> NDArray[Any]:
-        rows, columns = (genes, samples)[::step]
-        tile = read(rows, columns).astype(dtype, copy=False)
-        if dataset.dtype == np.int32:
-            tile[tile == _MISSING_IN_R] = np.nan
-        tile = finite(tile, name, lambda i, j: stored_at(rows.start + i, columns.start + j))
-        return tile if genes_first else tile.T
-
-    def prepare() -> Bands:
-        least = chunk[0] * shape[1] * dtype.itemsize
-        if least > _MOST_BAND_BYTES:
-            return in_panels(tiles, shape, dtype, chunk)
-        height = chunk[0] * max(_USUAL_BAND_BYTES // least, 1)
-        return Bands(even_edges(shape[0], height), lambda rows: tiles(rows, slice(0, shape[1])))
-
-    return Banded(shape, dtype, prepare)
-
-
-def sparse_rows(group: Any, shape: Any) -> SparseValues:
-    """A group of `data`, `indices` and `indptr`, taken as CSR of the given shape."""
-    name, guard = source_of(group), _watch(group)
-    shape = checked_shape(shape, name)
-    values, columns = (_in_ranges(_numbers(group[part])) for part in ("data", "indices"))
-
-    def entries(span: slice) -> tuple[NDArray[Any], NDArray[Any]]:
-        with guard.reading():
-            return values[span], columns[span]
-
-    if group["indptr"].size != shape[0] + 1:
-        raise ValueError(f"the offsets of {group.name} do not fit its shape")
-    offsets = _numbers(group["indptr"])[...].ravel()
-    if values.shape != columns.shape or len(values.shape) != 1 or offsets[-1] > values.shape[0]:
-        raise ValueError(f"the parts of {group.name} differ in length")
-    return compressed_rows(shape, offsets, entries, values.dtype, name)
-
-
-def source_of(item: Any) -> str:
-    """The HDF5 file, or the folder of the zarr store, that holds an array or a group."""
-    return item.file.filename if isinstance(item, h5py.HLObject) else str(item.store.root)
-
-
-def _watch(item: Any) -> Watch:
-    return watch(item) if isinstance(item, h5py.HLObject) else Watch(source_of(item), lambda: True)
 
 
 def _tile_reader(dataset: Any) -> Tiles:
@@ -184,8 +182,15 @@ def _numbers(item: Any) -> Any:
 
 
 def _in_ranges(dataset: Any) -> Values:
-    """Some writers put a whole vector in one chunk, which must not be inflated for each range."""
+    """A vector to read in ranges. One in huge chunks is inflated once, not for each range."""
     if not dataset.chunks or dataset.chunks[0] <= BAND_ENTRIES:
         return dataset
     bands = Bands(even_edges(dataset.shape[0], dataset.chunks[0]), dataset.__getitem__)
     return Banded(dataset.shape, dataset.dtype, lambda: bands)
+
+
+def _watch(item: Any) -> FileWatch:
+    if not isinstance(item, h5py.HLObject):
+        return FileWatch(source_of(item), lambda: True)
+    # HDF5 itself keeps track of a file that this process is writing.
+    return FileWatch(item.file.filename, lambda: bool(item.id.valid), fixed=item.file.mode == "r")

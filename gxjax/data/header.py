@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gxjax.data import limits
-from gxjax.data.headings import heads_ids, heads_sample_ids
+from gxjax.data.headings import is_id_heading, is_sample_sheet_heading
 from gxjax.data.text import Text
 from gxjax.errors import InputError
 
@@ -16,8 +16,8 @@ _MOST_LINES_IN_A_CELL = 200
 
 
 @dataclass(frozen=True)
-class Table:
-    """A header, and the text under it.
+class TextTable:
+    """A header, and the lines under it.
 
     Where the header had no cell above the ids, as R writes it, it is given an empty one.
     `as_written` has the header's own cells, with the empty ones at its end.
@@ -41,6 +41,7 @@ class Table:
         return row if any(map(str.strip, row)) else []
 
     def rows(self) -> Iterator[Row]:
+        """Take the remaining rows, without empty ones and comments."""
         return filter(None, iter(self.take_row, None))
 
     def preview(self) -> list[Row]:
@@ -57,10 +58,11 @@ class Table:
         return rows
 
     def place(self) -> str:
+        """The file and the line last taken, for a message."""
         return f"{self.text.name}, line {self.text.line}"
 
     def fitted(self, row: Row, *, short_allowed: bool = False) -> Row:
-        """The row just taken, with a cell for each cell of the header."""
+        """Pad or trim the row just taken to the header's width, or refuse it."""
         width = len(self.header)
         found = len(row) if len(row) <= width else max(len(trimmed(row)), width)
         if found > width or (found < width and not short_allowed):
@@ -71,7 +73,7 @@ class Table:
         return row[:width] + [""] * (width - found)
 
     def _continued(self, line: str) -> Row:
-        """A quoted cell may go on over several lines, but never swallows a whole row."""
+        """The row of a line whose quoted cell goes on, though never over a whole further row."""
         lines, n_delimiters = [line], len(self.header) - 1
         while len(lines) < _MOST_LINES_IN_A_CELL and (more := next(self.text, None)) is not None:
             lines.append(more)
@@ -85,8 +87,11 @@ class Table:
         return line[:-1].split(self.delimiter)
 
 
-def find_table(text: Text, is_data: Callable[[Row], bool]) -> Table:
-    """Skip titles, comments and empty rows. `is_data` tells a row of data from a row of names."""
+def find_table(text: Text, is_data: Callable[[Row], bool]) -> TextTable:
+    """Find the header, below any titles, comments and empty rows.
+
+    `is_data` tells a row of data from a row of names.
+    """
     head = _head(text)
     delimiter = _delimiter(head, text.name)
     if not any(trimmed(split_cells(line, delimiter)) for line in head):
@@ -100,13 +105,13 @@ def find_table(text: Text, is_data: Callable[[Row], bool]) -> Table:
     return table
 
 
-def table_here(text: Text) -> Table:
-    """For formats that say where their header is: it is the next row."""
+def table_at_next_row(text: Text) -> TextTable:
+    """The table whose header is the next row, for formats that say where it is."""
     return _under_header(text, _delimiter(_head(text), text.name))
 
 
 def trimmed(row: Row) -> Row:
-    """Without the empty cells at its end."""
+    """A row without the empty cells at its end."""
     end = len(row)
     while end and not row[end - 1].strip():
         end -= 1
@@ -114,6 +119,7 @@ def trimmed(row: Row) -> Row:
 
 
 def split_cells(line: str, delimiter: str) -> Row:
+    """The cells of a line, which may be quoted."""
     if '"' not in line:
         return line.split() if delimiter == " " else line.removesuffix("\n").split(delimiter)
     if '\\"' in line and '""' not in line and line.replace('\\"', "").count('"') % 2 == 0:
@@ -125,13 +131,13 @@ def split_cells(line: str, delimiter: str) -> Row:
 
 
 def _ends_in_quotes(line: str, delimiter: str) -> bool:
-    """The line's ending is inside its last cell just when that cell's quotes are still open."""
+    """Whether the quotes of a line's last cell are still open."""
     return line.count('"') % 2 == 1 and split_cells(line, delimiter)[-1].endswith("\n")
 
 
-def _under_header(text: Text, delimiter: str) -> Table:
-    cells = [cell.strip() for cell in next(Table(text, delimiter, [], 0).rows(), [])]
-    return Table(text, delimiter, trimmed(cells) or [""], text.line, cells)
+def _under_header(text: Text, delimiter: str) -> TextTable:
+    cells = [cell.strip() for cell in next(TextTable(text, delimiter, [], 0).rows(), [])]
+    return TextTable(text, delimiter, trimmed(cells) or [""], text.line, cells)
 
 
 def _head(text: Text) -> list[str]:
@@ -161,7 +167,7 @@ def _head(text: Text) -> list[str]:
 
 
 def _delimiter(head: list[str], name: str) -> str:
-    """Tabs if most lines have them; otherwise what splits the most lines into equal parts."""
+    """The delimiter: a tab if most lines have one, or what splits most into equal parts."""
     content = [line for line in head if line.strip()]
     if not content:
         raise InputError(f"{name} is empty.")
@@ -180,7 +186,7 @@ def _delimiter(head: list[str], name: str) -> str:
 
 
 def _header_line(head: list[str], delimiter: str, is_data: Callable[[Row], bool]) -> int:
-    """The first row as wide as the table, or one field short of it with data right below."""
+    """The first line as wide as the table, or one field short of it with data right below."""
     cells = {
         n: row for n, line in enumerate(head) if (row := trimmed(split_cells(line, delimiter)))
     }
@@ -189,7 +195,7 @@ def _header_line(head: list[str], delimiter: str, is_data: Callable[[Row], bool]
     width = statistics.median_high(len(row) for row in body)
     for number, row, below in zip(numbers, rows, [*rows[1:], None], strict=True):
         above_data = below is None or is_data(below)
-        if len(row) >= width and heads_sample_ids(row[0]) and _starts_plainly(below):
+        if len(row) >= width and is_sample_sheet_heading(row[0]) and _starts_with_an_id(below):
             return number  # a sheet's first rows may be of samples that the matrix lacks
         if row[0].startswith("#") and not (above_data and len(row) >= width):
             continue
@@ -200,5 +206,5 @@ def _header_line(head: list[str], delimiter: str, is_data: Callable[[Row], bool]
     return numbers[0]
 
 
-def _starts_plainly(row: Row | None) -> bool:
-    return row is not None and not row[0].startswith("#") and not heads_ids(row[0].strip())
+def _starts_with_an_id(row: Row | None) -> bool:
+    return row is not None and not row[0].startswith("#") and not is_id_heading(row[0].strip())

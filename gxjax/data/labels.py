@@ -1,4 +1,4 @@
-"""Ids and annotations as text, from whatever type they were stored in."""
+"""Ids and annotations: tables of text, made from whatever type they were stored in."""
 
 import contextlib
 import unicodedata
@@ -30,10 +30,24 @@ _IDS_AT_ONCE, _KEY_BYTES = 2**14, 32
 _MIXERS = np.random.default_rng(0).integers(2**63, size=_KEY_BYTES // 8, dtype=np.uint64) * 2 + 1
 
 
-def described(
+def annotations(ids: Any, axis: str, columns: dict[str, Any] | None = None) -> pd.DataFrame:
+    """A table of text columns, indexed by text ids and named after its `axis`."""
+    in_arrow = pa.Array | pa.ChunkedArray
+    names = pd.array(ids if isinstance(ids, in_arrow) else [str(name) for name in ids], TEXT)
+    columns = {
+        name: pd.array(cells, TEXT) if isinstance(cells, in_arrow) else cells
+        for name, cells in (columns or {}).items()
+    }
+    return pd.DataFrame(columns, index=pd.Index(names, name=axis), dtype=TEXT)
+
+
+def clean_annotations(
     ids: Any, axis: str, columns: Mapping[str, Any], also_missing: Iterable[str] = ()
 ) -> pd.DataFrame:
-    """Annotations from arrays of any type. An id is never missing, however it is spelled."""
+    """Annotations from arrays of any type, trimmed, and with gaps for words such as NA.
+
+    An id is never missing, however it is spelled.
+    """
     return annotations(as_text(ids).fill_null(""), axis, as_labels(columns, also_missing))
 
 
@@ -49,7 +63,7 @@ def as_labels(columns: Mapping[str, Any], also_missing: Iterable[str] = ()) -> d
 
 
 def as_text(cells: Any) -> Any:
-    """An Arrow array of strings without outer spaces. Whole numbers get no decimal point."""
+    """Any cells as an Arrow array of trimmed strings. Whole numbers get no decimal point."""
     try:
         if not isinstance(cells, pa.Array | pa.ChunkedArray):
             cells = pa.array(cells, from_pandas=True)
@@ -68,12 +82,12 @@ def as_text(cells: Any) -> Any:
 
 
 def folded(text: str) -> str:
-    """The same for spellings that differ only in case, spacing or how accents are encoded."""
+    """A key that is the same for spellings that differ only in case, spacing or encoding."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def distinct(names: Iterable[str]) -> list[str]:
-    """A repeated name becomes `name (2)`, `name (3)` and so on."""
+    """Make names unique: a repeated one becomes `name (2)`, `name (3)` and so on."""
     names = list(names)
     taken, uses = set(names), Counter[str]()
     if len(taken) == len(names):
@@ -87,27 +101,11 @@ def distinct(names: Iterable[str]) -> list[str]:
     return names
 
 
-def _cell_as_text(cell: Any) -> str | None:
-    if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace")
-    if pd.isna(cell) is True:
-        return None
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
-
-
-def annotations(ids: Any, axis: str, columns: dict[str, Any] | None = None) -> pd.DataFrame:
-    """A table of text, indexed by text ids."""
-    in_arrow = pa.Array | pa.ChunkedArray
-    names = pd.array(ids if isinstance(ids, in_arrow) else [str(name) for name in ids], TEXT)
-    columns = {
-        name: pd.array(cells, TEXT) if isinstance(cells, in_arrow) else cells
-        for name, cells in (columns or {}).items()
-    }
-    return pd.DataFrame(columns, index=pd.Index(names, name=axis), dtype=TEXT)
-
-
 def repeated(ids: pd.Index) -> pd.Index:
-    """A hash table of all the ids would be several times their size, so keys are sorted first."""
+    """The ids that occur more than once.
+
+    A hash table of millions of ids would be several times their size, so keys are sorted first.
+    """
     keys = np.concatenate(list(in_order(_keys, _parts(ids))))
     ordered = np.sort(keys)
     shared = ordered[1:][ordered[1:] == ordered[:-1]]
@@ -116,6 +114,8 @@ def repeated(ids: pd.Index) -> pd.Index:
 
 
 def date_like(ids: pd.Index) -> list[str]:
+    """The ids that a spreadsheet may have turned into dates, as it turns SEPT2 into 2-Sep."""
+
     def dates(part: Any) -> list[str]:
         marked = part.filter(pc.invert(pc.ascii_is_alnum(part)))
         found = marked.filter(pc.match_substring_regex(marked, f"(?i)^({_DATE})$")).to_pylist()
@@ -129,12 +129,21 @@ def date_like(ids: pd.Index) -> list[str]:
     return [name for found in in_order(dates, _parts(ids)) for name in found]
 
 
+def _cell_as_text(cell: Any) -> str | None:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    if pd.isna(cell) is True:
+        return None
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+
+
 def _parts(ids: pd.Index) -> list[Any]:
     chunks = pa.chunked_array(pa.array(ids, pa.large_string())).chunks
     return [c[at : at + _IDS_AT_ONCE] for c in chunks for at in range(0, len(c), _IDS_AT_ONCE)]
 
 
 def _keys(part: Any) -> NDArray[np.uint64]:
+    """A 64-bit hash of the end of each id."""
     ends = pc.binary_slice(part.view(pa.large_binary()), -_KEY_BYTES).view(pa.large_string())
     padded = pc.ascii_rpad(ends, _KEY_BYTES, "\0").buffers()[2]
     words = np.frombuffer(padded, np.uint64, len(part) * len(_MIXERS))

@@ -17,6 +17,7 @@ BINARY_EXPANSION = 10_000
 
 
 def checked_shape(shape: Any, name: Path | str) -> tuple[int, int]:
+    """A file's stated shape as two integers. Refuses an empty matrix, or too large a one."""
     n_rows, n_columns = map(int, shape)
     if not 0 < min(n_rows, n_columns) <= max(n_rows, n_columns) <= AXIS_LENGTH:
         raise InputError(
@@ -27,4 +28,5 @@ def checked_shape(shape: Any, name: Path | str) -> tuple[int, int]:
 
 
 def unpacks_too_far(size: int, packed_size: int, expansion: int) -> bool:
+    """Whether data is large, and over `expansion` times its packed size."""
     return size > max(ANY_EXPANSION_BYTES, expansion * packed_size)

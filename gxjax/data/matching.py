@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gxjax.data.cells import looks_numeric, pc
-from gxjax.data.headings import heads_ids, heads_patients, heads_sample_ids
+from gxjax.data.headings import is_id_heading, is_patient_heading, is_sample_sheet_heading
 from gxjax.data.labels import TEXT, folded
 
 # Ensembl's and RefSeq's alone: AC012345.1 and AC012345.2 are two genes.
@@ -22,10 +22,10 @@ _END = re.compile(r"(?<=.)(?=[^\w+.-]|_|-[^\W_]|\.(?!\d))|(?<=\d)(?=[^\W\d_])")
 _BARCODE = re.compile(r"(TCGA|TARGET)[-._][A-Z\d]{2}[-._][A-Z\d]|GTEX[-._][A-Z\d]", re.IGNORECASE)
 _MOST_ALIKE, _MOST_PARTS = 16, 12
 _SHORTEST_NUMBER = 4
-BY_START = "by the start of the longer id"
+BY_PREFIX = "by the start of the longer id"
 
 
-class Pair(NamedTuple):
+class IdMatch(NamedTuple):
     """An id as a sheet lists it, the matrix's id that it stands for, and how they were matched.
 
     `tail` is what follows in the matrix's id, if that is the longer.
@@ -37,7 +37,7 @@ class Pair(NamedTuple):
     tail: str = ""
 
 
-class Start(NamedTuple):
+class _Prefix(NamedTuple):
     """The shorter id with which a longer one starts, and what follows it there."""
 
     id: str
@@ -50,15 +50,15 @@ class KnownIds:
     def __init__(self, ids: pd.Index) -> None:
         self.ids, self.names = ids, set(ids.tolist())
 
-    def pairs(self, listed: Iterable[str], heading: str = "") -> list[Pair]:
-        """The matches that are not exact. A patient's id may match several samples."""
+    def pairs(self, listed: Iterable[str], heading: str = "") -> list[IdMatch]:
+        """Match the listed ids that are not spelt as the matrix's. A patient may match several."""
         names = set(listed)
         if names >= self.names or names <= self.names:
             return []
         pairs = self._rewritten(names)
         if pairs or not names.isdisjoint(self.names):
             return pairs
-        return self._by_start(names, heading)
+        return self._by_prefix(names, heading)
 
     def found(self, listed: Iterable[str]) -> set[str]:
         """Those of the listed ids that are the matrix's, as they are or rewritten."""
@@ -81,7 +81,7 @@ class KnownIds:
         if row_numbers is None:
             return self._best_column(headings, columns) or 0
         for place, heading in enumerate(headings):
-            headed = self.ids.name == "sample" and heads_sample_ids(heading)
+            headed = self.ids.name == "sample" and is_sample_sheet_heading(heading)
             if headed and self.found(_distinct(columns[place])):
                 return place
         if (later := self._best_column(headings[1:], columns[1:])) is None:
@@ -89,31 +89,33 @@ class KnownIds:
         best = later + 1
         in_first, in_best = (self.found(_distinct(columns[place])) for place in (0, best))
         if len(in_best) == len(in_first) > 0 and all(map(looks_numeric, in_best)):
-            return best if row_numbers == "implied" or heads_ids(headings[best]) else 0
+            return best if row_numbers == "implied" or is_id_heading(headings[best]) else 0
         return 0 if len(in_best) < len(in_first) and all(map(looks_numeric, in_best)) else best
 
     def _best_column(self, headings: Sequence[str], columns: Sequence[Any]) -> int | None:
-        """The first column if it has any of the ids, and otherwise the one with the most."""
+        """The column that has the most of the ids, or the first if it has any."""
         counts = []
         for place, (heading, column) in enumerate(zip(headings, columns, strict=True)):
             found = self.found(_distinct(column))
             if place == 0 and found:
                 return 0
             # Numbers may match by chance, so they count only under a heading for ids.
-            counts.append(len(found) * (heads_ids(heading) or not all(map(looks_numeric, found))))
+            counts.append(
+                len(found) * (is_id_heading(heading) or not all(map(looks_numeric, found)))
+            )
         if not any(counts):
             for place, (heading, column) in enumerate(zip(headings, columns, strict=True)):
-                headed = heads_ids(heading) or heads_patients(heading)
+                headed = is_id_heading(heading) or is_patient_heading(heading)
                 # A group's name may start its samples' ids too.
                 if place == 0 or headed or "barcode" in heading.lower():
-                    pairs = self._by_start(_distinct(column), heading)
+                    pairs = self._by_prefix(_distinct(column), heading)
                     counts[place] = len({pair.listed for pair in pairs})
         return counts.index(max(counts)) if any(counts) else None
 
     def resembling(self, listed: Iterable[str]) -> list[tuple[str, str]]:
         """Listed and known ids that are alike but for case, punctuation, padding and version."""
         names = pa.array(list(listed), pa.large_string())
-        keys, known, known_keys = _loosely(names), *self._loose
+        keys, known, known_keys = _loose_keys(names), *self._loose
         near, alike = pc.is_in(known_keys, keys), defaultdict(list)
         for key, name in zip(
             *(a.filter(near).to_pylist() for a in (known_keys, known)), strict=True
@@ -129,13 +131,15 @@ class KnownIds:
     @functools.cached_property
     def _loose(self) -> tuple[Any, Any]:
         known = pa.array(list(self.names), pa.large_string())
-        return known, _loosely(known)
+        return known, _loose_keys(known)
 
-    def _rewritten(self, names: set[str]) -> list[Pair]:
-        """One to one, but that an id may be listed in several cases."""
+    def _rewritten(self, names: set[str]) -> list[IdMatch]:
+        """Match ids that are a usual rewriting apart: one to one, but for differences of case."""
         if not (unknown := names - self.names):
             return []
-        pairs = [Pair(*ids, how) for ids in self.resembling(unknown) if (how := _rewriting(*ids))]
+        pairs = [
+            IdMatch(*ids, how) for ids in self.resembling(unknown) if (how := _rewriting(*ids))
+        ]
         choices = Counter(pair.listed for pair in pairs)
         claims = Counter(known for _, known in {(folded(p.listed), p.known) for p in pairs})
         return sorted(
@@ -144,17 +148,19 @@ class KnownIds:
             if choices[pair.listed] == claims[pair.known] == 1 and pair.known not in names
         )
 
-    def _by_start(self, names: set[str], heading: str) -> list[Pair]:
-        """Samples within their patients' ids, or else ids that differ by one and the same tail."""
+    def _by_prefix(self, names: set[str], heading: str) -> list[IdMatch]:
+        """Match samples to their patients' ids, or ids that differ by one and the same tail."""
         if self.ids.name != "sample":
             return []
-        if within := starts(self.names, names):
-            within = within if heads_patients(heading) else _unambiguous(within, len(self.names))
-            return sorted(
-                Pair(start.id, long, BY_START, start.tail) for long, start in within.items()
+        if within := id_prefixes(self.names, names):
+            within = (
+                within if is_patient_heading(heading) else _unambiguous(within, len(self.names))
             )
-        within = _unambiguous(starts(names, self.names), len(self.names))
-        return sorted(Pair(long, start.id, BY_START) for long, start in within.items())
+            return sorted(
+                IdMatch(start.id, long, BY_PREFIX, start.tail) for long, start in within.items()
+            )
+        within = _unambiguous(id_prefixes(names, self.names), len(self.names))
+        return sorted(IdMatch(long, start.id, BY_PREFIX) for long, start in within.items())
 
 
 def among(ids: Any, others: Any) -> NDArray[np.bool_]:
@@ -163,7 +169,7 @@ def among(ids: Any, others: Any) -> NDArray[np.bool_]:
     return pc.is_in(ids, others).to_numpy(zero_copy_only=False)
 
 
-def starts(long: set[str], short: set[str]) -> dict[str, Start]:
+def id_prefixes(long: set[str], short: set[str]) -> dict[str, _Prefix]:
     """For each long id, the longest of the short ones that it starts with, however rewritten."""
     ids = {_dashed(n): n for n in short if len(n) >= _SHORTEST_NUMBER or not looks_numeric(n)}
     heads = {}
@@ -174,15 +180,15 @@ def starts(long: set[str], short: set[str]) -> dict[str, Start]:
     rewritten = KnownIds(pd.Index(list(ids))).pairs(every)
     ids |= {pair.listed: ids[pair.known] for pair in rewritten}
     return {
-        name: Start(ids[head], name[len(head) :])
+        name: _Prefix(ids[head], name[len(head) :])
         for name, each in heads.items()
         for head in each
         if head in ids
     }
 
 
-def _unambiguous(within: dict[str, Start], n_samples: int) -> dict[str, Start]:
-    """Barcodes, and the ids with the commonest tail, which therefore match one to one.
+def _unambiguous(within: dict[str, _Prefix], n_samples: int) -> dict[str, _Prefix]:
+    """Keep barcodes, and the ids with the commonest tail, which therefore match one to one.
 
     Beside `.bam`, the tail `_IFN.bam` says more about a sample, so it is never the one. Nor is a
     tail that only one of several samples has.
@@ -204,8 +210,8 @@ def _distinct(column: Any) -> set[str]:
     return set(column.unique().drop_null().to_pylist())
 
 
-def _loosely(names: Any) -> Any:
-    """A key that no rewriting changes."""
+def _loose_keys(names: Any) -> Any:
+    """For each name, a key that no rewriting changes."""
     keys = pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(names, "NFKD")))
     for pattern, kept in ((_VERSION, r"\1"), (r"[^\pL\pN]+", ""), ("^[x0]+", "")):
         keys = pc.replace_substring_regex(keys, pattern, kept)
@@ -213,6 +219,7 @@ def _loosely(names: Any) -> Any:
 
 
 def _rewriting(listed: str, known: str) -> str | None:
+    """How two ids are the same, in words for a note, or None if they are not."""
     first, second = folded(listed), folded(known)
     if first == second:
         return "whatever their case and spacing"

@@ -16,15 +16,28 @@ from gxjax.data.values import Selected, Values
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Matrix:
-    """Genes × samples, with NaN for missing values.
-
-    `genes` and `samples` hold annotations as text, indexed by id. `scale` is what the values were
-    declared to be, if anything, and `notes` say what was noticed while reading. `scale_judged`
-    marks a scale that an earlier step judged from the values. `side_files` are those beside
-    `path` that gave the ids, by their role.
+    """Expression values of genes × samples, with their ids and annotations. `read` makes one.
 
     The values of an HDF5 or Parquet file stay in it, so it is open until the matrix is closed or
     dropped. A matrix is a context manager that closes itself.
+
+    Attributes:
+        values: The numbers, read a range of rows at a time, with NaN for missing ones.
+        genes: The genes' annotations as text, indexed by id.
+        samples: The samples' annotations as text, indexed by id.
+        scale: What the values were declared to be, such as "log2" or "counts", or None.
+        path: The file or folder that was read, or None.
+        notes: What was noticed while reading.
+        close_file: What `close` calls.
+        scale_judged: Whether an earlier step judged the `scale` from the values.
+        side_files: The files beside `path` that gave the ids, by their role.
+
+    Example:
+        >>> import gxjax
+        >>> with gxjax.read([[1, 2, 3], [4, 5, 6]]) as matrix:
+        ...     values = matrix.to_numpy()
+        >>> matrix
+        <Matrix: 2 genes × 3 samples>
     """
 
     values: Values
@@ -39,6 +52,7 @@ class Matrix:
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of genes and of samples."""
         return len(self.genes), len(self.samples)
 
     @property
@@ -48,13 +62,23 @@ class Matrix:
 
     @property
     def files(self) -> list[Path]:
-        """All that the values and ids were read from."""
+        """The files that the values and ids were read from."""
         return [self.path, *self.side_files.values()] if self.path else []
 
     def to_numpy(self) -> NDArray[np.floating[Any]]:
+        """Read all the values into memory.
+
+        Returns:
+            A new array of genes × samples: float32 if they were stored so, and else float64.
+        """
         return np.array(self.values[:])
 
     def to_frame(self) -> pd.DataFrame:
+        """Read all the values into memory, with their ids.
+
+        Returns:
+            A new DataFrame with a row for each gene and a column for each sample.
+        """
         # Labels of pandas' default type, which under pandas 2 is the only one that anndata writes.
         genes, samples = (
             pd.Index(ids.tolist(), name=ids.name) for ids in (self.genes.index, self.samples.index)
@@ -79,6 +103,7 @@ class Matrix:
         )
 
     def transposed(self) -> "Matrix":
+        """The matrix with its genes as samples and its samples as genes."""
         values = self.values
         return replace(
             self,
@@ -90,6 +115,7 @@ class Matrix:
         )
 
     def with_note(self, note: str) -> "Matrix":
+        """The matrix with one more note."""
         return replace(self, notes=(*self.notes, note))
 
     def close(self) -> None:

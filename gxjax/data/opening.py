@@ -56,40 +56,53 @@ _HDF5_FORMATS = (
     (hdf5_layouts.is_loom, hdf5_layouts.read_loom),
     (hdf5_layouts.is_tenx, hdf5_layouts.read_tenx),
 )
-_NO_VALUES = {
+_NOT_A_MATRIX = {
     ".cls": "samples' classes, not values. Give it as --samples",
     ".gmt": "gene sets, not values. Give it as --markers",
 }
 
 
 def open_matrix(source: Any, options: InputOptions, new_sink: NewSink) -> Matrix:
-    """Formats that must be parsed put their values in a sink. The rest are read where they lie."""
+    """Read a path, DataFrame, AnnData object or array as it stands, without any sheets.
+
+    Formats that must be parsed put their values in a sink. The rest are read where they lie.
+    """
     layer = options.layer
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         if path.is_dir() and h5ad.is_zarr(path):
-            return replace(_of_numbers(h5ad.read_zarr(path, layer), options), path=path)
+            return replace(
+                _apply_options_to_binary(h5ad.read_zarr(path, layer), options), path=path
+            )
         notes = ()
         if path.is_dir():
             path, layer, notes = matrix_market.matrix_in(path, layer)
         matrix = _read_file(path, layer, options, new_sink)
         return replace(matrix, path=path, notes=(*notes, *matrix.notes))
     if all(hasattr(type(source), name) for name in ("obs", "var", "layers")):
-        return _of_numbers(from_anndata(source, layer), options)
+        return _apply_options_to_binary(from_anndata(source, layer), options)
     refuse_layer(layer, f"This {type(source).__name__}")
     if isinstance(source, pd.DataFrame):
         return from_frame(source, options)
-    return _of_numbers(source if isinstance(source, Matrix) else from_array(source), options)
+    return _apply_options_to_binary(
+        source if isinstance(source, Matrix) else from_array(source), options
+    )
+
+
+def text_reader(text: Text) -> Callable[[Text, InputOptions, NewSink], Matrix]:
+    """The reader for the format that the first lines show."""
+    top = text.peek()
+    return next((read for mark, read in _TEXT_FORMATS if mark.search(top)), read_delimited)
 
 
 def _read_file(path: Path, layer: str | None, options: InputOptions, new_sink: NewSink) -> Matrix:
     if not path.is_file():
         raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
-    if suffix_of(path) in _NO_VALUES:
-        raise InputError(f"{path} lists {_NO_VALUES[suffix_of(path)]}, beside a matrix.")
+    if suffix_of(path) in _NOT_A_MATRIX:
+        raise InputError(f"{path} lists {_NOT_A_MATRIX[suffix_of(path)]}, beside a matrix.")
     start = first_bytes(path)
     if h5py.is_hdf5(path):
-        return _of_numbers(_read_hdf5(path, layer), options)
+        return _apply_options_to_binary(_read_hdf5(path, layer), options)
     if start.startswith(parquet.MAGIC):
         refuse_layer(layer, path)
         return parquet.read_parquet(path, options)
@@ -98,7 +111,7 @@ def _read_file(path: Path, layer: str | None, options: InputOptions, new_sink: N
     with open_lines(path) as text:
         if matrix_market.SIGNATURE.match(text.peek()):
             matrix = matrix_market.read_matrix_market(text, path, layer, options)
-            return _of_numbers(matrix, options)
+            return _apply_options_to_binary(matrix, options)
         refuse_layer(layer, path)
         return _read_text(text, options, new_sink)
 
@@ -108,12 +121,9 @@ def _read_text(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
     matrix = read(text, options, new_sink)
     if read is read_delimited:
         return matrix
-    return _as_chosen(matrix if read is read_literal else _with_samples_apart(matrix), options)
-
-
-def text_reader(text: Text) -> Callable[[Text, InputOptions, NewSink], Matrix]:
-    top = text.peek()
-    return next((read for mark, read in _TEXT_FORMATS if mark.search(top)), read_delimited)
+    return _apply_column_options(
+        matrix if read is read_literal else _with_distinct_samples(matrix), options
+    )
 
 
 def _read_hdf5(path: Path, layer: str | None) -> Matrix:
@@ -129,17 +139,17 @@ def _read_hdf5(path: Path, layer: str | None) -> Matrix:
     return replace(matrix, close_file=file.close)
 
 
-def _of_numbers(matrix: Matrix, options: InputOptions) -> Matrix:
-    """For formats that store their values as numbers, where a word can only be an annotation."""
+def _apply_options_to_binary(matrix: Matrix, options: InputOptions) -> Matrix:
+    """Apply the options to a format of typed numbers, where only annotations have words."""
     words, tables = missing_words(options.missing), (matrix.genes, matrix.samples)
     has_labels = any(len(table.columns) for table in tables)
     if words and not has_labels and options.samples is None and options.genes is None:
         raise InputError(f"--missing {some(words)} cannot apply to a matrix of numbers alone.")
-    return _as_chosen(_with_samples_apart(matrix), options)
+    return _apply_column_options(_with_distinct_samples(matrix), options)
 
 
-def _as_chosen(matrix: Matrix, options: InputOptions) -> Matrix:
-    """Where the format says what the columns are, options choose among samples and annotations."""
+def _apply_column_options(matrix: Matrix, options: InputOptions) -> Matrix:
+    """Apply `--columns` and `--id-column` to a format that gives its columns their roles."""
     if (pattern := options.columns) is not None:
         chosen = np.array([re.search(pattern, name) is not None for name in matrix.samples.index])
         if not chosen.any():
@@ -159,8 +169,8 @@ def _as_chosen(matrix: Matrix, options: InputOptions) -> Matrix:
     return replace(matrix, genes=others.set_axis(pd.Index(genes[name], name="gene")))
 
 
-def _with_samples_apart(matrix: Matrix) -> Matrix:
-    """Where a format carries its own annotations, ids may repeat, as pooled runs' barcodes do."""
+def _with_distinct_samples(matrix: Matrix) -> Matrix:
+    """Number any repeats among the sample ids, such as pooled runs' barcodes."""
     ids = matrix.samples.index
     if not len(twice := repeated(ids)):
         return matrix

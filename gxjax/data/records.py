@@ -1,4 +1,4 @@
-"""Parsing the rows under a header into labels and numbers, a block at a time.
+"""Parsing the rows under a text table's header into a Matrix, once each column has its role.
 
 A block of regular rows is split in bulk. Any other is split row by row, which can name a fault.
 """
@@ -23,9 +23,9 @@ from gxjax.data.cells import (
     pc,
     to_numbers,
 )
-from gxjax.data.header import Row, Table, trimmed
-from gxjax.data.headings import heads_ids
-from gxjax.data.labels import annotations, as_labels, as_text, described, distinct
+from gxjax.data.header import Row, TextTable, trimmed
+from gxjax.data.headings import is_id_heading
+from gxjax.data.labels import annotations, as_labels, as_text, clean_annotations, distinct
 from gxjax.data.matrix import Matrix
 from gxjax.data.text import Text
 from gxjax.data.values import NewSink, count_no_signal, no_signal_notes
@@ -33,34 +33,129 @@ from gxjax.errors import InputError
 from gxjax.machine import in_order
 from gxjax.options.common import InputOptions
 
-Parsed = tuple[list[pa.Array], NDArray[np.float64]]
+ParsedRows = tuple[list[pa.Array], NDArray[np.float64]]
 _NEWLINE, _QUOTE = b'\n"'
 # A point cannot be a decimal mark where commas are, so it is made unreadable.
 _POINT_FOR_COMMA = bytes.maketrans(b".,", b"?.")
 
 _CELLS_TO_JUDGE = 2**14
 # A bare 0, and a word for a gap such as n.d., say nothing of the decimal mark.
-_is_telling = re.compile(r"\d.|[1-9]").search
+_shows_decimal_mark = re.compile(r"\d.|[1-9]").search
+
+
+def read_rows(
+    table: TextTable,
+    ids: int | None,
+    labelled: Sequence[int],
+    measured: Sequence[int],
+    options: InputOptions,
+    new_sink: NewSink,
+    *,
+    about_samples: Mapping[str, Any] | None = None,
+    no_label: Sequence[str] = (),
+    decimal_comma: bool | None = None,
+    filter_rows: Callable[[ParsedRows], ParsedRows] = lambda parsed: parsed,
+) -> Matrix:
+    """Read the table's remaining rows as a Matrix, whose values go to a new sink.
+
+    `ids`, `labelled` and `measured` are the columns of ids, annotations and values. Rows without
+    ids are numbered. `no_label` marks a missing annotation, but not a missing value.
+    """
+    place = f"{table.text.name}, line {table.header_line}"
+    names = [table.header[column] for column in measured]
+    if not names:
+        raise InputError(f"{place}: the header names no samples.")
+    if "" in names:
+        column = measured[names.index("")] + 1
+        raise InputError(f"{place}: column {column} has no name. Name it in the header.")
+    if decimal_comma is None:
+        decimal_comma = uses_decimal_comma(table, measured)
+    texts = labelled if ids is None else [ids, *labelled]
+    records = RowParser(table, texts, measured, ids, missing_words(options.missing), decimal_comma)
+    sink, pieces, n_rows, n_silent = new_sink(len(measured)), [], 0, 0
+    for labels, numbers in map(filter_rows, records):
+        pieces.append(labels)
+        n_rows, n_silent = n_rows + len(numbers), n_silent + (found := count_no_signal(numbers))
+        sink.append(np.where(numbers == -np.inf, np.nan, numbers) if found else numbers)
+    if n_rows == 0:
+        raise InputError(f"{table.text.name} has no genes.")
+    columns = list(map(pa.chunked_array, zip(*pieces, strict=True)))
+    row_ids = as_text(np.arange(n_rows)) if ids is None else columns.pop(0)
+    headings = distinct(table.header[column] or f"column {column + 1}" for column in labelled)
+    return Matrix(
+        sink.finish(),
+        annotations(
+            row_ids, "gene", as_labels(dict(zip(headings, columns, strict=True)), no_label)
+        ),
+        clean_annotations(names, "sample", about_samples or {}, no_label),
+        notes=no_signal_notes(n_silent),
+    )
+
+
+def first_rows(table: TextTable) -> list[Row]:
+    """The table's next rows, left in place. Refuses a table that has none."""
+    if not (preview := table.preview()):
+        raise InputError(
+            f"{table.text.name} has no rows under its header (line {table.header_line})."
+        )
+    return preview
+
+
+def sample_rows(table: TextTable, count: int, first: int) -> dict[str, Row]:
+    """Take the next rows as annotations of the samples, which start in column `first`."""
+    taken = zip(range(count), table.rows(), strict=False)
+    rows = [table.fitted(row, short_allowed=True) for _, row in taken]
+    names = distinct(row[0].strip() for row in rows)
+    return {name: row[first:] for name, row in zip(names, rows, strict=True)}
+
+
+def check_count(matrix: Matrix, stated: int, name: str) -> Matrix:
+    """Refuse a matrix with another number of rows than its file states."""
+    if matrix.shape[0] != stated:
+        raise InputError(
+            f"{name} says that it has {stated:,} rows, but has {matrix.shape[0]:,}. "
+            "If it is not cut off, correct the count near its top."
+        )
+    return matrix
+
+
+def uses_decimal_comma(table: TextTable, measured: Sequence[int]) -> bool:
+    """Whether the first rows mark decimals with a comma. Refuses a mark that is ambiguous."""
+    found = (row[column] for row in first_rows(table) for column in measured if column < len(row))
+    cells = list(itertools.islice(filter(_shows_decimal_mark, found), _CELLS_TO_JUDGE))
+    marked = {mark: [cell for cell in cells if mark in cell] for mark in ",."}
+    mark = "," if len(marked[","]) > len(marked["."]) else "."
+    usual = "," if table.delimiter == ";" else "."
+    if not marked[mark]:
+        return usual == ","
+    # Counts with thousands separators, such as 1.234, stand beside unmarked ones, such as 567.
+    suspect = mark != usual or any(len(cell) == 3 and cell.isdecimal() for cell in cells)
+    if suspect and all(could_be_thousands(cell, mark) for cell in marked[mark]):
+        raise InputError(
+            f"{table.text.name}: the {mark!r} in {marked[mark][0]!r} could mark decimals or "
+            "thousands. Save the file with no thousands separators, or with more decimals."
+        )
+    return mark == ","
 
 
 @dataclass(frozen=True)
-class Records:
-    """A table whose `labelled` columns are text, and whose `measured` are values.
+class RowParser:
+    """Parses a table block by block: `labelled` columns as text, and `measured` as numbers.
 
     Rows with values must be whole, and have something in the column `ids`. Values are as
     `to_numbers` gives them.
     """
 
-    table: Table
+    table: TextTable
     labelled: Sequence[int]
     measured: Sequence[int] = ()
     ids: int | None = None
     also_missing: Set[str] = frozenset()
     decimal_comma: bool = False
 
-    def __iter__(self) -> Iterator[Parsed]:
+    def __iter__(self) -> Iterator[ParsedRows]:
         name, line = self.table.text.name, self.table.text.line
-        tried = in_order(lambda block: (block, self._in_bulk(block)), self.table.text.rest())
+        tried = in_order(lambda block: (block, self._parse_in_bulk(block)), self.table.text.rest())
         for block, parsed in tried:
             if parsed is not None:
                 line += len(parsed[1])
@@ -71,34 +166,36 @@ class Records:
                 continue
             # A quoted cell may run on into the next blocks.
             text = Text(itertools.chain([block], (more for more, _ in tried)), name, line)
-            yield self._row_by_row(replace(self.table, text=text))
+            yield self._parse_row_by_row(replace(self.table, text=text))
             line = text.line
 
     @cached_property
     def _is_measured(self) -> NDArray[np.bool_]:
         return np.isin(np.arange(len(self.table.header)), self.measured)
 
-    def _in_bulk(self, block: bytes) -> Parsed | None:
+    def _parse_in_bulk(self, block: bytes) -> ParsedRows | None:
+        """Parse a block of regular rows, or give None if any is not."""
         width, spaced = len(self.table.header), self.table.delimiter == " "
         try:
-            grid = Grid(block, self.table.delimiter)
-            if grid.shape[1] < width or not grid.is_empty(slice(width, None)).all():
+            cells = _CellBlock(block, self.table.delimiter)
+            if cells.shape[1] < width or not cells.is_empty(slice(width, None)).all():
                 return None
-            first = grid.column(0)
-            labels = [first if column == 0 else grid.column(column) for column in self.labelled]
+            first = cells.column(0)
+            labels = [first if column == 0 else cells.column(column) for column in self.labelled]
             if (
                 pc.any(pc.starts_with(first, "#")).as_py()
                 or pc.any(pc.equal(labels[0] if labels else first, "")).as_py()
-                or (spaced and grid.is_empty(slice(width)).any())
+                or (spaced and cells.is_empty(slice(width)).any())
             ):
                 return None
             if not self.measured:
-                return labels, np.empty((grid.shape[0], 0))
-            return labels, grid.numbers(self._is_measured, self.also_missing, self.decimal_comma)
+                return labels, np.empty((cells.shape[0], 0))
+            return labels, cells.numbers(self._is_measured, self.also_missing, self.decimal_comma)
         except ValueError:
             return None
 
-    def _row_by_row(self, table: Table) -> Parsed:
+    def _parse_row_by_row(self, table: TextTable) -> ParsedRows:
+        """Parse the rows up to the end of a block."""
         rows, lines, after_gap = [], [], False
         while (row := table.take_row()) is not None:
             after_gap = not row or (after_gap and bool(self.measured) and _is_footnote(row))
@@ -112,12 +209,14 @@ class Records:
         ]
         return labels, self._numbers(rows, lines).reshape(len(rows), len(self.measured))
 
-    def _checked(self, table: Table, row: Row) -> Row:
+    def _checked(self, table: TextTable, row: Row) -> Row:
         if len(row) != len(table.header):
             row = table.fitted(row, short_allowed=not self.measured)
         if self.ids is not None and not row[self.ids].strip():
             filled = (table.header[c] for c in self.labelled if row[c].strip())
-            other = next((heading for heading in filled if heading and heads_ids(heading)), None)
+            other = next(
+                (heading for heading in filled if heading and is_id_heading(heading)), None
+            )
             instead = f", or give --id-column {shlex.quote(other)}" if other else ""
             raise InputError(f"{table.place()}: the row has no id. Add one or remove it{instead}.")
         return row
@@ -136,14 +235,13 @@ class Records:
             ) from None
 
 
-def _is_footnote(row: Row) -> bool:
-    return len(trimmed(row)) == 1 and " " in row[0].strip()
+class _CellBlock:
+    """Splits lines of equally many cells, with no Python work for each row or cell.
 
-
-class Grid:
-    """The cells of lines that have equally many.
-
-    As an Arrow array, cell k of the block is entry 2k, and the delimiter after it is entry 2k + 1.
+    CSV libraries pay for every column of every block, which is most of their time on a wide matrix.
+    Here NumPy finds the delimiters, and Arrow converts the cells where they lie: cell k is entry 2k
+    of an Arrow array, and the delimiter after it is entry 2k + 1. Anything irregular raises
+    ValueError.
     """
 
     def __init__(self, block: bytes, delimiter: str) -> None:
@@ -173,7 +271,7 @@ class Grid:
     def numbers(
         self, measured: NDArray[np.bool_], also_missing: Set[str], decimal_comma: bool
     ) -> NDArray[np.float64]:
-        """The columns that are marked, as `to_numbers` gives them."""
+        """Parse the columns that are marked, as `to_numbers` would."""
         block = self._block.translate(_POINT_FOR_COMMA) if decimal_comma else self._block
         wanted = np.zeros(self.shape, bool)
         wanted[:, : len(measured)] = measured
@@ -210,101 +308,17 @@ class Grid:
         )
 
 
+def _is_footnote(row: Row) -> bool:
+    return len(trimmed(row)) == 1 and " " in row[0].strip()
+
+
 def _outside_quotes(
     ends: NDArray[np.intp], quotes: NDArray[np.intp], separates: NDArray[np.bool_]
 ) -> NDArray[np.intp]:
+    """The delimiters that are not inside a quoted cell."""
     opening, closing = quotes.reshape(-1, 2).T
     # Before the block's first byte, index -1 finds its last line feed.
     if not (separates[opening - 1].all() and separates[closing + 1].all()):
         raise ValueError("a quotation mark inside a cell")
     first, last = np.searchsorted(ends, opening), np.searchsorted(ends, closing)
     return ends if (first == last).all() else ends[np.searchsorted(quotes, ends) % 2 == 0]
-
-
-def read_rows(
-    table: Table,
-    ids: int | None,
-    labelled: Sequence[int],
-    measured: Sequence[int],
-    options: InputOptions,
-    new_sink: NewSink,
-    *,
-    about_samples: Mapping[str, Any] | None = None,
-    no_label: Sequence[str] = (),
-    decimal_comma: bool | None = None,
-    sift: Callable[[Parsed], Parsed] = lambda parsed: parsed,
-) -> Matrix:
-    """Rows without `ids` are numbered. `no_label` marks a missing annotation, but not a value."""
-    place = f"{table.text.name}, line {table.header_line}"
-    names = [table.header[column] for column in measured]
-    if not names:
-        raise InputError(f"{place}: the header names no samples.")
-    if "" in names:
-        column = measured[names.index("")] + 1
-        raise InputError(f"{place}: column {column} has no name. Name it in the header.")
-    if decimal_comma is None:
-        decimal_comma = uses_decimal_comma(table, measured)
-    texts = labelled if ids is None else [ids, *labelled]
-    records = Records(table, texts, measured, ids, missing_words(options.missing), decimal_comma)
-    sink, pieces, n_rows, n_silent = new_sink(len(measured)), [], 0, 0
-    for labels, numbers in map(sift, records):
-        pieces.append(labels)
-        n_rows, n_silent = n_rows + len(numbers), n_silent + (found := count_no_signal(numbers))
-        sink.append(np.where(numbers == -np.inf, np.nan, numbers) if found else numbers)
-    if n_rows == 0:
-        raise InputError(f"{table.text.name} has no genes.")
-    columns = list(map(pa.chunked_array, zip(*pieces, strict=True)))
-    row_ids = as_text(np.arange(n_rows)) if ids is None else columns.pop(0)
-    headings = distinct(table.header[column] or f"column {column + 1}" for column in labelled)
-    return Matrix(
-        sink.finish(),
-        annotations(
-            row_ids, "gene", as_labels(dict(zip(headings, columns, strict=True)), no_label)
-        ),
-        described(names, "sample", about_samples or {}, no_label),
-        notes=no_signal_notes(n_silent),
-    )
-
-
-def first_rows(table: Table) -> list[Row]:
-    if not (preview := table.preview()):
-        raise InputError(
-            f"{table.text.name} has no rows under its header (line {table.header_line})."
-        )
-    return preview
-
-
-def sample_rows(table: Table, count: int, first: int) -> dict[str, Row]:
-    """Take the next rows as annotations of the samples, which start in column `first`."""
-    taken = zip(range(count), table.rows(), strict=False)
-    rows = [table.fitted(row, short_allowed=True) for _, row in taken]
-    names = distinct(row[0].strip() for row in rows)
-    return {name: row[first:] for name, row in zip(names, rows, strict=True)}
-
-
-def check_count(matrix: Matrix, stated: int, name: str) -> Matrix:
-    """For formats that state their number of rows."""
-    if matrix.shape[0] != stated:
-        raise InputError(
-            f"{name} says that it has {stated:,} rows, but has {matrix.shape[0]:,}. "
-            "If it is not cut off, correct the count near its top."
-        )
-    return matrix
-
-
-def uses_decimal_comma(table: Table, measured: Sequence[int]) -> bool:
-    found = (row[column] for row in first_rows(table) for column in measured if column < len(row))
-    cells = list(itertools.islice(filter(_is_telling, found), _CELLS_TO_JUDGE))
-    marked = {mark: [cell for cell in cells if mark in cell] for mark in ",."}
-    mark = "," if len(marked[","]) > len(marked["."]) else "."
-    usual = "," if table.delimiter == ";" else "."
-    if not marked[mark]:
-        return usual == ","
-    # Counts with thousands separators, such as 1.234, stand beside unmarked ones, such as 567.
-    suspect = mark != usual or any(len(cell) == 3 and cell.isdecimal() for cell in cells)
-    if suspect and all(could_be_thousands(cell, mark) for cell in marked[mark]):
-        raise InputError(
-            f"{table.text.name}: the {mark!r} in {marked[mark][0]!r} could mark decimals or "
-            "thousands. Save the file with no thousands separators, or with more decimals."
-        )
-    return mark == ","

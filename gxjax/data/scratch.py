@@ -20,18 +20,8 @@ _FOLDER: ContextVar[str | None] = ContextVar("scratch folder", default=None)
 Tiles = Callable[[slice, slice], NDArray[Any]]
 
 
-@contextlib.contextmanager
-def scratch_in(folder: Path) -> Iterator[None]:
-    """Put this thread's temporary files in a folder other than the system's."""
-    token = _FOLDER.set(str(folder))
-    try:
-        yield
-    finally:
-        _FOLDER.reset(token)
-
-
 class Scratch:
-    """Rows of a fixed width, written at any position."""
+    """`Values` and a `Sink` with rows of a fixed width, which may be written at any position."""
 
     def __init__(self, width: int, dtype: DTypeLike = np.float64) -> None:
         self.shape, self.dtype = (0, width), np.dtype(dtype)
@@ -66,6 +56,48 @@ class Scratch:
         return self.shape[1] * self.dtype.itemsize
 
 
+@contextlib.contextmanager
+def scratch_in(folder: Path) -> Iterator[None]:
+    """Put this thread's temporary files in a folder other than the system's."""
+    token = _FOLDER.set(str(folder))
+    try:
+        yield
+    finally:
+        _FOLDER.reset(token)
+
+
+def gather(values: Values, rows: NDArray[np.intp], memory: int) -> Values:
+    """Copy distinct rows, in any order, in one pass. Past `memory` bytes they go to a file."""
+    width = values.shape[1]
+    fits = len(rows) * width * values.dtype.itemsize <= memory
+    out = np.empty((len(rows), width), values.dtype) if fits else Scratch(width, values.dtype)
+    place = np.full(values.shape[0], -1)
+    place[rows] = np.arange(len(rows))
+    for span in row_ranges(values):
+        wanted = place[span] >= 0
+        if not wanted.any():
+            continue
+        places, block = place[span][wanted], values[span][wanted]
+        if isinstance(out, Scratch):
+            for where, row in zip(places.tolist(), block, strict=True):
+                out.write(where, row[None])
+        else:
+            out[places] = block
+    return out
+
+
+class Transposed(Banded):
+    """The transpose of other values, made in one pass when it is first read."""
+
+    def __init__(self, base: Values) -> None:
+        shape, dtype = base.shape[::-1], base.dtype
+        super().__init__(
+            shape,
+            dtype,
+            lambda: in_panels(lambda _, columns: base[columns].T, shape, dtype, (shape[0], 1)),
+        )
+
+
 def in_panels(
     tiles: Tiles, shape: tuple[int, ...], dtype: np.dtype[Any], chunk: tuple[int, int]
 ) -> Bands:
@@ -91,35 +123,3 @@ def in_panels(
         return band
 
     return Bands(even_edges(n_rows, max(n_cells // n_columns, 1)), load)
-
-
-class Transposed(Banded):
-    """The transpose of other values, made in one pass when it is first read."""
-
-    def __init__(self, base: Values) -> None:
-        shape, dtype = base.shape[::-1], base.dtype
-        super().__init__(
-            shape,
-            dtype,
-            lambda: in_panels(lambda _, columns: base[columns].T, shape, dtype, (shape[0], 1)),
-        )
-
-
-def gather(values: Values, rows: NDArray[np.intp], memory: int) -> Values:
-    """Distinct rows in any order, in one pass. Past `memory` bytes they go to a temporary file."""
-    width = values.shape[1]
-    fits = len(rows) * width * values.dtype.itemsize <= memory
-    out = np.empty((len(rows), width), values.dtype) if fits else Scratch(width, values.dtype)
-    place = np.full(values.shape[0], -1)
-    place[rows] = np.arange(len(rows))
-    for span in row_ranges(values):
-        wanted = place[span] >= 0
-        if not wanted.any():
-            continue
-        places, block = place[span][wanted], values[span][wanted]
-        if isinstance(out, Scratch):
-            for where, row in zip(places.tolist(), block, strict=True):
-                out.write(where, row[None])
-        else:
-            out[places] = block
-    return out

@@ -15,7 +15,7 @@ BAND_ENTRIES = 2**22
 
 
 class SparseValues(Banded):
-    """Its bands are SciPy CSR arrays."""
+    """Values whose bands are SciPy CSR arrays."""
 
     @property
     def T(self) -> "SparseValues":
@@ -39,7 +39,7 @@ def compressed_rows(
     stored_type: np.dtype[Any],
     name: str,
 ) -> SparseValues:
-    """A CSR matrix, left where it is. `entries` gives a range of its values and their columns."""
+    """Wrap a CSR matrix where it lies. `entries` gives a range of its values and their columns."""
     offsets, dtype = offsets.astype(np.int64), float_type(stored_type)
     damaged = InputError(f"{name} is damaged: its sparse indices do not fit it. Make it again.")
     counts = np.diff(offsets)
@@ -93,6 +93,7 @@ def regrouped(pieces: Iterable[Any], shape: tuple[int, ...], dtype: np.dtype[Any
 
 
 def _edges(offsets: NDArray[np.int64]) -> NDArray[np.intp]:
+    """The edges of bands that have about `BAND_ENTRIES` entries each."""
     inner = np.searchsorted(offsets, np.arange(0, offsets[-1], BAND_ENTRIES))
     return np.unique([0, *inner, len(offsets) - 1])
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gxjax.data.hdf5 import (
-    check_stamp,
+    check_version,
     checked,
     new_hdf5,
     read_frame,
-    stamp,
     text_attribute,
     write_frame,
+    write_version,
 )
 from gxjax.data.hdf5_values import ChunkedValues, write_rows
 from gxjax.data.limits import checked_shape
@@ -28,19 +28,20 @@ _CHUNK_CELLS, _CHUNK_COLUMNS, _CHUNK_ROWS = 2**16, 2**13, 2**10
 
 
 def write_store(matrix: Matrix, path: Path, *, compress: bool = False) -> None:
+    """Store a matrix that has been read."""
     fill_store(lambda _: matrix, path, compress=compress)
 
 
 def fill_store(read: Callable[[NewSink], Matrix], path: Path, *, compress: bool) -> Matrix:
     """Store the matrix that `read` gives. It may parse its values straight into the store."""
     with new_hdf5(path) as file:
-        matrix = read(lambda width: _GrowingValues(file, width, np.float64, compress))
+        matrix = read(lambda width: _StoreSink(file, width, np.float64, compress))
         if "values" not in file:
-            sink = _GrowingValues(file, matrix.shape[1], matrix.values.dtype, compress)
+            sink = _StoreSink(file, matrix.shape[1], matrix.values.dtype, compress)
             for rows in row_ranges(matrix.values):
                 sink.append(matrix.values[rows])
             sink.finish()
-        stamp(file, "store", FORMAT_VERSION)
+        write_version(file, "store", FORMAT_VERSION)
         file.attrs["scale"] = np.bytes_(matrix.scale or "")
         for name, table in (("genes", matrix.genes), ("samples", matrix.samples)):
             write_frame(file.create_group(f"{name}/ids"), table.index.to_frame(index=False))
@@ -50,7 +51,7 @@ def fill_store(read: Callable[[NewSink], Matrix], path: Path, *, compress: bool)
 
 def read_store(file: Any) -> Matrix:
     """Read the ids and annotations. The values stay in the file until they are asked for."""
-    check_stamp(file, "store", FORMAT_VERSION)
+    check_version(file, "store", FORMAT_VERSION)
     shape = checked_shape(checked(file["values"]).shape, file.filename)
     genes, samples = (_axis(file[f"{axis}s"], axis) for axis in ("gene", "sample"))
     if shape != (len(genes), len(samples)):
@@ -62,11 +63,12 @@ def read_store(file: Any) -> Matrix:
 
 
 def _axis(group: Any, axis: str) -> Any:
+    """The annotations of the genes or of the samples, indexed by id."""
     ids, table = read_frame(group["ids"]).iloc[:, 0], read_frame(group["annotations"])
     return (table if len(table.columns) else table.reindex(ids.index)).set_axis(ids.rename(axis))
 
 
-class _GrowingValues:
+class _StoreSink:
     """The store's values as a `Sink`. Rows wait until they fill a chunk."""
 
     def __init__(self, file: h5py.File, width: int, dtype: DTypeLike, compress: bool) -> None:

@@ -42,7 +42,7 @@ def unescape_formulas(text: Any) -> Any:
 
 
 def _escape_formulas(column: Any) -> Any:
-    """A column of nothing but numbers is left alone, even if it holds them as text."""
+    """Put an apostrophe before each formula, unless the column is nothing but numbers."""
     if column.type not in (pa.string(), pa.large_string()):
         return column
     formulas = pc.match_substring_regex(column, f"^{_FORMULA}")

@@ -86,21 +86,24 @@ class Text:
 
 @contextlib.contextmanager
 def open_lines(path: Path) -> Iterator[Text]:
+    """Open a text file, which may be compressed, as its lines."""
     with path.open("rb") as file:
         yield Text(_whole_lines(_in_utf8(_unpacked(file, path), path), path), str(path))
 
 
 def first_bytes(path: Path) -> bytes:
+    """The bytes by which binary formats are known."""
     with path.open("rb") as file:
         return file.read(8)
 
 
 def suffix_of(path: Path) -> str:
-    """The name's ending, before any .gz."""
+    """The name's ending in lower case, before any .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _unpacked(file: Any, path: Path) -> Iterator[bytes]:
+    """The file's bytes in pieces, decompressed if need be."""
     start = file.peek(8)
     unpack = next((opener for magic, opener in _UNPACKERS.items() if start.startswith(magic)), None)
     stream: IO[bytes] = unpack(file) if unpack else file
@@ -126,7 +129,7 @@ def _unpacked(file: Any, path: Path) -> Iterator[bytes]:
 
 
 def _in_utf8(pieces: Iterator[bytes], path: Path) -> Iterator[bytes]:
-    """ASCII needs no decoding, so the first piece with anything else gives the encoding."""
+    """Re-encode the pieces as UTF-8. The first that is not ASCII gives the encoding."""
     unreadable = InputError(
         f"{path} is not text in UTF-8, UTF-16 or Windows-1252, or any other format that "
         "gxjax reads. Save it as TSV or CSV; if it is an archive, unpack it."
@@ -156,6 +159,7 @@ def _in_utf8(pieces: Iterator[bytes], path: Path) -> Iterator[bytes]:
 
 
 def _whole_lines(pieces: Iterator[bytes], path: Path) -> Iterator[bytes]:
+    """Regroup the pieces into blocks of whole lines, each of which ends in a line feed."""
     held: list[Any] = []
     for piece in pieces:
         # A carriage return at the very end may be half of a Windows line ending.

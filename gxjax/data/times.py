@@ -42,22 +42,22 @@ _HOURS = ("", " %H:%M", " %H:%M:%S")
 
 
 class Times(NamedTuple):
-    """`unit` is empty unless the values had to be converted to it."""
+    """Times as numbers. `unit` is empty unless they had to be converted to it."""
 
     values: NDArray[np.float64]
     unit: str = ""
 
 
-class _Worded(NamedTuple):
+class _TimeParts(NamedTuple):
     number: str
     unit: str
     wording: str
 
 
 def times_in(column: pd.Series) -> Times:
-    """Times whose intervals matter: numbers, numbers with units, or dates as days from the first.
+    """Read times whose intervals matter: numbers, numbers with units, or dates.
 
-    Mixed units are converted to the commonest.
+    Dates become days from the first, and mixed units are converted to the commonest.
     """
     if readings := _dates(column):
         return Times(_agreed(column, readings), "days from the first date")
@@ -69,7 +69,7 @@ def times_in(column: pd.Series) -> Times:
 
 
 def time_order(column: pd.Series) -> NDArray[np.float64]:
-    """Numbers that rise with time, for which any shared wording will do, as in `T-3`."""
+    """Read times whose order alone matters, so that any shared wording will do, as in `T-3`."""
     if readings := _dates(column):
         ranks = [np.unique(days, return_inverse=True)[1].astype(float) for days in readings]
         return _agreed(column, ranks)
@@ -80,8 +80,8 @@ def time_order(column: pd.Series) -> NDArray[np.float64]:
     return _in_one_unit(column, worded).values
 
 
-def _word_order(column: pd.Series, later: dict[str, _Worded]) -> NDArray[np.float64]:
-    """Phases or letters in their own order, or else a start and the rest as they first appear."""
+def _word_order(column: pd.Series, later: dict[str, _TimeParts]) -> NDArray[np.float64]:
+    """Order phases or letters as usual, or else a start and the rest as they first appear."""
     for known in (_PHASES, list(string.ascii_lowercase)):
         if ((places := pd.Index(known).get_indexer(column.str.lower())) >= 0).all():
             return places.astype(float)
@@ -90,7 +90,7 @@ def _word_order(column: pd.Series, later: dict[str, _Worded]) -> NDArray[np.floa
     return (pd.Index(list(later)).get_indexer(column) + 1).astype(np.float64)
 
 
-def _split(column: pd.Series) -> dict[str, _Worded]:
+def _split(column: pd.Series) -> dict[str, _TimeParts]:
     """The parts of each distinct cell, apart from those that name the start."""
     cells = {cell: cell.lower() for cell in column.unique() if not _START.fullmatch(cell.lower())}
     # Beside `day0` and `day1`, the hyphen of `day-1` is a minus sign.
@@ -98,25 +98,25 @@ def _split(column: pd.Series) -> dict[str, _Worded]:
     return {cell: _parts(text, signed=signed) for cell, text in cells.items()}
 
 
-def _parts(text: str, *, signed: bool) -> _Worded:
+def _parts(text: str, *, signed: bool) -> _TimeParts:
     if clock := _CLOCK.fullmatch(text):
         hours, minutes, seconds = map(int, clock.groups("0"))
-        return _Worded(f"{hours + minutes / 60 + seconds / 3600:.12f}", "hours", "")
+        return _TimeParts(f"{hours + minutes / 60 + seconds / 3600:.12f}", "hours", "")
     if looks_numeric(text):
-        return _Worded(text, "", "")
+        return _TimeParts(text, "", "")
     if not (parts := _WORDED.fullmatch(text)):
-        return _Worded(text, "", text)
+        return _TimeParts(text, "", text)
     before, number, after = parts.groups("")
     if signed and before.endswith("-"):
         before, number = before[:-1], "-" + number
     words = re.findall(r"[^\W_]+|-", f"{before} {after}".replace("+", " "))
     units = {word: unit.lastgroup for word in words if (unit := _UNIT.fullmatch(word))}
     if len(units) != 1:
-        return _Worded(number, "", " ".join(words))
-    return _Worded(number, str(*units.values()), " ".join(w for w in words if w not in units))
+        return _TimeParts(number, "", " ".join(words))
+    return _TimeParts(number, str(*units.values()), " ".join(w for w in words if w not in units))
 
 
-def _in_one_unit(column: pd.Series, worded: dict[str, _Worded]) -> Times:
+def _in_one_unit(column: pd.Series, worded: dict[str, _TimeParts]) -> Times:
     numbers = numbers_in(column.map(lambda cell: worded[cell].number if cell in worded else "0"))
     units = pd.Series([worded[cell].unit if cell in worded else "" for cell in column])
     uses = Counter(units.loc[numbers != 0])
@@ -131,7 +131,7 @@ def _in_one_unit(column: pd.Series, worded: dict[str, _Worded]) -> Times:
     return Times((seconds / _SECONDS[unit]).round(9), unit)
 
 
-def _unordered(column: pd.Series, worded: dict[str, _Worded]) -> InputError:
+def _unordered(column: pd.Series, worded: dict[str, _TimeParts]) -> InputError:
     examples = {parts[1:]: cell for cell, parts in worded.items()}.values() or column.unique()
     return InputError(
         f"Column {column.name!r} has times that cannot be put in order: {some(examples)}. "
@@ -155,6 +155,7 @@ def _dates(column: pd.Series) -> list[NDArray[np.float64]]:
 
 
 def _agreed(column: pd.Series, readings: list[NDArray[np.float64]]) -> NDArray[np.float64]:
+    """The one reading of some dates. Refuses them if the formats that fit disagree."""
     if any((reading != readings[0]).any() for reading in readings):
         raise InputError(
             f"Column {column.name!r} has dates that may start with the day or with the month: "

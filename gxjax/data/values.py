@@ -39,32 +39,31 @@ class Sink(Protocol):
 NewSink = Callable[[int], Sink]
 
 
-def float_type(stored: np.dtype[Any]) -> np.dtype[Any]:
-    """What values of a stored type are read as."""
-    return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)
+@dataclass(frozen=True)
+class View:
+    """Values that are computed from `base` as they are read, by default in its shape and type."""
 
+    base: Values
 
-def row_ranges(values: Values, block_bytes: int = _STREAM_BYTES) -> Iterator[slice]:
-    """Consecutive ranges of rows, each of a modest size."""
-    step = max(block_bytes // (8 * values.shape[1]), 1)
-    return (slice(i, min(i + step, values.shape[0])) for i in range(0, values.shape[0], step))
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.base.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.base.dtype
 
 
 @dataclass(frozen=True)
-class Selected:
+class Selected(View):
     """Some rows and some columns of other values, both in rising order."""
 
-    base: Values
     rows: NDArray[np.intp]
     columns: NDArray[np.intp]
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.rows), len(self.columns)
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.base.dtype
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         wanted = self.rows[rows]
@@ -82,19 +81,14 @@ class Selected:
 
 
 @dataclass(frozen=True)
-class Picked:
+class Picked(View):
     """Rows of other values in any order, where a row may come several times."""
 
-    base: Values
     rows: NDArray[np.intp]
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.rows), self.base.shape[1]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.base.dtype
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         distinct, place = np.unique(self.rows[rows], return_inverse=True)
@@ -102,15 +96,10 @@ class Picked:
 
 
 @dataclass(frozen=True)
-class Transformed:
+class Transformed(View):
     """Other values in float64, passed through a function that treats each row on its own."""
 
-    base: Values
     function: Callable[[NDArray[np.float64]], NDArray[np.float64]] = np.asarray
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.base.shape
 
     @property
     def dtype(self) -> np.dtype[np.float64]:
@@ -121,45 +110,11 @@ class Transformed:
         return self.function(self.base[rows].astype(np.float64, order="C", copy=False))
 
 
-def finite(values: NDArray[Any], name: str, place: Callable[..., str]) -> NDArray[Any]:
-    """With NaN for minus infinity. Plus infinity is a fault, whose indices go to `place`."""
-    if not (infinite := np.isinf(values)).any():
-        return values
-    if len(faults := np.argwhere(values == np.inf)):
-        raise InputError(
-            f"{name} has an infinite value {place(*faults[0].tolist())}. "
-            "Correct it, or use NaN if it is missing."
-        )
-    return np.where(infinite, np.nan, values)
-
-
-def stored_at(row: int, column: int) -> str:
-    return f"in stored row {row + 1}, column {column + 1}"
-
-
-def count_no_signal(values: NDArray[Any]) -> int:
-    return int(np.count_nonzero(values == -np.inf))
-
-
-def no_signal_notes(count: int) -> tuple[str, ...]:
-    note = f"Values read as missing, since they are -Inf or a word for no signal: {count:,}."
-    return (note,) if count else ()
-
-
 @dataclass(frozen=True)
-class Masked:
+class Masked(View):
     """Other values, with NaN in place of some numbers."""
 
-    base: Values
     numbers: Sequence[float]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.base.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.base.dtype
 
     @np.errstate(over="ignore")
     def __getitem__(self, rows: slice) -> NDArray[Any]:
@@ -169,20 +124,17 @@ class Masked:
 
 @dataclass(frozen=True)
 class Bands:
-    """`load` gives the rows from one edge to the next."""
+    """Fixed ranges of rows: `load` gives those from one of the `edges` to the next."""
 
     edges: NDArray[np.intp]
     load: Callable[[slice], Any]
 
 
-def even_edges(n_rows: int, height: int) -> NDArray[np.intp]:
-    return np.append(np.arange(0, n_rows, height), n_rows)
-
-
 class Banded:
-    """Gives any range of rows. The last few bands are kept, so a pass loads each of them once.
+    """Values that are cheap to read only in bands, but that give any range of rows.
 
-    `prepare` may take a pass over a file, so it waits for the first read.
+    The last few bands are kept, so a pass loads each of them once. `prepare` may take a pass over a
+    file, so it waits for the first read.
     """
 
     def __init__(
@@ -221,3 +173,45 @@ class Banded:
                     del self._kept[next(iter(self._kept))]
                 self._kept[index] = self.bands.load(slice(*self.bands.edges[index : index + 2]))
             return self._kept[index]
+
+
+def even_edges(n_rows: int, height: int) -> NDArray[np.intp]:
+    """The edges of bands of one height."""
+    return np.append(np.arange(0, n_rows, height), n_rows)
+
+
+def row_ranges(values: Values, block_bytes: int = _STREAM_BYTES) -> Iterator[slice]:
+    """Split the rows into consecutive ranges of about `block_bytes` each."""
+    step = max(block_bytes // (8 * values.shape[1]), 1)
+    return (slice(i, min(i + step, values.shape[0])) for i in range(0, values.shape[0], step))
+
+
+def float_type(stored: np.dtype[Any]) -> np.dtype[Any]:
+    """The floating type that values of a stored type are read as."""
+    return np.dtype(np.float32 if stored.kind == "f" and stored.itemsize <= 4 else np.float64)
+
+
+def finite(values: NDArray[Any], name: str, place: Callable[..., str]) -> NDArray[Any]:
+    """Replace minus infinity with NaN, and refuse plus infinity, at the `place` of its indices."""
+    if not (infinite := np.isinf(values)).any():
+        return values
+    if len(faults := np.argwhere(values == np.inf)):
+        raise InputError(
+            f"{name} has an infinite value {place(*faults[0].tolist())}. "
+            "Correct it, or use NaN if it is missing."
+        )
+    return np.where(infinite, np.nan, values)
+
+
+def stored_at(row: int, column: int) -> str:
+    """A position in a file's array, for a message."""
+    return f"in stored row {row + 1}, column {column + 1}"
+
+
+def count_no_signal(values: NDArray[Any]) -> int:
+    return int(np.count_nonzero(values == -np.inf))
+
+
+def no_signal_notes(count: int) -> tuple[str, ...]:
+    note = f"Values read as missing, since they are -Inf or a word for no signal: {count:,}."
+    return (note,) if count else ()

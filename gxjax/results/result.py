@@ -15,7 +15,14 @@ import msgspec
 import pandas as pd
 
 from gxjax.data.files import damage_reported, replacing
-from gxjax.data.hdf5 import new_hdf5, open_stamped, read_frame, stamp, write_frame
+from gxjax.data.hdf5 import (
+    check_version,
+    new_hdf5,
+    open_hdf5,
+    read_frame,
+    write_frame,
+    write_version,
+)
 from gxjax.data.table_text import write_table
 from gxjax.errors import InputError, some
 from gxjax.facts.common import Facts
@@ -185,7 +192,7 @@ class Result:
 
     def _write_archive(self, path: Path) -> None:
         with new_hdf5(path) as file:
-            stamp(file, "result", FORMAT_VERSION)
+            write_version(file, "result", FORMAT_VERSION)
             about = {"command": self.command, "summary": self.summary, "run": self.run}
             file["about"] = json.dumps(about | {"documents": self.documents})
             for part in _PARTS:
@@ -235,8 +242,9 @@ def load(folder: str | os.PathLike[str]) -> Result:
         raise InputError(f"{path} does not exist. Give the folder that an analysis wrote.")
     with damage_reported(path):
         verified = verify_checksum(path)
-    with damage_reported(path), open_stamped(path, "result", FORMAT_VERSION) as opened:
+    with damage_reported(path), open_hdf5(path) as opened:
         file: Any = opened
+        check_version(file, "result", FORMAT_VERSION)
         if not verified and file.attrs["format_version"] != 1:
             raise OSError("its checksum is missing")
         about = json.loads(file["about"][()])

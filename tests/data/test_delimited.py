@@ -250,7 +250,7 @@ def test_parsing_in_bulk_agrees_with_parsing_row_by_row(tmp_path_factory, rows):
     path.write_text(joined([["gene", "a", "note", "b"], *(['"g"', *row] for row in rows)], ","))
     in_bulk = gxjax.read(path)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(records.Records, "_in_bulk", lambda *_: None)
+        patch.setattr(records.RowParser, "_parse_in_bulk", lambda *_: None)
         by_row = gxjax.read(path)
     assert_array_equal(in_bulk.to_numpy(), by_row.to_numpy())
     assert in_bulk.genes.equals(by_row.genes)

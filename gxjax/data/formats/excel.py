@@ -43,6 +43,7 @@ def sheet_worksheet(path: Path, known: set[str]) -> Text:
 def _worksheet(
     path: Path, wanted: str | None, score: Callable[[list[Row]], int], remedy: str
 ) -> Text:
+    """The `wanted` worksheet as text, or else the one with the best `score`."""
     book, visible = _open(path)
     if wanted is not None and wanted not in book.sheet_names:
         raise InputError(
@@ -156,7 +157,7 @@ def _as_text(cell: Any) -> str:
 
 
 def _blocks(rows: Iterator[Row]) -> Iterator[bytes]:
-    """Every line gets a tab, so that the delimiter is never in doubt."""
+    """The rows as TSV. Every line gets a tab, so that the delimiter is never in doubt."""
     for first in rows:
         block = io.StringIO()
         more = itertools.islice(rows, _CELLS_AT_ONCE // (len(first) + 1))

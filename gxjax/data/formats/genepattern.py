@@ -1,10 +1,10 @@
-"""GCT 1.2, and GCT 1.3 with its row and column metadata."""
+"""The text formats of GenePattern and GSEA: GCT, RES, CLS and GMT."""
 
 import itertools
 import re
 from dataclasses import replace
 
-from gxjax.data.header import Row, split_cells, table_here, trimmed
+from gxjax.data.header import Row, split_cells, table_at_next_row, trimmed
 from gxjax.data.labels import distinct
 from gxjax.data.matrix import Matrix
 from gxjax.data.records import check_count, read_rows, sample_rows
@@ -23,13 +23,14 @@ RES_SIGNATURE = re.compile(_HEADER, re.IGNORECASE | re.MULTILINE)
 
 
 def read_gct(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
+    """Read GCT 1.2, or GCT 1.3 with its row and column metadata."""
     version = next(found[1] for line in text if (found := re.search(_VERSION, line)))
     counts = next(counts for line in text if (counts := re.findall(r"\d{1,18}", line)))
     counts_place = f"{text.name}, line {text.line}"
     if len(counts) not in (2, 4):
         raise InputError(f"{counts_place}: give the numbers of rows and of samples here.")
     n_genes, n_samples, n_about_genes, n_about_samples = map(int, [*counts, 1, 0][:4])
-    table = table_here(text)
+    table = table_at_next_row(text)
     first = 1 + n_about_genes
     if len(table.header) != first + n_samples:
         raise InputError(
@@ -50,8 +51,9 @@ def read_gct(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
 
 
 def read_res(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
+    """Read RES, whose rows have a description, an id, and a value and a call for each sample."""
     text.put_back([next(line for line in text if RES_SIGNATURE.search(line))])
-    table = table_here(text)
+    table = table_at_next_row(text)
     samples = table.header[2::2]
     header = [*table.header[:2], *(name for s in samples for name in (s, f"{s} call"))]
     table = replace(table, header=header)
@@ -65,7 +67,7 @@ def read_res(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
 
 
 def read_cls(text: Text) -> dict[str, Row]:
-    """A column `class`, or a column for each numeric trait."""
+    """Read CLS as a column `class`, or a column for each numeric trait, in the samples' order."""
     lines = [line for line in (line.strip() for line in text) if line.strip(",;")]
     if lines and lines[0].lower().startswith("#numeric"):
         return _traits(lines[1:], text.name)
@@ -85,6 +87,27 @@ def read_cls(text: Text) -> dict[str, Row]:
         )
     meaning = _meanings(list(dict.fromkeys(labels)), names, text.name)
     return {"class": [meaning[label] for label in labels]}
+
+
+def read_gmt(text: Text) -> tuple[Row, dict[str, Row]]:
+    """Read gene sets as genes and a column `set`, with a row for each gene of each set."""
+    pairs: dict[tuple[str, str], None] = {}
+    for line in text:
+        cells = split_cells(line, "\t")
+        if "\t" in "".join(cells):  # a stray quotation mark took in the genes
+            cells = line.split("\t")
+        cells = [cell.strip() for cell in cells]
+        if not any(cells) or (line.startswith("#") and not any(cells[1:])):
+            continue
+        if len(cells) < 2 or not cells[0]:
+            raise InputError(
+                f"{text.name}, line {text.line}: a GMT line has a set's name, a description and "
+                "then its genes, separated by tabs. Mend the line."
+            )
+        pairs.update(((gene, cells[0]), None) for gene in cells[2:] if gene)
+    if not pairs:
+        raise InputError(f"{text.name} lists no genes. They start in a GMT file's third column.")
+    return [gene for gene, _ in pairs], {"set": [name for _, name in pairs]}
 
 
 def _words(lines: list[str], expected: int) -> Row:
@@ -130,24 +153,3 @@ def _traits(lines: list[str], file: str) -> dict[str, Row]:
     if len({len(values) for values in traits}) != 1 or not traits[0]:
         raise InputError(f"{file}: each '#NAME' line needs a line with a number for every sample.")
     return dict(zip(distinct(names), traits, strict=True))
-
-
-def read_gmt(text: Text) -> tuple[Row, dict[str, Row]]:
-    """Genes and a column `set`, with a row for each gene of each set."""
-    pairs: dict[tuple[str, str], None] = {}
-    for line in text:
-        cells = split_cells(line, "\t")
-        if "\t" in "".join(cells):  # a stray quotation mark took in the genes
-            cells = line.split("\t")
-        cells = [cell.strip() for cell in cells]
-        if not any(cells) or (line.startswith("#") and not any(cells[1:])):
-            continue
-        if len(cells) < 2 or not cells[0]:
-            raise InputError(
-                f"{text.name}, line {text.line}: a GMT line has a set's name, a description and "
-                "then its genes, separated by tabs. Mend the line."
-            )
-        pairs.update(((gene, cells[0]), None) for gene in cells[2:] if gene)
-    if not pairs:
-        raise InputError(f"{text.name} lists no genes. They start in a GMT file's third column.")
-    return [gene for gene, _ in pairs], {"set": [name for _, name in pairs]}

@@ -1,10 +1,10 @@
-"""GEO's series matrix, with the samples' characteristics as annotations."""
+"""GEO's series matrices and DataSets (GDS), with their descriptions of the samples."""
 
 import re
 from collections import defaultdict
 from collections.abc import Set
 
-from gxjax.data.header import Row, split_cells, table_here, trimmed
+from gxjax.data.header import Row, split_cells, table_at_next_row, trimmed
 from gxjax.data.matrix import Matrix
 from gxjax.data.records import read_rows
 from gxjax.data.text import Text
@@ -24,9 +24,10 @@ _TITLE = re.compile(r"#(GSM\d+) = Value for \1: *(.*?)(; src: *(.*))?$")
 
 
 def read_series(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
+    """Read a series matrix, with the samples' characteristics as annotations."""
     fields = _fields(text)
     text.end_at("!series_matrix_table_end")
-    table = table_here(text) if text.peek().strip() else None
+    table = table_at_next_row(text) if text.peek().strip() else None
     if table is None or not table.preview():
         files = [row[0].rpartition("/")[2] for row in fields["series_supplementary_file"] if row]
         raise InputError(
@@ -46,7 +47,10 @@ def read_series(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
 
 
 def series_sheet(text: Text, known: Set[str]) -> tuple[Row, dict[str, Row]]:
-    """Supplementary files name samples by accession, title or description: whichever fits."""
+    """Read a series matrix as a sample sheet: its ids, and its columns.
+
+    Supplementary files name samples by accession, title or description, so the best fit is taken.
+    """
     fields = _fields(text)
     columns = _sample_columns(fields)
     if not columns:
@@ -59,7 +63,25 @@ def series_sheet(text: Text, known: Set[str]) -> tuple[Row, dict[str, Row]]:
     return max(whole, key=lambda row: len(known & set(row))), columns
 
 
+def read_soft(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
+    """Read a DataSet in SOFT, with its subsets as annotations of the samples.
+
+    In the "full" files, columns that describe the genes follow the samples.
+    """
+    labels = _sample_labels(text)
+    text.end_at("!dataset_table_end")
+    table = table_at_next_row(text)
+    measured = [c for c, name in enumerate(table.header) if re.fullmatch(r"GSM\d+", name, re.I)]
+    labelled = sorted(set(range(1, len(table.header))) - set(measured))
+    about = {
+        name: ["; ".join(cells[table.header[column]]) for column in measured]
+        for name, cells in labels.items()
+    }
+    return read_rows(table, 0, labelled, measured, options, new_sink, about_samples=about)
+
+
 def _fields(text: Text) -> Fields:
+    """Take the lines above a series' table, as rows of cells by their key."""
     fields: Fields = defaultdict(list)
     for line in text:
         if found := SERIES_SIGNATURE.match(line):
@@ -74,7 +96,7 @@ def _fields(text: Text) -> Fields:
 
 
 def _sample_columns(fields: Fields) -> dict[str, Row]:
-    """Characteristics are matched by their tags, because samples list them in different orders."""
+    """The samples' annotations. Characteristics go by their tags, since their order varies."""
     about = {key[7:]: rows for key, rows in fields.items() if key.startswith("sample_")}
     n_samples = max((len(row) for rows in about.values() for row in rows), default=0)
     parts: dict[str, list[Row]] = defaultdict(lambda: [[] for _ in range(n_samples)])
@@ -92,20 +114,6 @@ def _sample_columns(fields: Fields) -> dict[str, Row]:
             parts[name][sample].append(cell)
     columns = {name: ["; ".join(cell) for cell in cells] for name, cells in parts.items()}
     return {name: cells for name, cells in columns.items() if name in kept or len(set(cells)) > 1}
-
-
-def read_soft(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
-    """In the "full" files, columns that describe the genes follow the samples."""
-    labels = _sample_labels(text)
-    text.end_at("!dataset_table_end")
-    table = table_here(text)
-    measured = [c for c, name in enumerate(table.header) if re.fullmatch(r"GSM\d+", name, re.I)]
-    labelled = sorted(set(range(1, len(table.header))) - set(measured))
-    about = {
-        name: ["; ".join(cells[table.header[column]]) for column in measured]
-        for name, cells in labels.items()
-    }
-    return read_rows(table, 0, labelled, measured, options, new_sink, about_samples=about)
 
 
 def _sample_labels(text: Text) -> dict[str, dict[str, list[str]]]:

@@ -13,7 +13,7 @@ from gxjax.data.files import damage_reported
 from gxjax.data.formats import choose_layer
 from gxjax.data.hdf5 import checked, text_attribute, vector
 from gxjax.data.hdf5_values import dense_values, source_of, sparse_rows
-from gxjax.data.labels import as_text, described
+from gxjax.data.labels import as_text, clean_annotations
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Values
 from gxjax.errors import InputError
@@ -28,6 +28,7 @@ def is_zarr(folder: Path) -> bool:
 
 
 def read_zarr(folder: Path, layer: str | None) -> Matrix:
+    """Read a zarr store as an h5ad file is read. Refuses one with pickled objects."""
     import zarr
 
     with damage_reported(folder), warnings.catch_warnings(action="ignore"):
@@ -43,7 +44,7 @@ def read_zarr(folder: Path, layer: str | None) -> Matrix:
 
 
 def read_h5ad(root: Any, layer: str | None) -> Matrix:
-    """`raw` is a layer like the others, but has its own genes."""
+    """Read X, a layer, or `raw`, which has genes of its own."""
     places = {"X": ("X", "var")}
     places |= {name: (f"layers/{name}", "var") for name in sorted(root.get("layers", ()))}
     raw = "raw." if "raw.X" in root else "raw/"
@@ -70,13 +71,13 @@ def stored_values(item: Any) -> Values:
 
 
 def as_annotations(var: pd.DataFrame, obs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Where pandas took an id such as `nan` for a missing value, it is `nan` again."""
+    """`var` and `obs` as text. An id such as `nan`, which pandas took for a gap, is restored."""
 
-    def as_labels(table: pd.DataFrame, axis: str) -> pd.DataFrame:
+    def as_strings(table: pd.DataFrame, axis: str) -> pd.DataFrame:
         columns = {str(name): cells.values for name, cells in table.items()}
-        return described(as_text(table.index).fill_null("nan"), axis, columns)
+        return clean_annotations(as_text(table.index).fill_null("nan"), axis, columns)
 
-    return as_labels(var, "gene"), as_labels(obs, "sample")
+    return as_strings(var, "gene"), as_strings(obs, "sample")
 
 
 def _is_matrix(item: Any) -> bool:
@@ -100,6 +101,7 @@ def _table(item: Any, length: int) -> pd.DataFrame:
 
 
 def _check_sizes(item: Any) -> None:
+    """Refuse a table's datasets if they claim too much, before anndata reads them."""
     if isinstance(item, h5py.Dataset):
         checked(item)
     if not hasattr(item, "shape"):
@@ -110,7 +112,10 @@ def _check_sizes(item: Any) -> None:
 
 
 def _old_table(dataset: Any, length: int) -> pd.DataFrame:
-    """Before version 0.7, categories were under `uns`. anndata finds them only with all of X."""
+    """Read a table from before version 0.7, whose categories were under `uns`.
+
+    anndata finds those only if it reads all of X too.
+    """
     records: Any = vector(dataset, length)
     flat = (name for name in records.dtype.names if records[name].ndim == 1)
     columns = {name: np.ascontiguousarray(records[name]) for name in flat}

@@ -1,4 +1,4 @@
-"""GCTX, the Connectivity Map's HDF5 form of GCT. It stores samples × genes."""
+"""The layouts of HDF5 matrices other than AnnData's: 10x Genomics, GCTX, loom, and any dataset."""
 
 import html
 import re
@@ -13,7 +13,7 @@ from gxjax.data.formats import choose_layer, of_feature_type, refuse_layer
 from gxjax.data.formats.genepattern import NO_METADATA
 from gxjax.data.hdf5 import is_text, is_vector, vector, vectors
 from gxjax.data.hdf5_values import dense_values, sparse_rows
-from gxjax.data.labels import as_text, described
+from gxjax.data.labels import as_text, clean_annotations
 from gxjax.data.limits import checked_shape
 from gxjax.data.matrix import Matrix
 
@@ -39,7 +39,7 @@ def is_tenx(file: Any) -> bool:
 
 
 def read_tenx(file: Any, layer: str | None) -> Matrix:
-    """A layer is a genome of an older file, or a feature type of a newer one."""
+    """Read Cell Ranger's matrix. A layer is a feature type, or before version 3 a genome."""
     names = _tenx_matrices(file)
     by_type = "matrix" in names
     group = file["matrix" if by_type else choose_layer(names, layer, file.filename)[0]]
@@ -52,14 +52,9 @@ def read_tenx(file: Any, layer: str | None) -> Matrix:
     else:
         ids = vector(group["genes"], n_genes)
         columns = {"name": vector(group["gene_names"], n_genes)} if "gene_names" in group else {}
-    cells = described(vector(group["barcodes"], n_cells), "sample", {})
-    matrix = Matrix(values, described(ids, "gene", columns), cells)
+    cells = clean_annotations(vector(group["barcodes"], n_cells), "sample", {})
+    matrix = Matrix(values, clean_annotations(ids, "gene", columns), cells)
     return of_feature_type(matrix, layer if by_type else None, file.filename)
-
-
-def _tenx_matrices(file: Any) -> list[str]:
-    groups = {name: item for name, item in file.items() if isinstance(item, h5py.Group)}
-    return [name for name, group in groups.items() if all(part in group for part in _TENX_PARTS)]
 
 
 def is_gctx(file: Any) -> bool:
@@ -67,12 +62,13 @@ def is_gctx(file: Any) -> bool:
 
 
 def read_gctx(file: Any, layer: str | None) -> Matrix:
+    """Read the Connectivity Map's form of GCT, which stores samples × genes."""
     refuse_layer(layer, file.filename)
     values = dense_values(file[_GCTX_MATRIX], genes_first=False)
     tables = []
     for group, axis, length in zip(("ROW", "COL"), ("gene", "sample"), values.shape, strict=True):
         columns = vectors(file[f"0/META/{group}"], length)
-        tables.append(described(columns.pop("id"), axis, columns, NO_METADATA))
+        tables.append(clean_annotations(columns.pop("id"), axis, columns, NO_METADATA))
     return Matrix(values, *tables)
 
 
@@ -81,6 +77,7 @@ def is_loom(file: Any) -> bool:
 
 
 def read_loom(file: Any, layer: str | None) -> Matrix:
+    """Read loom, version 2 or 3."""
     places = {"matrix": "matrix"} | {name: f"layers/{name}" for name in file.get("layers", ())}
     name, notes = choose_layer(list(places), layer, file.filename, usual="matrix")
     values = dense_values(file[places[name]], genes_first=True)
@@ -90,34 +87,11 @@ def read_loom(file: Any, layer: str | None) -> Matrix:
     )
 
 
-def _loom_table(group: Any, length: int, axis: str) -> pd.DataFrame:
-    """With no usual name for the ids, they are the first text that tells all the rows apart."""
-    stored = vectors(group, length)
-    columns = {name: _unescaped(as_text(cells)) for name, cells in stored.items()}
-    usual = [name for wanted in _LOOM_IDS[axis] for name in columns if name.lower() == wanted]
-    unique = (
-        name
-        for name, cells in columns.items()
-        if stored[name].dtype.kind in "SO" and len(cells.unique()) == length
-    )
-    name = usual[0] if usual else next(unique, None)
-    return described(np.arange(length) if name is None else columns.pop(name), axis, columns)
-
-
-def _unescaped(text: Any) -> Any:
-    """Version 2 is ASCII, with other characters written as in XML."""
-    if not pc.any(pc.match_substring(text, "&#")).as_py():
-        return text
-    return as_text(
-        [
-            cell and re.sub(r"&#\w{1,8};", lambda m: html.unescape(m[0]), cell)
-            for cell in text.to_pylist()
-        ]
-    )
-
-
 def read_plain_hdf5(file: Any, layer: str | None) -> Matrix:
-    """The rows are genes, unless the lists' names say otherwise, as they do in R's files."""
+    """Read any two-dimensional dataset, with ids from the lists that fit its axes.
+
+    The rows are genes, unless the lists' names say otherwise, as they do in R's files.
+    """
     datasets: dict[str, Any] = {}
     file.visititems(lambda name, item: datasets.update({name: item}))
     datasets = {name: item for name, item in datasets.items() if isinstance(item, h5py.Dataset)}
@@ -144,11 +118,44 @@ def read_plain_hdf5(file: Any, layer: str | None) -> Matrix:
         name = name or (fitting[0] if len(fitting) == 1 else None)
         others = {n.rpartition("/")[2]: vector(lists[n], length) for n in fitting if n != name}
         ids = np.arange(length) if name is None else vector(lists[name], length)
-        tables.append(described(ids, axis, others))
+        tables.append(clean_annotations(ids, axis, others))
         sources.append(f"{axis}s {'numbered from 0' if name is None else f'named by {name!r}'}")
     note = f"Read {chosen!r} with genes in its {'rows' if way == 1 else 'columns'}, "
     values = dense_values(datasets[chosen], genes_first=way == 1)
     return Matrix(values, *tables, notes=(f"{note}{' and '.join(sources)}.",))
+
+
+def _tenx_matrices(file: Any) -> list[str]:
+    groups = {name: item for name, item in file.items() if isinstance(item, h5py.Group)}
+    return [name for name, group in groups.items() if all(part in group for part in _TENX_PARTS)]
+
+
+def _loom_table(group: Any, length: int, axis: str) -> pd.DataFrame:
+    """An axis's annotations. Ids with no usual name are the first text that is unique."""
+    stored = vectors(group, length)
+    columns = {name: _unescaped(as_text(cells)) for name, cells in stored.items()}
+    usual = [name for wanted in _LOOM_IDS[axis] for name in columns if name.lower() == wanted]
+    unique = (
+        name
+        for name, cells in columns.items()
+        if stored[name].dtype.kind in "SO" and len(cells.unique()) == length
+    )
+    name = usual[0] if usual else next(unique, None)
+    return clean_annotations(
+        np.arange(length) if name is None else columns.pop(name), axis, columns
+    )
+
+
+def _unescaped(text: Any) -> Any:
+    """Decode the XML character references of loom 2, which is ASCII."""
+    if not pc.any(pc.match_substring(text, "&#")).as_py():
+        return text
+    return as_text(
+        [
+            cell and re.sub(r"&#\w{1,8};", lambda m: html.unescape(m[0]), cell)
+            for cell in text.to_pylist()
+        ]
+    )
 
 
 def _is_matrix(dataset: Any) -> bool:

@@ -12,7 +12,7 @@ from gxjax.data.formats import choose_layer
 from gxjax.data.formats.h5ad import as_annotations, stored_values
 from gxjax.data.labels import annotations, as_text
 from gxjax.data.matrix import Matrix
-from gxjax.data.plain_tables import Column, TypedTable
+from gxjax.data.plain_tables import TypedColumn, TypedTable
 from gxjax.data.sparse import compressed_rows
 from gxjax.data.values import Values, count_no_signal, finite, float_type, no_signal_notes
 from gxjax.errors import InputError
@@ -20,6 +20,7 @@ from gxjax.options.common import InputOptions
 
 
 def from_anndata(source: Any, layer: str | None) -> Matrix:
+    """Wrap X, a layer or `raw` of an AnnData object, which may be backed by its file."""
     layers = [name for name in source.layers if name is not None]
     has_x = "X" in source.file if source.isbacked else source.X is not None
     names = [*["X"] * has_x, *layers, *["raw"] * (source.raw is not None)]
@@ -36,22 +37,25 @@ def from_anndata(source: Any, layer: str | None) -> Matrix:
 
 
 def from_array(source: Any) -> Matrix:
-    """Rows are genes. An array's genes and samples are numbered from 0."""
+    """Wrap genes × samples, both numbered from 0."""
     values, notes = _values(source, None)
     genes, samples = (as_text(np.arange(length)) for length in values.shape)
     return Matrix(values, annotations(genes, "gene"), annotations(samples, "sample"), notes=notes)
 
 
 def from_frame(frame: pd.DataFrame, options: InputOptions) -> Matrix:
-    """The ids are in the index, or in a column if the index only counts the rows."""
+    """Wrap a DataFrame. Its ids are its index, or a column if the index only counts the rows."""
     _check_size(frame.shape)
     is_number, index = functools.cache(pd.api.types.is_any_real_numeric_dtype), frame.index
     levels = [
-        Column("" if name is None else str(name), is_number(index.get_level_values(n).dtype), ~n)
+        TypedColumn(
+            "" if name is None else str(name), is_number(index.get_level_values(n).dtype), ~n
+        )
         for n, name in enumerate(index.names)
     ]
     columns = [
-        Column(str(name), is_number(kind), n) for n, (name, kind) in enumerate(frame.dtypes.items())
+        TypedColumn(str(name), is_number(kind), n)
+        for n, (name, kind) in enumerate(frame.dtypes.items())
     ]
 
     def cells(key: int) -> Any:
@@ -68,6 +72,7 @@ def from_frame(frame: pd.DataFrame, options: InputOptions) -> Matrix:
 
 
 def _values(source: Any, genes: Any) -> tuple[Values, tuple[str, ...]]:
+    """A dense or sparse array as `Values`, and notes on any that were read as missing."""
     sparse = hasattr(source, "tocsr")
     values = source if sparse else np.asarray(source)
     if values.dtype.name == "bfloat16":

@@ -1,4 +1,4 @@
-"""Matrix Market, as a file or as the folder that holds it."""
+"""Matrix Market, with the lists of genes and of samples that lie beside it."""
 
 import contextlib
 import json
@@ -14,12 +14,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.data.formats import choose_layer, of_feature_type
-from gxjax.data.header import Row, Table, split_cells
-from gxjax.data.headings import heads_ids, is_row_numbers
-from gxjax.data.labels import described, distinct
+from gxjax.data.header import Row, TextTable, split_cells
+from gxjax.data.headings import is_barcode_heading, is_id_heading, is_row_numbers
+from gxjax.data.labels import clean_annotations, distinct
 from gxjax.data.limits import checked_shape
 from gxjax.data.matrix import Matrix
-from gxjax.data.records import Records
+from gxjax.data.records import RowParser
 from gxjax.data.scratch import Scratch, Transposed
 from gxjax.data.sparse import BAND_ENTRIES, SparseValues, regrouped
 from gxjax.data.text import Text, open_lines, suffix_of
@@ -43,7 +43,6 @@ _AXIS_NAMES = {
 # Words that do not tie a list to one matrix. In GEO a series' list may serve all its samples.
 _GENERAL = re.compile(r"mtx|matrix|count|name|id|all|list|meta(data)?|gse\d+|[tc]sv|txt|gz")
 _CELL_BARCODE = re.compile(r"[ACGTN]{10,18}(-\d+)?")
-_HEADING = re.compile(r"0|v1|index|.*(barcode|cell|bc_).*", re.IGNORECASE)
 
 
 def matrix_in(folder: Path, layer: str | None) -> tuple[Path, str | None, tuple[str, ...]]:
@@ -63,6 +62,7 @@ def matrix_in(folder: Path, layer: str | None) -> tuple[Path, str | None, tuple[
 
 
 def read_matrix_market(text: Text, path: Path, layer: str | None, options: InputOptions) -> Matrix:
+    """Read a sparse or dense matrix, with its ids from the files beside it."""
     banner = " ".join(next(line for line in text if line.strip()).lower().split()[1:])
     if (kind := _KINDS.fullmatch(banner)) is None:
         raise InputError(f"{path} holds a {banner!r}. Save it as a general matrix of real numbers.")
@@ -72,7 +72,7 @@ def read_matrix_market(text: Text, path: Path, layer: str | None, options: Input
     if not given or (mirrored and sizes[0] != sizes[1]):
         raise InputError(f"{path}, line {text.line}: give the matrix's size here.")
     shape = checked_shape(sizes[:2], path)
-    axes = lists_beside(path, shape, options)
+    axes = _id_lists_beside(path, shape, options)
     way = axes.way
     if sparse:
         header = ["row", "column", "value"][: 2 if kind[2] == "pattern" else 3]
@@ -87,9 +87,10 @@ def read_matrix_market(text: Text, path: Path, layer: str | None, options: Input
 
 
 def _entries(text: Text, header: list[str], stated: int) -> Iterator[NDArray[np.float64]]:
-    table = Table(text, "\t" if "\t" in text.peek() else " ", header, text.line)
+    """The file's lines as blocks of numbers. Refuses another count than the `stated` one."""
+    table = TextTable(text, "\t" if "\t" in text.peek() else " ", header, text.line)
     count = 0
-    for _, numbers in Records(table, (), range(len(header))):
+    for _, numbers in RowParser(table, (), range(len(header))):
         count += len(numbers)
         yield finite(numbers, text.name, stored_at)
     if count != stated:
@@ -137,12 +138,13 @@ def _placed(block: NDArray[np.float64], shape: tuple[int, int], path: Path) -> E
 
 
 def _with_mirror_image(block: NDArray[np.float64]) -> NDArray[np.float64]:
-    """SciPy writes only the lower half of a small matrix that happens to be symmetric."""
+    """Add the upper half of a symmetric matrix, which SciPy leaves out of a small one."""
     beside = block[block[:, 0] != block[:, 1]]
     return np.concatenate([block, np.c_[beside[:, 1], beside[:, 0], beside[:, 2:]]])
 
 
 def _from_triangle(blocks: Iterator[NDArray[np.float64]], size: int) -> Values:
+    """A symmetric matrix from its lower triangle."""
     cells, (columns, rows) = np.concatenate(list(blocks)).ravel(), np.triu_indices(size)
     values = np.empty((size, size))
     values[rows, columns] = values[columns, rows] = cells
@@ -150,7 +152,7 @@ def _from_triangle(blocks: Iterator[NDArray[np.float64]], size: int) -> Values:
 
 
 def _dense(blocks: Iterator[NDArray[np.float64]], shape: tuple[int, int], way: int) -> Values:
-    """The file lists one column after another."""
+    """A matrix from its cells, which the file lists one column after another."""
     columns, rest = Scratch(shape[0]), np.empty(0)
     for block in blocks:
         cells = np.append(rest, block)
@@ -161,16 +163,18 @@ def _dense(blocks: Iterator[NDArray[np.float64]], shape: tuple[int, int], way: i
 
 
 @dataclass(frozen=True)
-class _List:
+class _IdList:
+    """A file that may list the genes or the samples."""
+
     path: Path
     rows: list[Row]
     names_an_axis: bool
 
     def fits(self, length: int) -> bool:
-        """One line too many is a header only if it reads as one."""
+        """Whether it has a line for each id, and perhaps one that reads as a header."""
         top = self.rows[0][0] if self.rows else "?"
-        headed = (heads_ids(top) and not top[-1:].isdecimal()) or _HEADING.fullmatch(top)
-        return len(self.rows) == length or (len(self.rows) == length + 1 and bool(headed))
+        headed = (is_id_heading(top) and not top[-1:].isdecimal()) or is_barcode_heading(top)
+        return len(self.rows) == length or (len(self.rows) == length + 1 and headed)
 
     def has_barcodes(self) -> bool:
         return all(_CELL_BARCODE.fullmatch(row[0]) for row in self.rows[:100])
@@ -182,12 +186,15 @@ class _List:
         headings = ["name", "feature_type"] if axis == "gene" else []
         if len(self.rows) > length:
             headings = distinct(self.rows[0][-len(columns) :])
-        return described(ids, axis, dict(zip(headings, columns, strict=False)))
+        return clean_annotations(ids, axis, dict(zip(headings, columns, strict=False)))
 
 
 @dataclass(frozen=True)
-class Axes:
-    """`way` is 1 if the genes are in rows, and else -1. `files` are the lists, by their role."""
+class _IdLists:
+    """The annotations that the lists give, and their `files` by role.
+
+    `way` is 1 if the genes are in rows, and else -1.
+    """
 
     genes: pd.DataFrame
     samples: pd.DataFrame
@@ -196,7 +203,8 @@ class Axes:
     note: str
 
 
-def lists_beside(path: Path, shape: tuple[int, int], options: InputOptions) -> Axes:
+def _id_lists_beside(path: Path, shape: tuple[int, int], options: InputOptions) -> _IdLists:
+    """Find the lists of genes and of samples, and which way round they fit the matrix."""
     genes, samples = (_candidates(path, axis, options) for axis in _AXIS_NAMES)
     ways = (-1, 1) if "cells_x_" in path.name else (1, -1)
     # alevin's rows are cells, and so are those of any matrix whose rows have cell barcodes.
@@ -213,7 +221,7 @@ def lists_beside(path: Path, shape: tuple[int, int], options: InputOptions) -> A
                 for axis, found in lists.items()
             )
             files = {f"{axis}_ids": found.path for axis, found in best.items()}
-            return Axes(genes, samples, way, files, f"Ids: {', and '.join(sources)}.")
+            return _IdLists(genes, samples, way, files, f"Ids: {', and '.join(sources)}.")
     counts = [f"{len(found.rows):,} {axis}s in {found.path.name}" for axis, found in best.items()]
     raise InputError(
         f"{path} is {shape[0]:,} × {shape[1]:,}, but the files beside it list "
@@ -221,10 +229,10 @@ def lists_beside(path: Path, shape: tuple[int, int], options: InputOptions) -> A
     )
 
 
-def _agreed(lists: list[_List], length: int, axis: str) -> pd.DataFrame:
+def _agreed(lists: list[_IdList], length: int, axis: str) -> pd.DataFrame:
     """The first list's table, if every other list of that length has the same ids."""
     if not lists:
-        return described(np.arange(length), axis, {})
+        return clean_annotations(np.arange(length), axis, {})
     table = lists[0].table(length, axis)
     for other in lists[1:]:
         if other.fits(length) and not other.table(length, axis).index.equals(table.index):
@@ -235,7 +243,7 @@ def _agreed(lists: list[_List], length: int, axis: str) -> pd.DataFrame:
     return table
 
 
-def _candidates(matrix: Path, axis: str, options: InputOptions) -> list[_List]:
+def _candidates(matrix: Path, axis: str, options: InputOptions) -> list[_IdList]:
     """The files whose names have a word for the axis, first those with most of the matrix's words.
 
     A sheet and a result's table are in an order of their own, so are none of them.
@@ -249,7 +257,7 @@ def _candidates(matrix: Path, axis: str, options: InputOptions) -> list[_List]:
             ranked.append((-shared, min(map(_AXIS_NAMES[axis].index, kinds)), n_words, path, kinds))
     given = [s for s in (options.samples, options.genes) if isinstance(s, Path) and s.exists()]
     lists = [
-        _List(path, _rows(path), names_an_axis=kinds[0] in _AXIS_NAMES[axis][-2:])
+        _IdList(path, _rows(path), names_an_axis=kinds[0] in _AXIS_NAMES[axis][-2:])
         for *_, path, kinds in sorted(ranked)
     ]
     others = [found for found in lists if not any(map(found.path.samefile, given))]
@@ -265,6 +273,7 @@ def _candidates(matrix: Path, axis: str, options: InputOptions) -> list[_List]:
 
 
 def _files_of_a_result(folder: Path) -> set[str]:
+    """The names of the files that a run of gxjax wrote in the folder."""
     with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
         record = json.loads((folder / "run.json").read_bytes())
         if record["format"] == "gxjax result":

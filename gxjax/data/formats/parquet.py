@@ -11,10 +11,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gxjax.data import limits
-from gxjax.data.files import Watch, damage_reported
+from gxjax.data.files import FileWatch, damage_reported
 from gxjax.data.limits import checked_shape
 from gxjax.data.matrix import Matrix
-from gxjax.data.plain_tables import Column, TypedTable
+from gxjax.data.plain_tables import TypedColumn, TypedTable
 from gxjax.data.scratch import Transposed
 from gxjax.data.values import finite
 from gxjax.errors import InputError
@@ -25,7 +25,7 @@ _UNNAMED = re.compile(r"^__index_level_\d+__$")
 
 
 def read_parquet(path: Path, options: InputOptions) -> Matrix:
-    """Ids are the index that pandas saved, or else in a column."""
+    """Open a table whose ids are the index that pandas saved, or else in a column."""
     with damage_reported(path):
         file = _open(path)
         index, columns = _columns(file.schema_arrow, path)
@@ -37,20 +37,20 @@ def read_parquet(path: Path, options: InputOptions) -> Matrix:
             return np.arange(n_rows) if name is None else file.read([name])[name]
 
         def values(names: list[str], parsed: dict[str, Any], genes: pd.Index) -> Any:
-            return Transposed(_Columns(file, names, parsed, genes, path)), ()
+            return Transposed(_ParquetColumns(file, names, parsed, genes, path)), ()
 
-        index = index or [Column("", True, None)]
+        index = index or [TypedColumn("", True, None)]
         matrix = TypedTable(str(path), index, columns, cells, values).read(options)
         return replace(matrix, close_file=file.close)
 
 
 def parquet_frame(path: Path) -> pd.DataFrame:
-    """A whole table, for use as a sheet."""
+    """Read a whole table, for use as a sheet."""
     with damage_reported(path):
         return _open(path).read().to_pandas()
 
 
-class _Columns:
+class _ParquetColumns:
     """The samples' columns as rows. Those that hold text are `parsed` already."""
 
     def __init__(
@@ -61,7 +61,7 @@ class _Columns:
         self.shape, self.dtype = (len(names), len(genes)), np.dtype("f4" if single else "f8")
         self._file, self._names, self._parsed = file, names, parsed
         self._genes, self._path = genes, path
-        self._watch = Watch(path, lambda: not file.closed)
+        self._watch = FileWatch(path, lambda: not file.closed)
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         kind, names = pa.from_numpy_dtype(self.dtype), self._names[rows]
@@ -90,11 +90,11 @@ def _open(path: Path) -> Any:
     return file
 
 
-def _columns(schema: pa.Schema, path: Path) -> tuple[list[Column], list[Column]]:
-    """Those of the index, and the others."""
+def _columns(schema: pa.Schema, path: Path) -> tuple[list[TypedColumn], list[TypedColumn]]:
+    """The columns of the index, and the others."""
     saved = (schema.pandas_metadata or {}).get("index_columns", [])
     columns = {
-        field.name: Column(_UNNAMED.sub("", field.name), _is_number(field.type), field.name)
+        field.name: TypedColumn(_UNNAMED.sub("", field.name), _is_number(field.type), field.name)
         for field in schema
     }
     index = [columns.pop(name) for name in saved if isinstance(name, str)]

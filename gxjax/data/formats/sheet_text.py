@@ -7,25 +7,25 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from gxjax.data.cells import looks_numeric, pc
-from gxjax.data.header import Row, Table, find_table
-from gxjax.data.headings import heads_gene_ids, heads_ids, heads_patients, is_row_numbers
+from gxjax.data.header import Row, TextTable, find_table
+from gxjax.data.headings import (
+    is_gene_heading,
+    is_id_heading,
+    is_list_heading,
+    is_patient_heading,
+    is_row_numbers,
+    is_usual_list_heading,
+)
 from gxjax.data.matching import KnownIds
-from gxjax.data.records import Records
+from gxjax.data.records import RowParser
 from gxjax.data.table_text import unescape_formulas
 from gxjax.data.text import Text
 
 _CELLS_TO_JUDGE = 300
-_LIST_WORDS = "signature|marker|candidate|regulator|housekeeping|list|ensembl|hgnc"
-_HEADS_A_LIST = re.compile(rf".*({_LIST_WORDS}).*|tfs?|v1|0", re.I)
-_USUAL_HEADING = re.compile(
-    r"|x|v1|0|id|id_ref|name|from|source"
-    rf"|({_LIST_WORDS}|entrez)s?([ ._]?gene)?([ ._]?(id|symbol))?",
-    re.I,
-)
 _DIRECTION = re.compile(r"(up|down)([ _-]?regulated)?|dn|pos(itive)?|neg(ative)?|[-+]", re.I)
 
 
-class Columns(NamedTuple):
+class SheetColumns(NamedTuple):
     """A sheet's ids, its other columns with their names, and the heading of the ids.
 
     `doubtful` says that this heading may be a list's first id instead.
@@ -37,8 +37,11 @@ class Columns(NamedTuple):
     doubtful: bool = False
 
 
-def read_sheet_text(text: Text, known: KnownIds, *, is_list: bool) -> Columns:
-    """`is_list` tells a list of genes, in which ids that the matrix lacks matter too."""
+def read_sheet_text(text: Text, known: KnownIds, *, is_list: bool) -> SheetColumns:
+    """Read a sheet, with or without a header.
+
+    `is_list` tells a list of genes, in which ids that the matrix lacks matter too.
+    """
     table = find_table(text, lambda row: not known.names.isdisjoint(map(str.strip, row)))
     columns = [_unescaped(column, known) for column in _columns(table)]
     used = [column for column in columns if pc.any(pc.not_equal(column, "")).as_py()] or columns
@@ -46,18 +49,18 @@ def read_sheet_text(text: Text, known: KnownIds, *, is_list: bool) -> Columns:
     below = [column[1:_CELLS_TO_JUDGE].to_pylist() for column in used]
     ids = known.id_column(header, used, "written" if is_row_numbers(header[0], below[0]) else None)
     heading = header[ids]
-    if _is_a_row(header, below, ids, known, is_list=is_list):
+    if _has_no_header(header, below, ids, known, is_list=is_list):
         heading, header = "", [f"column {c + 1}" for c in range(len(header))]
     else:
         used = [column[1:] for column in used]
     others = [(name, used[c]) for c, name in enumerate(header) if c != ids and name]
-    usual = heads_gene_ids(heading) or _USUAL_HEADING.fullmatch(heading)
-    return Columns(used[ids], others, heading, doubtful=is_list and not usual)
+    usual = is_gene_heading(heading) or is_usual_list_heading(heading)
+    return SheetColumns(used[ids], others, heading, doubtful=is_list and not usual)
 
 
-def _columns(table: Table) -> list[Any]:
-    """Each with its cell of the header first."""
-    blocks = [labels for labels, _ in Records(table, range(len(table.header)))]
+def _columns(table: TextTable) -> list[Any]:
+    """The table's columns, each with its cell of the header first."""
+    blocks = [labels for labels, _ in RowParser(table, range(len(table.header)))]
     return [
         pa.chunked_array([[heading], *(block[c] for block in blocks)], pa.large_string())
         for c, heading in enumerate(table.header)
@@ -65,13 +68,15 @@ def _columns(table: Table) -> list[Any]:
 
 
 def _unescaped(column: Any, known: KnownIds) -> Any:
-    """A result's table has `'+/+` for `+/+`, but a matrix may have an id with the apostrophe."""
+    """Undo a result's escapes, as in `'+/+`, unless the matrix's ids have the apostrophe too."""
     if (plain := unescape_formulas(column)) is column:
         return column
     return max(plain, column, key=lambda cells: len(known.names & {*cells.unique().to_pylist()}))
 
 
-def _is_a_row(header: Row, below: list[Row], ids: int, known: KnownIds, *, is_list: bool) -> bool:
+def _has_no_header(
+    header: Row, below: list[Row], ids: int, known: KnownIds, *, is_list: bool
+) -> bool:
     """Whether the sheet has no header, although the matrix may lack its first id."""
     first = header[ids]
     if first.upper() == "TF" and "target" in "".join(header).lower():
@@ -80,14 +85,14 @@ def _is_a_row(header: Row, below: list[Row], ids: int, known: KnownIds, *, is_li
         return True
     if re.search(r"\d", first) and _shape(first) in map(_shape, below[ids]):
         return first != "0" or "1" in below[ids]  # pandas heads an unnamed column 0
-    if heads_ids(first) or heads_patients(first):
+    if is_id_heading(first) or is_patient_heading(first):
         return False
     if known.found([first]):
         return True
     if not is_list:  # a heading may well be one of its labels, as in Tumor over Tumor and Normal
         return any(pair.listed == first for pair in known.pairs([first, *below[ids]]))
-    return not _HEADS_A_LIST.fullmatch(first) and all(
-        heading in cells or heading in known.names or _of_one_kind(heading, cells)
+    return not is_list_heading(first) and all(
+        heading in cells or heading in known.names or _looks_like_its_cells(heading, cells)
         for column, (heading, cells) in enumerate(zip(header, below, strict=True))
         if column != ids
     )
@@ -97,6 +102,6 @@ def _shape(name: str) -> str:
     return re.sub(r"\d+", "0", name)
 
 
-def _of_one_kind(heading: str, cells: Row) -> bool:
+def _looks_like_its_cells(heading: str, cells: Row) -> bool:
     kinds = (looks_numeric, _DIRECTION.fullmatch)
     return any(is_kind(heading) and any(map(is_kind, cells)) for is_kind in kinds)
