@@ -26,10 +26,14 @@ _MOST_BYTES, _TIMEOUT_SECONDS = 2**24, 60
 
 
 def golub(cache: str | os.PathLike[str] | None = None) -> Matrix:
-    """The 38 training samples of Golub et al. (1999), Science 286:531, as GenePattern has them.
+    """Fetch the 38 training samples of Golub et al. (1999), Science 286:531, from GenePattern.
 
-    There are 7,129 probes on a linear scale, and the samples' column `class` is ALL or AML.
-    The first call downloads 1.5 MB into `cache`, by default `~/.cache/gxjax/datasets`.
+    Args:
+        cache: The folder into which the first call downloads 1.5 MB. The default is
+            `~/.cache/gxjax/datasets`.
+
+    Returns:
+        A `Matrix` of 7,129 probes on a linear scale. The samples' column `class` is ALL or AML.
     """
     folder = cache_folder() / "datasets" if cache is None else Path(cache).expanduser()
     values, classes = (_fetched(folder / name, digest) for name, digest in _SHA256.items())
@@ -37,6 +41,7 @@ def golub(cache: str | os.PathLike[str] | None = None) -> Matrix:
 
 
 def _fetched(path: Path, digest: str) -> Path:
+    """Download a file unless it is there already, and verify its checksum."""
     if path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == digest:
         return path
     address = _GENEPATTERN + path.name

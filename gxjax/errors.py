@@ -1,4 +1,4 @@
-"""The one exception that users are meant to see."""
+"""The one exception that users are meant to see, and how messages name things."""
 
 import os
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ def some(names: Iterable[object], most: int = 5) -> str:
 
 
 def short_path(path: Path) -> str:
-    """Relative to the working folder, or the name alone of a file outside it."""
+    """A path without the folders that name users: relative, or only a name if it is elsewhere."""
     whole, here = Path(os.path.abspath(path)), Path.cwd()  # noqa: PTH100 (links stay as named)
     in_line = whole.is_relative_to(here) or here.is_relative_to(whole)
     return os.path.relpath(whole) if in_line else whole.name

@@ -21,22 +21,33 @@ from gxjax.results.folder import (
     UNFINISHED,
     Inputs,
     check_destination,
-    claimed,
-    first_free,
+    take_folder,
     without_outer_folders,
 )
 
-_DEFAULT_FOLDER: ContextVar[Path | None] = ContextVar("default_folder", default=None)
+
+@dataclasses.dataclass
+class Destination:
+    """The folder of a run with no `out`. The run replaces it with the one that it saves in.
+
+    `diverted` says that it held other work, so that the run took one beside it.
+    """
+
+    folder: Path
+    diverted: bool = False
+
+
+_DESTINATION: ContextVar[Destination | None] = ContextVar("destination", default=None)
 
 
 @contextlib.contextmanager
-def default_folder(folder: Path | None) -> Iterator[None]:
-    """Inside, a run with no `out` saves in this folder, or beside it if that holds other work."""
-    token = _DEFAULT_FOLDER.set(folder)
+def saving_in(destination: Destination | None) -> Iterator[None]:
+    """Give the runs inside a destination, as the command line does."""
+    token = _DESTINATION.set(destination)
     try:
         yield
     finally:
-        _DEFAULT_FOLDER.reset(token)
+        _DESTINATION.reset(token)
 
 
 class Run:
@@ -44,8 +55,9 @@ class Run:
 
     def __init__(self, options: ComputeOptions, stack: contextlib.ExitStack) -> None:
         self._options, self._stack = options, stack
-        self._folder, self._read = options.out or _DEFAULT_FOLDER.get(), []
-        stack.enter_context(default_folder(None))  # a user's method may start runs of its own
+        self._destination, self._read = _DESTINATION.get(), []
+        self._folder = options.out or (self._destination.folder if self._destination else None)
+        stack.enter_context(saving_in(None))  # a user's method may start runs of its own
         self._started, self._lap_start = datetime.now(UTC), time.perf_counter()
         self._timings: dict[str, float] = {}
         cluster = options.slurm, options.coordinator, options.processes, options.process
@@ -72,16 +84,17 @@ class Run:
         """Refuse a folder that the result could not be saved in, before anything is computed."""
         options, self._read = self._options, read
 
-        def take(folder: Path) -> None:
+        def check(folder: Path) -> None:
             check_destination(folder, command, outputs, inputs, read, overwrite=options.overwrite)
-            self._stack.enter_context(claimed(folder))
 
-        if self.leads and options.out is not None:
-            take(options.out)
-        elif self.leads and self._folder is not None:
-            self._folder = first_free(self._folder, take)
+        if self.leads and self._folder is not None:
+            taking = take_folder(self._folder, check, or_next=options.out is None)
+            self._folder = self._stack.enter_context(taking)
         chosen = self.engine.processes.gather(bytes(self._folder) if self._folder else b"")[0]
         self._folder = Path(os.fsdecode(chosen)) if chosen else None
+        if (destination := self._destination) and self._folder:
+            destination.diverted = options.out is None and self._folder != destination.folder
+            destination.folder = self._folder
 
     def keep_checkpoints(self, fingerprint: Callable[[], str]) -> None:
         if (out := self._folder) is not None:

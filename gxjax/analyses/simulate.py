@@ -18,7 +18,7 @@ from gxjax.simulate import Simulation, simulator_named
 def write_study(
     name: str, settings: Settings, options: SimulateOptions
 ) -> tuple[tuple[int, int], list[Path]]:
-    """The matrix's shape, and the files written, of which the config is the last."""
+    """Write a study's files. Gives the matrix's shape and their paths, the config's last."""
     store, files = options.out, []
     config = store.with_suffix(".toml")
     check_free([store, config], overwrite=options.overwrite)
@@ -53,7 +53,7 @@ def as_files(
 
 
 def _toml(keywords: dict[str, Any]) -> str:
-    """JSON writes text, numbers and lists as TOML does. Paths are within the config's folder."""
+    """A config's text, with paths relative to its folder. JSON writes the values as TOML does."""
     return "".join(
         f"{key.replace('_', '-')} = "
         f"{json.dumps(value, ensure_ascii=False, default=lambda path: path.name)}\n"

@@ -22,7 +22,7 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.facts.common import Facts
 from gxjax.facts.storage import decode_facts, encode_facts
-from gxjax.options.analyses import ANALYSES
+from gxjax.options.analyses import ANALYSES, analysis_docstring
 from gxjax.options.common import RunOptions
 from gxjax.results import Result
 
@@ -83,9 +83,7 @@ def analysis(command: str, outputs: tuple[str, ...]) -> Callable[[Workflow], Cal
         vars(run)["workflow"] = workflow  # for `compare`, which runs it on an engine of its own
         run.__name__ = run.__qualname__ = workflow.__name__
         run.__module__ = workflow.__module__
-        run.__doc__ = options_type.docstring(
-            matrix="Genes × samples: a Matrix, path, DataFrame or array."
-        )
+        run.__doc__ = analysis_docstring(command, outputs)
         return run
 
     return decorate

@@ -15,59 +15,28 @@ from gxjax.options.simulators import SIMULATORS, SimulateOptions
 
 
 def analyse(command: str, *inputs: Path, **keywords: Any) -> None:
-    from gxjax.analyses.running import default_folder
+    """Run a command that gives a Result, and say what it found and where it is saved."""
+    from gxjax.analyses.running import Destination, saving_in
 
-    default = Path(f"gxjax-{command}")
-    with plain_warnings(), default_folder(default):
+    destination = Destination(default := Path(f"gxjax-{command}"))
+    with plain_warnings(), saving_in(destination):
         result = getattr(gxjax, command.replace("-", "_"))(*inputs, **keywords)
     for line in result.summary:
         say(line)
-    folder = Path(keywords.get("out") or result.run["options"]["out"])
-    if not keywords.get("out") and folder != default:
+    if destination.diverted:
         say(f"{default} holds other work, which was left as it is.")
     written = [*(f"{name}.tsv" for name in result.tables), *result.documents]
-    say(f"Wrote {', '.join(written)} to {folder}")
-    _point_to_report(folder)
-
-
-def report(result: Path, /, *, plots: PlotFormat = "svg", overwrite: bool = False) -> None:
-    """Draw a saved result's report and plots again, leaving its tables as they are.
-
-    Parameters
-    ----------
-    result
-        The folder that an analysis wrote.
-    plots
-        The format of the plots' files.
-    overwrite
-        Replace a report or plots that have been edited.
-    """
-    from gxjax.results.result import redraw
-
-    with plain_warnings():
-        _point_to_report(redraw(result, plots, overwrite=overwrite))
-
-
-def _point_to_report(folder: Path) -> None:
-    from gxjax.results.folder import REPORT, SavedRun
-
-    folder = folder.expanduser()
-    if REPORT in (drawn := SavedRun.of(folder).drawn):
-        plots = sorted(name for name in drawn if name != REPORT)
-        say(f"Open {folder / REPORT}" + (f" (plots: {', '.join(plots)})" if plots else ""))
+    say(f"Wrote {', '.join(written)} to {destination.folder}")
+    _point_to_report(destination.folder)
 
 
 def run(config: Path, *, out: Path | None = None, overwrite: bool = False) -> None:
     """Run the analysis that a TOML file describes.
 
-    Parameters
-    ----------
-    config
-        Holds the command, the matrix and the options. Its paths are relative to its folder.
-    out
-        Folder for the results, in place of the config's.
-    overwrite
-        Replace another study's result in that folder.
+    Args:
+        config: Holds the command, the matrix and the options. Its paths are relative to its folder.
+        out: Folder for the results, in place of the config's.
+        overwrite: Replace another study's result in that folder.
     """
     from gxjax.data.text import open_lines
 
@@ -77,15 +46,26 @@ def run(config: Path, *, out: Path | None = None, overwrite: bool = False) -> No
     analyse(command, matrix, **keywords | flags)
 
 
+def report(result: Path, /, *, plots: PlotFormat = "svg", overwrite: bool = False) -> None:
+    """Draw a saved result's report and plots again, leaving its tables as they are.
+
+    Args:
+        result: The folder that an analysis wrote.
+        plots: The format of the plots' files.
+        overwrite: Replace a report or plots that have been edited.
+    """
+    from gxjax.results.result import redraw
+
+    with plain_warnings():
+        _point_to_report(redraw(result, plots, overwrite=overwrite))
+
+
 def demo(*, out: Path | None = None, overwrite: bool = False) -> None:
     """Run all five analyses on simulated studies, and score them against the truth.
 
-    Parameters
-    ----------
-    out
-        Folder for the simulated files and the results. The default is gxjax-demo.
-    overwrite
-        Replace files there that are not as an earlier demo left them.
+    Args:
+        out: Folder for the simulated files and the results. The default is gxjax-demo.
+        overwrite: Replace files there that are not as an earlier demo left them.
     """
     from gxjax.analyses.demo import demo_folder, run_demo
     from gxjax.data.files import replacing
@@ -106,7 +86,21 @@ def demo(*, out: Path | None = None, overwrite: bool = False) -> None:
     say(f"Inputs and results are in {folder}\nOpen {folder / REPORT}")
 
 
+def simulate(name: str, **keywords: Any) -> None:
+    """Write a simulated study, and say how to analyse it."""
+    own = {field.name for field in dataclasses.fields(SimulateOptions)} & set(keywords)
+    options = SimulateOptions.from_keywords({key: keywords.pop(key) for key in own})
+    settings = SIMULATORS[name].from_keywords(keywords)
+
+    from gxjax.analyses.simulate import write_study
+
+    shape, (*files, config) = write_study(name, settings, options)
+    _say_written(shape, files)
+    say(f"To analyse them: gxjax run {shlex.quote(str(config))}")
+
+
 def import_matrix(source: Path, **keywords: Any) -> None:
+    """Turn an expression file into a store."""
     from gxjax.data.reading import read_matrix
     from gxjax.data.store import fill_store
 
@@ -114,15 +108,17 @@ def import_matrix(source: Path, **keywords: Any) -> None:
     _check_free([options.out], [source], options)
 
     def read(new_sink: Any) -> "gxjax.Matrix":
-        """Which files of a folder are inputs is known only once they have been read."""
         matrix = read_matrix(source, options, new_sink)
+        # Which files of a folder are inputs is known only once they have been read.
         _check_free([options.out], matrix.files, options)
         return matrix
 
-    _report(fill_store(read, options.out, compress=options.compress), [options.out])
+    matrix = fill_store(read, options.out, compress=options.compress)
+    _say_written(matrix.shape, [options.out], matrix.notes)
 
 
 def export_matrix(source: Path, **keywords: Any) -> None:
+    """Write a matrix in another format."""
     from gxjax.data.export import export, exported_files
     from gxjax.data.reading import read_matrix
 
@@ -131,10 +127,11 @@ def export_matrix(source: Path, **keywords: Any) -> None:
     paths = exported_files(matrix, options.out)
     _check_free(paths, matrix.files, options)
     export(matrix, options.out)
-    _report(matrix, paths)
+    _say_written(matrix.shape, paths, matrix.notes)
 
 
 def info(source: Path, **keywords: Any) -> None:
+    """Say how a matrix, or a file of labels, is read."""
     from gxjax.analyses.describe import as_lines, describe, describe_labels
     from gxjax.data.reading import read_matrix
 
@@ -147,6 +144,14 @@ def info(source: Path, **keywords: Any) -> None:
         say(line)
 
 
+def _point_to_report(folder: Path) -> None:
+    from gxjax.results.folder import REPORT, SavedRun
+
+    if REPORT in (drawn := SavedRun.of(folder).drawn):
+        plots = sorted(name for name in drawn if name != REPORT)
+        say(f"Open {folder / REPORT}" + (f" (plots: {', '.join(plots)})" if plots else ""))
+
+
 def _check_free(
     paths: Iterable[Path], read: list[Path], options: ImportOptions | ExportOptions
 ) -> None:
@@ -156,26 +161,8 @@ def _check_free(
     check_free(paths, overwrite=options.overwrite, inputs=inputs)
 
 
-def _report(matrix: "gxjax.Matrix", paths: Iterable[Path]) -> None:
-    for note in matrix.notes:
+def _say_written(shape: tuple[int, int], paths: Iterable[Path], notes: Iterable[str] = ()) -> None:
+    for note in notes:
         say(note)
-    n_genes, n_samples = matrix.shape
+    n_genes, n_samples = shape
     say(f"Wrote {n_genes:,} genes × {n_samples:,} samples to {', '.join(map(str, paths))}")
-
-
-def simulate(name: str, **keywords: Any) -> None:
-    own = {field.name for field in dataclasses.fields(SimulateOptions)} & set(keywords)
-    options = SimulateOptions.from_keywords({key: keywords.pop(key) for key in own})
-    settings = SIMULATORS[name].from_keywords(keywords)
-
-    from gxjax.analyses.simulate import write_study
-
-    (n_genes, n_samples), (*files, config) = write_study(name, settings, options)
-    say(f"Wrote {n_genes:,} genes × {n_samples:,} samples to {', '.join(map(str, files))}")
-    say(f"To analyse them: gxjax run {shlex.quote(str(config))}")
-
-
-def compare(config: Path, **keywords: Any) -> None:
-    from gxjax.analyses.compare.analysis import read_config
-
-    analyse("compare", config, **{"out": read_config(config).get("out")} | keywords)

@@ -1,4 +1,4 @@
-"""gxjax as a process of its own."""
+"""Parsing the command line, and turning failures into one message and an exit status."""
 
 import functools
 import gc
@@ -21,16 +21,6 @@ from gxjax.options.simulators import SIMULATORS, SimulateOptions
 from gxjax.version import __version__
 
 _BAD_INPUT, _INTERRUPTED = 2, 130
-
-
-def run() -> None:
-    """Importing and tracing make millions of lasting objects, which the collector would rescan."""
-    gc.set_threshold(100_000)
-    status = main()
-    gc.freeze()  # or leaving Python would take half a second
-    sys.exit(status)
-
-
 MATRIX_COMMANDS: dict[str, tuple[type[Options], Callable[..., None]]] = {
     **{name: (kind, functools.partial(commands.analyse, name)) for name, kind in ANALYSES.items()},
     "predict": (PredictOptions, functools.partial(commands.analyse, "predict")),
@@ -40,7 +30,28 @@ MATRIX_COMMANDS: dict[str, tuple[type[Options], Callable[..., None]]] = {
 }
 
 
-def build_app() -> App:
+def run() -> None:
+    """Run gxjax as a process of its own, and exit."""
+    # Importing and tracing make millions of lasting objects, which the collector would rescan.
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()  # or leaving Python would take half a second
+    sys.exit(status)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, by default that of `sys.argv`, and give its exit status."""
+    try:
+        _build_app()(arguments)
+    except (InputError, CycloptsError, OSError) as error:
+        say(f"gxjax: {_explained(error)}", to_errors=True)
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return 0
+
+
+def _build_app() -> App:
     app = App(
         name="gxjax",
         help="Find the genes that matter in an expression matrix.",
@@ -65,13 +76,16 @@ def build_app() -> App:
         simulate.command(_with_flags(action, settings, SimulateOptions), name=name, sort_key=place)
     app.command(simulate)
     config = "A TOML file of scenarios and methods. A flag replaces its value."
-    app.command(_with_flags(commands.compare, CompareOptions, config=config), name="compare")
+    compare = functools.partial(commands.analyse, "compare")
+    app.command(_with_flags(compare, CompareOptions, config=config), name="compare")
     return app
 
 
 def _with_flags(
     action: Callable[..., None], options: type[Options], *more: type[Options], **inputs: str
 ) -> Callable[..., None]:
+    """Wrap an action as a function whose signature and docstring declare its flags."""
+
     def command(*inputs: Path, **keywords: Any) -> None:
         action(*inputs, **keywords)
 
@@ -86,6 +100,7 @@ def _with_flags(
 
 
 def _explained(error: Exception) -> str:
+    """An error as one line for the user."""
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, CycloptsError):
@@ -96,14 +111,3 @@ def _explained(error: Exception) -> str:
         documented = command.assemble_argument_collection(parse_docstring=True)
         return f"{missing.name} is required. {documented[missing.name].parameter.help}"
     return str(error)
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    try:
-        build_app()(arguments)
-    except (InputError, CycloptsError, OSError) as error:
-        say(f"gxjax: {_explained(error)}", to_errors=True)
-        return _BAD_INPUT
-    except KeyboardInterrupt:
-        return _INTERRUPTED
-    return 0

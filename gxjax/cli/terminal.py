@@ -12,7 +12,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def say(text: str, *, to_errors: bool = False) -> None:
-    """Control characters are shown, not obeyed, and so is what the terminal cannot encode.
+    """Print a line. Control characters are spelt out, and so is what the terminal cannot encode.
 
     If nobody reads the stream, as after `| head`, the command goes on without it.
     """
@@ -30,7 +30,7 @@ def say(text: str, *, to_errors: bool = False) -> None:
 
 @contextlib.contextmanager
 def plain_warnings() -> Iterator[None]:
-    """A warning is shown as one line, without the source that raised it."""
+    """Show each warning as one line, without the source that raised it."""
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: say(f"gxjax: {message}", to_errors=True)
         yield

@@ -21,30 +21,14 @@ def option(
     least: float = -math.inf,
     most: float = math.inf,
 ) -> Any:
+    """Declare a field of an `Options` class. One with no default is required."""
     return dataclasses.field(default=default, metadata={"help": help, "range": (least, most)})
-
-
-def same_as(options: type["Options"], name: str) -> Any:
-    """Declare an option as another class does."""
-    (field,) = (field for field in dataclasses.fields(options) if field.name == name)
-    return dataclasses.field(default=field.default, metadata=field.metadata)
-
-
-def check_known(name: object, known: Iterable[str], kind: str) -> None:
-    if name not in (known := list(known)):
-        near = difflib.get_close_matches(str(name), known, 1)
-        hint = f"Did you mean {near[0]!r}?" if near else f"Known: {', '.join(known)}."
-        raise InputError(f"There is no {kind} {name!r}. {hint}")
-
-
-def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 @typing.dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(option,))
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """Subclasses become frozen dataclasses whose values are checked against their types."""
+    """The base of a command's options: frozen dataclasses that check their values' types."""
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
@@ -55,6 +39,7 @@ class Options:
 
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> Self:
+        """Check a user's keywords, and name any that is unknown or missing."""
         fields = {field.name: field for field in dataclasses.fields(cls)}
         for name in keywords:
             check_known(name, fields, "option")
@@ -65,6 +50,7 @@ class Options:
 
     @classmethod
     def own_fields_first(cls) -> list[dataclasses.Field[Any]]:
+        """The fields, with a class's own before those that it inherits."""
         order = [name for base in cls.__mro__ for name in inspect.get_annotations(base)]
         return sorted(dataclasses.fields(cls), key=lambda field: order.index(field.name))
 
@@ -85,11 +71,28 @@ class Options:
 
     @classmethod
     def docstring(cls, *more: type["Options"], **inputs: str) -> str:
-        """For a function that takes the `inputs` and these options, and any `more`."""
+        """A docstring for a function that takes the `inputs`, these options and any `more`."""
         fields = [field for each in (cls, *more) for field in each.own_fields_first()]
         entries = inputs | {field.name: field.metadata["help"] for field in fields}
-        listed = "\n".join(f"{name}\n    {text}" for name, text in entries.items())
-        return f"{inspect.getdoc(cls)}\n\nParameters\n----------\n{listed}\n"
+        listed = "".join(f"    {name}: {text}\n" for name, text in entries.items())
+        return f"{inspect.getdoc(cls)}\n\nArgs:\n{listed}"
+
+
+def same_as(options: type["Options"], name: str) -> Any:
+    """Declare an option as another class does."""
+    (field,) = (field for field in dataclasses.fields(options) if field.name == name)
+    return dataclasses.field(default=field.default, metadata=field.metadata)
+
+
+def returns_and_example(returns: str, *statements: str) -> str:
+    """The sections that follow `Options.docstring` in a public function's."""
+    example = "".join(f"    >>> {line}\n" for line in ("import gxjax", *statements))
+    return f"\nReturns:\n    {returns}\n\nExample:\n{example}"
+
+
+def flag(name: str) -> str:
+    """An option's name as the command line spells it."""
+    return "--" + name.replace("_", "-")
 
 
 def plain_type(field: dataclasses.Field[Any]) -> Any:
@@ -98,7 +101,16 @@ def plain_type(field: dataclasses.Field[Any]) -> Any:
     return members[0] if type(None) in members else field.type
 
 
+def check_known(name: object, known: Iterable[str], kind: str) -> None:
+    """Refuse a name that is not known, and suggest the nearest."""
+    if name not in (known := list(known)):
+        near = difflib.get_close_matches(str(name), known, 1)
+        hint = f"Did you mean {near[0]!r}?" if near else f"Known: {', '.join(known)}."
+        raise InputError(f"There is no {kind} {name!r}. {hint}")
+
+
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    """A value in its field's type. Refuses one of another type, or out of range."""
     kind, (least, most) = plain_type(field), field.metadata["range"]
     if value is None and field.default is None:
         return None

@@ -31,7 +31,7 @@ class SimulateOptions(Options):
 
 
 class Settings(Options):
-    """`command` is the analysis that the study is made for."""
+    """The base of a simulator's settings. `command` is the analysis that it is made for."""
 
     command: ClassVar[str]
 

@@ -43,13 +43,14 @@ _MEANINGS = {
 
 @dataclass
 class Report:
-    """Its files by name, and a sentence for each plot that failed."""
+    """A report's files by name, and a sentence for each plot that failed."""
 
     files: dict[str, bytes] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
 
 
 def report_of(result: Result, kind: str) -> Report:
+    """Draw a result's plots as files of this `kind`, and write the page that holds them."""
     page, report, figures, undrawn = page_of(result), Report(), [], []
     for plot in page.plots:
         try:
@@ -62,7 +63,7 @@ def report_of(result: Result, kind: str) -> Report:
         else:
             report.files[name := f"{plot.name}.{kind}"] = content
             wide, pixels = plot.size[0] > _WIDEST_HALF, round(width * _PIXELS_PER_INCH)
-            address = _address(content, kind)
+            address = _data_url(content, kind)
             figures.append(
                 vars(plot) | {"file": name, "src": address, "width": pixels, "wide": wide}
             )
@@ -77,7 +78,7 @@ def overview(folder: Path, entries: Iterable[tuple[Result, Mapping[str, float]]]
     for result, scores in entries:
         page = page_of(result)
         files = [folder / result.command / f"{plot.name}.svg" for plot in page.plots[:1]]
-        main = next((_address(file.read_bytes(), "svg") for file in files if file.exists()), "")
+        main = next((_data_url(file.read_bytes(), "svg") for file in files if file.exists()), "")
         about = {"command": result.command, "finding": result.findings[0]}
         cards.append(about | {"scores": scores, "page": page, "src": main})
     return _rendered("demo.html", cards=cards)
@@ -92,8 +93,8 @@ def _contents(result: Result, page: Page) -> dict[str, Any]:
         "page": page,
         "findings": list(result.findings),
         "notes": result.notes,
-        "flags": [row for name, table in shown.items() for row in flags(name, table, page)],
-        "tables": [excerpt(name, table, page, main=name == main) for name, table in shown.items()],
+        "flags": [row for name, table in shown.items() for row in _flags(name, table, page)],
+        "tables": [_excerpt(name, table, page, main=name == main) for name, table in shown.items()],
         "methods": wording.paragraph(first, page.methods, last),
         "references": sorted(cited_in(page.methods)),
         "record": _record(result.run),
@@ -101,7 +102,7 @@ def _contents(result: Result, page: Page) -> dict[str, Any]:
 
 
 def _record(run: dict[str, Any]) -> list[tuple[str, Any]]:
-    """Pages get passed around, so files go by their names, without their folders."""
+    """The run's inputs and options. Pages get passed around, so files lose their folders."""
     inputs, lines = run.get("inputs", {}), [(k, run[k]) for k in ("started", "device") if k in run]
     for role, file in inputs.items():
         lines.append((role, f"{Path(file['path'] or 'in memory').name}, SHA-256 {file['sha256']}"))
@@ -112,8 +113,8 @@ def _record(run: dict[str, Any]) -> list[tuple[str, Any]]:
     return lines
 
 
-def _address(content: bytes, kind: str) -> str:
-    """As an image, an SVG can run no script and style nothing else."""
+def _data_url(content: bytes, kind: str) -> str:
+    """A picture as an image's address. As an image, an SVG can run no script and style nothing."""
     return f"data:{_MEDIA[kind]};base64,{base64.b64encode(content).decode()}"
 
 
@@ -124,7 +125,7 @@ def _rendered(template: str, **values: Any) -> bytes:
 
 @functools.cache
 def _templates() -> jinja2.Environment:
-    """The page's security policy admits its own style and script, by their digests."""
+    """The templates, with the digests by which a page's policy admits its own style and script."""
     templates = jinja2.Environment(
         loader=jinja2.FunctionLoader(_asset), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -141,7 +142,7 @@ def _asset(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class _Excerpt:
     """The first rows and columns of a table whose whole `shape` is given."""
 
     name: str
@@ -153,7 +154,7 @@ class Excerpt:
 
 
 @dataclass(frozen=True)
-class Flag:
+class _Flag:
     """The rows of a table that share a `status` other than ok."""
 
     table: str
@@ -163,7 +164,8 @@ class Flag:
     examples: str
 
 
-def excerpt(name: str, table: pd.DataFrame, page: Page, *, main: bool) -> Excerpt:
+def _excerpt(name: str, table: pd.DataFrame, page: Page, *, main: bool) -> _Excerpt:
+    """As much of a table as a page holds, as text."""
     first = page.order[name][:_MOST_ROWS] if name in page.order else slice(_MOST_ROWS)
     part = table.iloc[first, :_MOST_COLUMNS]
     part = part.head((_CELLS_OF_MAIN if main else _CELLS_OF_OTHERS) // max(part.shape[1], 1))
@@ -171,11 +173,11 @@ def excerpt(name: str, table: pd.DataFrame, page: Page, *, main: bool) -> Excerp
     names = [label(name, _LONGEST_TEXT) for name in part.columns]
     numeric = [column.dtype.kind in "fiu" for column in columns]
     rows = list(zip(*map(_cells, columns), strict=True))
-    return Excerpt(name, page.tables[name], table.shape, names, numeric, rows)
+    return _Excerpt(name, page.tables[name], table.shape, names, numeric, rows)
 
 
 def _cells(column: pd.Series) -> list[str]:
-    """A missing value is empty, so that it differs from a gene called NA."""
+    """A column as text. A missing value is empty, so that it differs from a gene called NA."""
     values = column.to_numpy(object, na_value=None).tolist()
     write = _number if column.dtype.kind == "f" else _text
     return ["" if value is None else write(value) for value in values]
@@ -190,7 +192,8 @@ def _text(value: object) -> str:
     return text if len(text) <= _LONGEST_TEXT and text.isprintable() else label(text, _LONGEST_TEXT)
 
 
-def flags(name: str, table: pd.DataFrame, page: Page) -> list[Flag]:
+def _flags(name: str, table: pd.DataFrame, page: Page) -> list[_Flag]:
+    """The statuses in a table that a reader should know of."""
     if "status" not in table.columns:
         return []
     status, found = table.loc[:, "status"], []
@@ -198,5 +201,5 @@ def flags(name: str, table: pd.DataFrame, page: Page) -> list[Flag]:
     for value, count in status.value_counts().items():
         if (meaning := meanings.get(str(value), "")) is not None:
             examples = some(table.iloc[:, 0].loc[status == value].head(3))
-            found.append(Flag(name, str(value), meaning, count, examples))
+            found.append(_Flag(name, str(value), meaning, count, examples))
     return found

@@ -40,32 +40,12 @@ def points(ax: Axes, x: ArrayLike, y: ArrayLike, colour: str, **style: Any) -> L
     return ax.plot(*xy.T, linestyle="", color=colour, **style)[0]
 
 
-def _visible(xy: NDArray[np.float64]) -> NDArray[np.intp]:
-    """One point from each cell of a grid that is finer than a marker."""
-    x, y = xy.T
-    finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
-    if not len(finite):
-        return finite
-    column, row = (
-        ((values - values.min()) * ((_CELLS - 1) / (np.ptp(values) or 1))).astype(np.intp)
-        for values in (x[finite], y[finite])
-    )
-    chosen = np.full(_CELLS**2, -1)
-    chosen[row * _CELLS + column] = finite
-    return chosen[chosen >= 0]
-
-
 def highlighted(ax: Axes, xy: ArrayLike, chosen: ArrayLike, shade: str, shape: str) -> Line2D:
-    """The `chosen` are outlined, and the others small. Gives the former."""
+    """A scatter whose `chosen` points are outlined and whose others are small. Gives the former."""
     (x, y), chosen = np.asarray(xy, float).T, np.asarray(chosen, bool)
     points(ax, x[~chosen], y[~chosen], shade, marker=shape, markersize=2.8, alpha=0.5)
     outline = {"markeredgewidth": 0.5, "markeredgecolor": INK, "zorder": 3}
     return points(ax, x[chosen], y[chosen], shade, marker=shape, markersize=5, **outline)
-
-
-def letters_across(ax: Axes) -> float:
-    """How many small letters fit."""
-    return _LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi
 
 
 def legend(
@@ -76,7 +56,7 @@ def legend(
     above: bool = False,
     clear: float = 0,
 ) -> None:
-    """Names and their artists: above the axes if they are few and short, and else beside them.
+    """Add a legend of names and artists: above the axes if they are few and short, or else beside.
 
     Above, it leaves `clear` inches for titles.
     """
@@ -118,7 +98,7 @@ def legend(
 def heat_map(
     ax: Axes, values: ArrayLike, rows: Sequence[Any], columns: Sequence[Any], unit: str
 ) -> AxesImage:
-    """Values that are centred on 0, with grey for gaps. Too many rows or columns go unnamed."""
+    """Draw values centred on 0, with grey for gaps. Too many rows or columns go unnamed."""
     cells = np.asarray(values, float)
     sizes = np.abs(cells[np.isfinite(cells)])
     limit = float(np.quantile(sizes, 0.98) or sizes.max() or 1) if len(sizes) else 1.0
@@ -151,14 +131,18 @@ def panels(ax: Axes, count: int, columns: int = 3, gap: float = 0.3) -> list[Axe
     return [ax.inset_axes((left, bottom, width, height)) for left, bottom in corners]
 
 
-def heat_size(result: Result) -> tuple[float, float]:
-    return 7.0, max(0.105 * len(result.details.get("heat_genes", ())), 1.2)
+def letters_across(ax: Axes) -> float:
+    """How many small letters fit across the axes."""
+    return _LETTERS_PER_INCH * ax.bbox.width / ax.figure.dpi
 
 
 def expression_map(
     result: Result, ax: Axes, unit: str, colours: dict[str, str], variable: str | None = None
 ) -> None:
-    """A strip above gives each sample's group, and a number on the right each gene's cluster."""
+    """Draw the heat map of the few genes that a result keeps under `HEAT`.
+
+    A strip above gives each sample's group, and a number on the right each gene's cluster.
+    """
     values, genes, samples = (result.details[name] for name in HEAT)
     heat_map(ax, values.to_numpy().T, list(genes["gene"]), list(samples["sample"]), unit)
     groups = samples.loc[:, "group"]
@@ -181,8 +165,29 @@ def expression_map(
             ax.text(1.008, middle, str(cluster), transform=beside, va="center", fontsize="small")
 
 
+def heat_size(result: Result) -> tuple[float, float]:
+    """The size of an `expression_map`, in inches."""
+    return 7.0, max(0.105 * len(result.details.get("heat_genes", ())), 1.2)
+
+
 def group_colours(groups: pd.Series) -> dict[str, str]:
+    """A colour for each group, in order of appearance."""
     return {group: style.colour(i) for i, group in enumerate(groups.dropna().unique())}
+
+
+def _visible(xy: NDArray[np.float64]) -> NDArray[np.intp]:
+    """One point from each cell of a grid that is finer than a marker."""
+    x, y = xy.T
+    finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    if not len(finite):
+        return finite
+    column, row = (
+        ((values - values.min()) * ((_CELLS - 1) / (np.ptp(values) or 1))).astype(np.intp)
+        for values in (x[finite], y[finite])
+    )
+    chosen = np.full(_CELLS**2, -1)
+    chosen[row * _CELLS + column] = finite
+    return chosen[chosen >= 0]
 
 
 def _runs(values: Iterable[str]) -> Iterator[tuple[str, int, int]]:

@@ -1,4 +1,4 @@
-"""How a command declares its report."""
+"""How a command declares its report, and how one of its plots is drawn."""
 
 import contextlib
 import importlib.util
@@ -27,7 +27,7 @@ class NothingToPlot(InputError):
 
 @dataclass(frozen=True)
 class Plot:
-    """`name` is its file's stem, and `caption` says how to read it.
+    """One plot of a page: `name` is its file's stem, and `caption` says how to read it.
 
     `needs` names the result's `details` that it reads. `size` is that of the axes, in inches: the
     figure grows to hold what lies around them.
@@ -43,11 +43,12 @@ class Plot:
 
 @dataclass(frozen=True)
 class Page:
-    """The main plot is first. `methods` says what this run did, citing works in `references`.
+    """What a command's report shows. The main plot is first.
 
-    `tables` says how to read each table that the page shows, and `order` may give its rows by
-    position. `lead` is the finding in plain words, which comes before the analysis's headlines.
-    `statuses` gives the meanings of the command's own, with None for one that is no flag.
+    `methods` says what this run did, citing works in `references`. `tables` says how to read each
+    table that the page shows, and `order` may give its rows by position. `lead` is the finding in
+    plain words, which comes before the analysis's headlines. `statuses` gives the meanings of the
+    command's own, with None for one that is no flag.
     """
 
     title: str
@@ -60,20 +61,15 @@ class Page:
 
 
 def page_of(result: Result) -> Page:
-    """A result that no command made has only its tables to show."""
+    """The page that a result's command declares. One that no command made shows its tables."""
     name = f"gxjax.report.pages.{result.command.replace('-', '_')}"
     if "options" in result.run and importlib.util.find_spec(name):
         return importlib.import_module(name).page(result)
     return Page(result.command, tables=dict.fromkeys(result.tables, ""))
 
 
-class _Figure(Figure):
-    def _repr_png_(self) -> bytes:
-        """A notebook shows it even if pyplot has never been imported."""
-        return _bytes_of(self, "png", dpi=120)
-
-
 def plot(result: Result, name: str | None, ax: Axes | None) -> Figure | Axes:
+    """Draw the plot with this name, or the first, in a new figure or in the user's axes."""
     plots = {plot.name: plot for plot in page_of(result).plots}
     if not plots:
         raise NothingToPlot("This result has no plots. Run the analysis again to get them.")
@@ -88,14 +84,21 @@ def plot(result: Result, name: str | None, ax: Axes | None) -> Figure | Axes:
 
 
 def picture(plot: Plot, result: Result, kind: str) -> tuple[bytes, float]:
-    """The file, and its width in inches."""
+    """A plot as the bytes of an SVG or PNG file, and its width in inches."""
     with _house_style():
         figure = _figure(plot, result)
         return _bytes_of(figure, kind), figure.get_figwidth()
 
 
+class _Figure(Figure):
+    def _repr_png_(self) -> bytes:
+        """The picture that a notebook shows, even if pyplot has never been imported."""
+        return _bytes_of(self, "png", dpi=120)
+
+
 @contextlib.contextmanager
 def _house_style() -> Iterator[None]:
+    """Draw with gxjax's settings, whatever the user's matplotlibrc says."""
     defaults: Any = dict(matplotlib.rcParamsDefault)
     with matplotlib.rc_context({k: v for k, v in defaults.items() if k != "backend"} | SETTINGS):
         yield
@@ -112,7 +115,7 @@ def _draw(plot: Plot, result: Result, ax: Axes) -> None:
 
 
 def _figure(plot: Plot, result: Result) -> Figure:
-    """One measurement fits the figure around its axes, where a layout engine takes several."""
+    """Draw a plot, and fit a figure around it. One measurement is quicker than a layout engine."""
     figure = _Figure(plot.size)
     ax = figure.add_axes((0, 0, 1, 1))
     _draw(plot, result, ax)

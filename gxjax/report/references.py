@@ -45,4 +45,5 @@ _WORKS = {
 
 
 def cited_in(text: str) -> list[str]:
+    """The full references of the works that a text cites."""
     return [work for name, work in _WORKS.items() if name in text]

@@ -15,7 +15,7 @@ _GAP, _MOST_NAMED, _MOST_TICKS = 0.05, 16, 30
 
 
 def stack(ax: Axes, names: Sequence[str]) -> None:
-    """Row i is centred on the height −i, and reaches a half either side."""
+    """Divide the axes into named rows. Row i is centred on −i, and reaches a half either side."""
     ax.set_yticks(-np.arange(len(names)), names)
     ax.set_ylim(0.5 - len(names), 0.5)
     ax.tick_params("y", length=0)
@@ -25,13 +25,13 @@ def stack(ax: Axes, names: Sequence[str]) -> None:
 
 
 def remark(ax: Axes, row: float, text: str) -> None:
-    """To the right of a row."""
+    """Write a remark to the right of a row."""
     where = ax.get_yaxis_transform()
     ax.text(1.015, -row, text, transform=where, va="center", fontsize="small", color=GREY)
 
 
 def side_by_side(ax: Axes, courses: pd.Series, times: pd.Series) -> NDArray[np.float64]:
-    """Each point's place along the x axis, from 0 to 1. The courses are named above."""
+    """Lay time courses side by side, named above. Gives each point's x, from 0 to 1."""
     codes, names = pd.factorize(courses.fillna(""))
     first, last = times.groupby(codes).agg(["min", "max"]).to_numpy(float).T
     lengths = last - first
@@ -56,7 +56,7 @@ def side_by_side(ax: Axes, courses: pd.Series, times: pd.Series) -> NDArray[np.f
 
 
 def mark_times(ax: Axes, x: ArrayLike, courses: pd.Series, times: Sequence[Any]) -> None:
-    """Each course's first point, and as many others as there is room to name."""
+    """Label each course's first time, and as many others as there is room for."""
     x, names = np.asarray(x), labels(times, 16)
     width = max(map(len, names))
     upright = width > 5
@@ -72,7 +72,7 @@ def mark_times(ax: Axes, x: ArrayLike, courses: pd.Series, times: Sequence[Any])
 
 
 def broken(values: ArrayLike, courses: pd.Series) -> NDArray[np.float64]:
-    """With a gap between courses, at which a line stops."""
+    """The values with a gap between courses, at which a line stops."""
     return np.insert(
         np.asarray(values, float), np.flatnonzero(np.diff(pd.factorize(courses)[0])) + 1, np.nan
     )

@@ -1,4 +1,4 @@
-"""The colours and settings that all plots share."""
+"""The colours and settings that all plots share, and users' text shown as it was written."""
 
 import functools
 import os
@@ -43,7 +43,7 @@ def colour(index: int) -> str:
 
 
 def marker(index: int) -> str:
-    """With `colour`, it tells 56 classes apart."""
+    """The marker of a class. With `colour`, it tells 56 classes apart."""
     return _MARKERS[index % len(_MARKERS)]
 
 
@@ -57,7 +57,7 @@ def label(text: object, most: int = 24) -> str:
 
 
 def labels(texts: Iterable[object], most: int = 24) -> list[str]:
-    """Names that are seen together. If they are too long, the words that all begin with go."""
+    """The labels of names that are seen together. Long ones lose the words that all begin with."""
     names = [str(text) for text in texts]
     if len(names) > 1 and max(map(len, names)) > most:
         shared = os.path.commonprefix(names).rfind(" ")  # noqa: RUF071
@@ -66,7 +66,7 @@ def labels(texts: Iterable[object], most: int = 24) -> list[str]:
 
 
 def keep_literal(ax: Axes) -> None:
-    """No text in these axes is typeset, so `$x$` stays as it is, and all of it has a font."""
+    """Keep the axes' text from being typeset, so that `$x$` stays, and find fonts for it."""
     for text in ax.findobj(Text):
         words = text.get_text()
         if "$" in words or text.get_usetex():

@@ -1,4 +1,4 @@
-"""Which files of a results folder gxjax may replace, and when."""
+"""A results folder: its record, its checksums, and which of its files a run may replace."""
 
 import contextlib
 import errno
@@ -34,28 +34,6 @@ class FolderTaken(InputError):
     """A folder holds work that a run may not replace."""
 
 
-def file_names(outputs: Iterable[str]) -> list[str]:
-    """An output is a table's name, or a document's file name."""
-    return [*(name if "." in name else f"{name}.tsv" for name in outputs), ARCHIVE, RECORD]
-
-
-def archive_of(result: str | os.PathLike[str]) -> Path:
-    """A result is named by its folder or by its archive."""
-    path = Path(result).expanduser()
-    return path / ARCHIVE if path.is_dir() else path
-
-
-def record_text(record: dict[str, Any], checksums: Mapping[str, str | None]) -> bytes:
-    """run.json, which lists the files. Its own checksum is taken with zeros in that place."""
-
-    def text(own: str) -> bytes:
-        listed = {**checksums, RECORD: own}
-        whole = record | {"files": list(listed), "checksums": listed}
-        return json.dumps(whole, indent=2).encode() + b"\n"
-
-    return text(checksum([text(_BLANK_CHECKSUM)]))
-
-
 @dataclass(frozen=True)
 class SavedRun:
     """What a folder's run.json says of the run that wrote there.
@@ -70,6 +48,7 @@ class SavedRun:
 
     @classmethod
     def of(cls, folder: Path) -> "SavedRun":
+        """Read a folder's record. One that has none, or a damaged one, holds no run."""
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
             record = json.loads((folder / RECORD).read_bytes())
             if record["format"] == FORMAT:
@@ -80,9 +59,11 @@ class SavedRun:
 
     @property
     def drawn(self) -> list[str]:
+        """The names of its report and plots."""
         return [name for name in self.files if name == REPORT or name.endswith(PLOT_SUFFIXES)]
 
     def untouched(self, name: str) -> bool:
+        """Whether one of its files is as the run left it."""
         path, recorded = self.folder / name, self.files.get(name)
         if not path.is_file():
             return False
@@ -96,9 +77,24 @@ class SavedRun:
         return recorded == path_checksum(path)
 
 
-def _identities(inputs: Inputs) -> dict[str, str]:
-    """A result that was made again is the same input, although its file has another date in it."""
-    return {role: about.get("model_sha256", about["sha256"]) for role, about in inputs.items()}
+@contextlib.contextmanager
+def take_folder(folder: Path, check: Callable[[Path], None], *, or_next: bool) -> Iterator[Path]:
+    """Claim a folder unless `check` raises `FolderTaken` for it, or another run has it.
+
+    With `or_next`, such a folder gives way to the first free one of FOLDER-2, FOLDER-3, …
+    """
+    candidate, numbers = folder, itertools.count(2)
+    with contextlib.ExitStack() as stack:
+        while True:
+            try:
+                check(candidate)
+                stack.enter_context(claimed(candidate))
+                break
+            except FolderTaken:
+                if not or_next:
+                    raise
+                candidate = folder.with_name(f"{folder.name}-{next(numbers)}")
+        yield candidate
 
 
 def check_destination(
@@ -145,21 +141,6 @@ def check_destination(
     raise FolderTaken(f"{folder} holds {obstacle}. Choose another --out, or add --overwrite.")
 
 
-def _differing(first: dict[str, str], second: dict[str, str]) -> list[str]:
-    roles = [role for role in first | second if first.get(role) != second.get(role)]
-    return roles if first or second else ["none are recorded"]
-
-
-def first_free(folder: Path, take: Callable[[Path], None]) -> Path:
-    """The first of FOLDER, FOLDER-2, FOLDER-3, … that `take` does not refuse."""
-    numbers, candidate = itertools.count(2), folder
-    while True:
-        with contextlib.suppress(FolderTaken):
-            take(candidate)
-            return candidate
-        candidate = folder.with_name(f"{folder.name}-{next(numbers)}")
-
-
 @contextlib.contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keep other runs out of a folder. The system lifts the claim of a run that is killed.
@@ -191,12 +172,34 @@ def claimed(folder: Path) -> Iterator[None]:
                 made.rmdir()
 
 
-def without_outer_folders(record: Any, paths: Iterable[Path]) -> Any:
-    """JSON's values, with no mention of the folders around the working one, which name users.
+def file_names(outputs: Iterable[str]) -> list[str]:
+    """The files of a result with these outputs, which are tables' names or documents' files."""
+    return [*(name if "." in name else f"{name}.tsv" for name in outputs), ARCHIVE, RECORD]
 
-    The `paths`, and the files beside them, become relative to the working folder if they are
-    inside it. Otherwise only their names are left. Any other path loses the folders that it shares
-    with the working one.
+
+def archive_of(result: str | os.PathLike[str]) -> Path:
+    """The archive of a result that is named by its folder or by that archive."""
+    path = Path(result).expanduser()
+    return path / ARCHIVE if path.is_dir() else path
+
+
+def record_text(record: dict[str, Any], checksums: Mapping[str, str | None]) -> bytes:
+    """The text of run.json, which lists the files. Its own checksum is taken with zeros there."""
+
+    def text(own: str) -> bytes:
+        listed = {**checksums, RECORD: own}
+        whole = record | {"files": list(listed), "checksums": listed}
+        return json.dumps(whole, indent=2).encode() + b"\n"
+
+    return text(checksum([text(_BLANK_CHECKSUM)]))
+
+
+def without_outer_folders(record: Any, paths: Iterable[Path]) -> Any:
+    """Remove the folders around the working one, which name users, from JSON's values.
+
+    The `paths`, and the files beside them, become relative to the working folder if they are inside
+    it. Otherwise only their names are left. Any other path loses the folders that it shares with
+    the working one.
     """
     shorter = {}
     for path in paths:
@@ -261,3 +264,13 @@ def verify_checksum(path: Path) -> bool:
     if trailer != _LABEL + found.encode():
         raise OSError("its checksum does not match")
     return True
+
+
+def _identities(inputs: Inputs) -> dict[str, str]:
+    """Each input's checksum. A result goes by its model's, which does not change with the date."""
+    return {role: about.get("model_sha256", about["sha256"]) for role, about in inputs.items()}
+
+
+def _differing(first: dict[str, str], second: dict[str, str]) -> list[str]:
+    roles = [role for role in first | second if first.get(role) != second.get(role)]
+    return roles if first or second else ["none are recorded"]

@@ -56,10 +56,23 @@ class ReportWarning(UserWarning):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """Each of the `tables` is also an attribute, such as `result.genes`. The main one is first.
+    """A finished analysis. Each of its tables is also an attribute, such as `result.genes`.
 
-    `model` holds what `predict` needs, and `documents` the text of other files, by file name.
-    `details` holds the small tables that only plots need.
+    Attributes:
+        command: The command that made it, such as "differential".
+        tables: Its tables by name. The main one is first.
+        summary: The lines that the command prints: a title, the `findings` and the `notes`.
+        run: The record of the run, with its options, inputs, versions and timings.
+        model: The tables that `predict` and `forecast` need.
+        documents: The text of its other files, by file name.
+        details: The small tables that only plots need.
+
+    Example:
+        >>> import gxjax
+        >>> study = gxjax.simulate.differential(n_genes=200)
+        >>> result = gxjax.differential(study.matrix, test="group")
+        >>> called = result.genes.query("q <= 0.05")
+        >>> figure = result.plot("volcano")
     """
 
     command: str
@@ -111,9 +124,14 @@ class Result:
         return tuple(plot.name for plot in _reporting().page_of(self).plots)
 
     def plot(self, name: str | None = None, *, ax: Any = None) -> Any:
-        """Draw one of the `plots`, by default the first, and return a new matplotlib Figure.
+        """Draw one of the result's plots.
 
-        Given `ax`, draw there and return it.
+        Args:
+            name: One of `plots`. The default is the first.
+            ax: Matplotlib axes to draw in.
+
+        Returns:
+            A new matplotlib Figure, or `ax` if it was given.
         """
         return _reporting().plot(self, name, ax)
 
@@ -127,8 +145,14 @@ class Result:
     ) -> None:
         """Write the tables, result.h5, run.json, report.html and a file for each plot.
 
-        They replace only the untouched result of the same command on the same inputs, unless
-        `overwrite` is true. Tables are safe before anything is drawn.
+        The tables are safe before anything is drawn.
+
+        Args:
+            folder: Where to write. The untouched result of the same command on the same inputs is
+                replaced there, and anything else that is in the way is refused.
+            overwrite: Replace those other files too, unless they are inputs.
+            plots: The format of the plots' files, "svg" or "png".
+            no_report: Skip report.html and the plots.
         """
         if plots not in get_args(PlotFormat):
             raise InputError(f"plots must be {' or '.join(get_args(PlotFormat))}, not {plots!r}.")
@@ -141,6 +165,7 @@ class Result:
                 self._add_report(folder, plots, overwrite)
 
     def _write(self, folder: Path, names: list[str]) -> None:
+        """Write the tables, the documents, the archive and the record, and remove stale files."""
         stale = set(SavedRun.of(folder).files) - set(names)
         with replacing([folder / name for name in names]) as (*paths, archive, record_file):
             for table, path in zip(self.tables.values(), paths, strict=False):
@@ -154,7 +179,7 @@ class Result:
             (folder / name).unlink()
 
     def _add_report(self, folder: Path, kind: str, overwrite: bool) -> None:
-        """What goes wrong here costs a warning, and never the tables."""
+        """Draw and write the report. What goes wrong costs a warning, and never the tables."""
         try:
             report = _reporting().report_of(self, kind)
             problems = report.failures + self._write_report(folder, report.files, overwrite)
@@ -164,6 +189,7 @@ class Result:
             warnings.warn(f"{problem} The tables are saved.", ReportWarning, stacklevel=1)
 
     def _write_report(self, folder: Path, files: dict[str, bytes], overwrite: bool) -> list[str]:
+        """Write the report's files, and give a sentence on any that were in the way."""
         saved = SavedRun.of(folder)
         taken = [
             name
@@ -202,10 +228,44 @@ class Result:
         append_checksum(path)
 
 
-def _inputs_in(folder: Path, inputs: Inputs) -> list[Path]:
-    """A result's record may have only an input's name, so it is recognised by its checksum."""
-    named = {folder / Path(each["path"] or "").name: each["sha256"] for each in inputs.values()}
-    return [path for path in named if path.is_file() and path_checksum(path) == named[path]]
+def load(folder: str | os.PathLike[str]) -> Result:
+    """Reopen a saved result. A damaged one is refused.
+
+    Args:
+        folder: The folder that an analysis wrote, or its result.h5.
+
+    Returns:
+        The `Result` as it was saved.
+
+    Example:
+        >>> import gxjax, tempfile
+        >>> study = gxjax.simulate.differential(n_genes=200)
+        >>> result = gxjax.differential(study.matrix, test="group")
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     result.save(folder, no_report=True)
+        ...     gxjax.load(folder).genes.equals(result.genes)
+        True
+    """
+    path = archive_of(folder)
+    if not path.is_file():
+        raise InputError(f"{path} does not exist. Give the folder that an analysis wrote.")
+    with damage_reported(path):
+        verified = verify_checksum(path)
+    with damage_reported(path), open_hdf5(path) as opened:
+        file: Any = opened
+        check_version(file, "result", FORMAT_VERSION)
+        if not verified and file.attrs["format_version"] != 1:
+            raise OSError("its checksum is missing")
+        about = json.loads(file["about"][()])
+        tables, model, details = (
+            {name: read_frame(group) for name, group in file.get(part, {}).items()}
+            for part in _PARTS
+        )
+        documents = about.get("documents", {})
+        if any(Path(name).name != name or "." not in name for name in documents):
+            raise InputError(f"{path} is damaged: it names a file outside its folder.")
+    summary = tuple(about["summary"])
+    return Result(about["command"], tables, summary, about["run"], model, documents, details)
 
 
 def redraw(folder: str | os.PathLike[str], plots: PlotFormat, *, overwrite: bool) -> Path:
@@ -228,32 +288,14 @@ def redraw(folder: str | os.PathLike[str], plots: PlotFormat, *, overwrite: bool
     return saved.folder
 
 
+def _inputs_in(folder: Path, inputs: Inputs) -> list[Path]:
+    """The inputs that lie in a folder, known by their names and checksums."""
+    named = {folder / Path(each["path"] or "").name: each["sha256"] for each in inputs.values()}
+    return [path for path in named if path.is_file() and path_checksum(path) == named[path]]
+
+
 def _reporting() -> ModuleType:
-    """The one import that points up, made only when something is drawn."""
+    """Import the report only when something is drawn. It is the one import that points up."""
     import gxjax.report
 
     return gxjax.report
-
-
-def load(folder: str | os.PathLike[str]) -> Result:
-    """Reopen a saved result, from its folder or its result.h5. A damaged one is refused."""
-    path = archive_of(folder)
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. Give the folder that an analysis wrote.")
-    with damage_reported(path):
-        verified = verify_checksum(path)
-    with damage_reported(path), open_hdf5(path) as opened:
-        file: Any = opened
-        check_version(file, "result", FORMAT_VERSION)
-        if not verified and file.attrs["format_version"] != 1:
-            raise OSError("its checksum is missing")
-        about = json.loads(file["about"][()])
-        tables, model, details = (
-            {name: read_frame(group) for name, group in file.get(part, {}).items()}
-            for part in _PARTS
-        )
-        documents = about.get("documents", {})
-        if any(Path(name).name != name or "." not in name for name in documents):
-            raise InputError(f"{path} is damaged: it names a file outside its folder.")
-    summary = tuple(about["summary"])
-    return Result(about["command"], tables, summary, about["run"], model, documents, details)

@@ -22,5 +22,5 @@ __all__ = [
 
 
 def simulator_named(name: str) -> Simulator:
-    """By its name on the command line."""
+    """The simulator that has this name on the command line."""
     return globals()[name.replace("-", "_")]

@@ -14,12 +14,26 @@ from gxjax.data.cells import pc
 from gxjax.data.labels import annotations
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Values
+from gxjax.options.declaration import returns_and_example
 from gxjax.options.simulators import Settings
 
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """A matrix, the options that analyse it, and the truth. `score(result)` compares the two."""
+    """A simulated study with its truth. `gxjax.X(study.matrix, **study.options)` analyses it.
+
+    Attributes:
+        matrix: The values, with the samples' annotations.
+        options: The keywords that its analysis needs.
+        truth: What the analysis should find, such as each gene's effect or cluster.
+        score: Compares that analysis's `Result` with the truth, and gives each score by name.
+
+    Example:
+        >>> import gxjax
+        >>> study = gxjax.simulate.differential(n_genes=100, changed=0.1)
+        >>> study.options, int((study.truth["effect"] != 0).sum())
+        ({'test': 'group'}, 10)
+    """
 
     matrix: Matrix
     options: dict[str, Any]
@@ -39,10 +53,11 @@ class Draw(NamedTuple):
     labelled: Callable[[Values], Simulation]
 
     def in_memory(self) -> Simulation:
+        """The study with all its values drawn."""
         return self.labelled(self.values[:])
 
     def streamed(self) -> Simulation:
-        """Its values are drawn as they are read."""
+        """The study with values that are drawn as they are read."""
         return self.labelled(self.values)
 
 
@@ -55,23 +70,30 @@ class Simulator:
         seed = inspect.Parameter("seed", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=0)
         self.__signature__ = inspect.Signature([seed, *self._settings.parameters()])
         self.__name__ = model.__name__
-        self.__doc__ = self._settings.docstring(seed="Seed of every random draw.")
+        self.__doc__ = self._settings.docstring(
+            seed="Seed of every random draw."
+        ) + returns_and_example(
+            f"A `Simulation` for `gxjax.{self._settings.command.replace('-', '_')}`.",
+            f"study = gxjax.simulate.{model.__name__}(seed=1)",
+            "values, truth = study.matrix.to_frame(), study.truth",
+        )
 
     def __call__(self, seed: int = 0, **keywords: Any) -> Simulation:
         return self.draw(seed, self._settings.from_keywords(keywords)).in_memory()
 
     def draw(self, seed: int, settings: Settings) -> Draw:
+        """Draw a study as bare arrays."""
         return self._model(np.random.default_rng(seed), settings)
 
 
 def numbered(prefix: str, count: int) -> Any:
-    """Names of equal length, as an Arrow array."""
+    """Numbered names of equal length, such as g01, as an Arrow array."""
     digits = pc.utf8_lpad(pa.array(np.arange(1, count + 1)).cast("string"), len(str(count)), "0")
     return pc.binary_join_element_wise(prefix, digits, "")
 
 
 def log_matrix(values: Values, **sample_columns: Any) -> Matrix:
-    """Genes are named g01, g02, … and samples s01, s02, …"""
+    """A log2 Matrix of genes g01, g02, … and samples s01, s02, …, with these annotations."""
     columns = {name: list(map(str, column)) for name, column in sample_columns.items()}
     genes = annotations(numbered("g", values.shape[0]), "gene")
     return Matrix(

@@ -13,18 +13,18 @@ from gxjax.data.values import NewSink
 from gxjax.errors import InputError, some
 from gxjax.options.common import InputOptions
 
-_VERSION = r'[ "]*#1\.([23])[\s,;"]*$'
-GCT_SIGNATURE = re.compile(_VERSION + r'\n[ "]*\d', re.MULTILINE)
+_GCT_VERSION = r'[ "]*#1\.([23])[\s,;"]*$'
+GCT_SIGNATURE = re.compile(_GCT_VERSION + r'\n[ "]*\d', re.MULTILINE)
 # The Connectivity Map's mark for missing metadata. Among values it is a number like any other.
 NO_METADATA = ("-666", "-666.0")
 
-_HEADER = r'^"?description"?([\t,;])"?accession"?\1[^\t,;\n]+(\1("")?\1|\1? *$)'
-RES_SIGNATURE = re.compile(_HEADER, re.IGNORECASE | re.MULTILINE)
+_RES_HEADER = r'^"?description"?([\t,;])"?accession"?\1[^\t,;\n]+(\1("")?\1|\1? *$)'
+RES_SIGNATURE = re.compile(_RES_HEADER, re.IGNORECASE | re.MULTILINE)
 
 
 def read_gct(text: Text, options: InputOptions, new_sink: NewSink) -> Matrix:
     """Read GCT 1.2, or GCT 1.3 with its row and column metadata."""
-    version = next(found[1] for line in text if (found := re.search(_VERSION, line)))
+    version = next(found[1] for line in text if (found := re.search(_GCT_VERSION, line)))
     counts = next(counts for line in text if (counts := re.findall(r"\d{1,18}", line)))
     counts_place = f"{text.name}, line {text.line}"
     if len(counts) not in (2, 4):

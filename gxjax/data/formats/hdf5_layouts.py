@@ -28,7 +28,7 @@ _LOOM_IDS = {
 }
 
 # Lists are known by their paths. The best names come first; the last are those of pandas.
-_NAMES = {
+_ID_LIST_NAMES = {
     "gene": ("gene.?ids?$|probe", "/genes?$|symbol", "gene|feature|transcript", "row", "axis1$"),
     "sample": ("/samples?(.?ids?)?$|barcode|accession$", "sample|cell", "col", "axis0$"),
 }
@@ -111,7 +111,7 @@ def read_plain_hdf5(file: Any, layer: str | None) -> Matrix:
         named = {-1: [name if name in lists else None for name in from_r]}
     way = max(named, key=lambda way: sum(name is not None for name in named[way]))
     tables, sources = [], []
-    for axis, length, name in zip(_NAMES, shape[::way], named[way], strict=True):
+    for axis, length, name in zip(_ID_LIST_NAMES, shape[::way], named[way], strict=True):
         fitting = [n for n, item in lists.items() if is_vector(item, length) and is_text(item)]
         if shape[0] == shape[1]:
             fitting = []
@@ -165,7 +165,7 @@ def _is_matrix(dataset: Any) -> bool:
 def _named(lists: dict[str, Any], shape: tuple[int, ...]) -> list[str | None]:
     """The lists that are named as the genes' and the samples', if this is genes × samples."""
     found = []
-    for patterns, length in zip(_NAMES.values(), shape, strict=True):
+    for patterns, length in zip(_ID_LIST_NAMES.values(), shape, strict=True):
         fitting = [
             name
             for name, item in lists.items()
