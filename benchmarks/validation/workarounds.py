@@ -77,6 +77,18 @@ def vector_log():
     return speed_up(jax.jit(xla.vector_log), jax.jit(jnp.log), x)
 
 
+def rounded_quotient():
+    x, totals = RANDOM.random((8, 4096)), RANDOM.random((8, 1))
+    share = np.mean(jax.jit(jnp.divide)(x, totals) != x / totals)
+    return share > 0, f"{share:.0%} of plain quotients are not NumPy's"
+
+
+def rounded_log2():
+    x = 1e-4 * RANDOM.random(4096)
+    share = np.mean(jnp.log2(x) != np.log2(x))
+    return share > 0.01, f"{share:.0%} of plain logarithms are not NumPy's"
+
+
 def linear_algebra():
     try:
         subprocess.run([sys.executable, "-c", BATCHED_LAPACK], timeout=60, check=True)
@@ -95,6 +107,8 @@ if __name__ == "__main__":
         one_at_a_time,
         wide_jit,
         vector_log,
+        rounded_quotient,
+        rounded_log2,
         linear_algebra,
     ):
         is_needed, evidence = check()

@@ -11,8 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gxjax.analyses.centring import sample_offsets
-from gxjax.analyses.libraries import sizes_against
-from gxjax.analyses.study import distinct_names, examine
+from gxjax.analyses.study import distinct_names, examine, sizes_against
 from gxjax.data.labels import TEXT
 from gxjax.data.matrix import Matrix
 from gxjax.data.values import Transformed

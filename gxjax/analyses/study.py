@@ -2,18 +2,30 @@
 
 import functools
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.libraries import Libraries, fit_libraries
 from gxjax.data.matrix import Matrix
-from gxjax.data.values import Transformed, Values
+from gxjax.data.scratch import Transposed
+from gxjax.data.values import Selected, Transformed, Values
 from gxjax.engine import Engine
-from gxjax.errors import InputError
+from gxjax.engine.blocks import Blocks
+from gxjax.errors import InputError, some
 from gxjax.facts.common import ScaleStep, StudyFacts, tallied
-from gxjax.preparation.counts import FEWEST_EXPRESSING
+from gxjax.preparation.counts import (
+    FEWEST_EXPRESSING,
+    Vector,
+    are_cells,
+    common_depth,
+    detected,
+    expressed,
+    fit_tmm,
+    log_counts,
+    trimmed_ratios,
+)
 from gxjax.preparation.scale import Block, Scaling
 from gxjax.preparation.scale_rules import Evidence, scale_by_range, settle_scale
 from gxjax.preparation.survey import (
@@ -31,11 +43,35 @@ Seen = tuple[Survey, list[GeneFacts]]
 
 
 @dataclass(frozen=True)
+class Libraries:
+    """The library sizes of a count matrix, over its `expressed` genes.
+
+    `reference` has the counts of TMM's reference sample for those genes.
+    `factors` have a geometric mean of 1, and `reference_factor` is the reference's own. Cells
+    have a `depth` to be compared at, and their mean as the reference, but no TMM.
+    """
+
+    expressed: NDArray[np.bool_]
+    reads: Vector
+    factors: Vector
+    reference: Vector
+    reference_factor: float
+    depth: float | None = None
+
+    @property
+    def sizes(self) -> Vector:
+        return self.reads * self.factors
+
+    def to_logs(self, counts: Block) -> Block:
+        return log_counts(counts, self.sizes, self.depth)
+
+
+@dataclass(frozen=True)
 class Study:
-    """`values` are the prepared ones, which `survey` and `facts` describe. `names` are distinct.
+    """A matrix with its prepared `values`, which `survey` and `facts` describe.
 
     `scaling` says what was done to them. Counts that were logged have `libraries`. A study that
-    was levelled has its `reference` genes' typical logs, by name.
+    was centred has its `reference` genes' typical logs, by name.
     """
 
     matrix: Matrix
@@ -138,13 +174,16 @@ def prepare_study(
     smallest_group: float = FEWEST_EXPRESSING,
     tmm: bool = True,
 ) -> Study:
-    """The last two arguments concern counts: how many samples must express a gene, and TMM."""
+    """Settle a matrix's scale, take logarithms if wanted, and give each gene a status.
+
+    The last two arguments concern counts: how many samples must express a gene, and TMM.
+    """
     values = Transformed(matrix.values)
     raw, facts = found = examine(values, engine)
     scaling, libraries = _scale_from(matrix, found), None
     if take_logs and scaling.name == "counts":
         fewest = min(smallest_group, matrix.shape[1])
-        libraries = fit_libraries(matrix, raw.sample_sums, engine, smallest_group=fewest, tmm=tmm)
+        libraries = _fit_libraries(matrix, raw.sample_sums, engine, smallest_group=fewest, tmm=tmm)
         scaling = Scaling(
             "counts", ScaleStep.LOG_CPM if libraries.depth is None else ScaleStep.LOG_AT_DEPTH
         )
@@ -200,3 +239,66 @@ def distinct_names(ids: pd.Index) -> NDArray[np.object_]:
         copy = pd.Series(names[repeated]).groupby(names[repeated]).cumcount() + 1
         names[repeated] = [f"{name} ({n})" for name, n in zip(names[repeated], copy, strict=True)]
     return names
+
+
+def _fit_libraries(
+    matrix: Matrix, totals: Vector, engine: Engine, *, smallest_group: float, tmm: bool
+) -> Libraries:
+    _check_reads(matrix, totals, "no reads")
+
+    def filters(counts: Block) -> tuple[NDArray[Any], ...]:
+        passed = expressed(counts, totals, smallest_group), detected(counts, smallest_group)
+        return *passed, np.nansum(counts, 1), (counts != 0).sum(1)
+
+    blocks = engine.host_blocks(Transformed(matrix.values))
+    in_bulk, in_cells, sums, n_detecting = engine.map(filters, blocks, label="Filtering")
+    of_cells = are_cells(sums, n_detecting, matrix.shape[1])
+    kept = in_cells if of_cells else in_bulk
+    if not kept.any():
+        raise InputError(
+            f"No gene of {matrix.name} has 10 reads in {np.ceil(smallest_group):g} samples. "
+            "If the samples are cells, add --subject; if these are not counts, set --scale."
+        )
+    samples = _samples_in_rows(matrix, np.flatnonzero(kept))
+    blocks = engine.host_blocks(samples)
+    if of_cells:
+        reads = _reads(matrix, blocks, engine)
+        means, depth = sums[kept] / len(reads), common_depth(reads)
+        return Libraries(kept, reads, np.ones(len(reads)), means, 1.0, depth)
+    reads, factors, chosen = fit_tmm(engine, blocks, kept[kept])
+    _check_reads(matrix, reads, "no reads in any expressed gene")
+    factors = factors if tmm else np.ones(len(reads))
+    return Libraries(kept, reads, factors, samples[chosen : chosen + 1][0], float(factors[chosen]))
+
+
+def sizes_against(
+    reference: pd.Series, reference_factor: float, matrix: Matrix, engine: Engine, *, tmm: bool
+) -> Vector:
+    """Effective sizes of new samples, on the scale of the study that `reference` came from."""
+    rows = np.flatnonzero(matrix.genes.index.isin(reference.index))
+    if 2 * len(rows) < len(reference):
+        raise InputError(
+            f"{matrix.name} has {len(rows):,} of the study's {len(reference):,} expressed genes. "
+            "Counts are normalised over all of them, so give the whole matrix."
+        )
+    shared = reference.loc[matrix.genes.index[rows]].to_numpy(float)
+    blocks = engine.host_blocks(_samples_in_rows(matrix, rows))
+    reads = _reads(matrix, blocks, engine)
+    factors = engine.map(trimmed_ratios, blocks, shared, label="Normalising") if tmm else 1
+    return reads * factors * reference_factor * reference.sum() / np.nansum(shared)
+
+
+def _samples_in_rows(matrix: Matrix, rows: NDArray[np.intp]) -> Values:
+    return Transformed(Transposed(Selected(matrix.values, rows, np.arange(matrix.shape[1]))))
+
+
+def _reads(matrix: Matrix, samples: Blocks, engine: Engine) -> Vector:
+    reads = engine.map(lambda block: np.nansum(block, 1), samples, label="Measuring libraries")
+    _check_reads(matrix, reads, "no reads in any expressed gene")
+    return reads
+
+
+def _check_reads(matrix: Matrix, reads: Vector, lack: str) -> None:
+    if (reads == 0).any():
+        empty = some(matrix.samples.index[reads == 0])
+        raise InputError(f"In {matrix.name}, sample {empty} has {lack}. Leave it out with --keep.")

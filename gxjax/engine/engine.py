@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gxjax.data.scratch import Scratch, gather
-from gxjax.data.values import Values
+from gxjax.data.values import Picked, Values
 from gxjax.engine.blocks import Blocks, pad_rows, padded_count, plan_blocks, too_little_memory
 from gxjax.engine.cache import compilation_cached
 from gxjax.engine.checkpoints import Checkpoints, resumed
@@ -115,6 +115,10 @@ class Engine:
     def gather(self, values: Values, rows: NDArray[np.intp]) -> Values:
         """Rows in a new order, in memory if they fit half the budget and otherwise on disk."""
         return gather(values, rows, self.memory // 2)
+
+    def pick(self, values: Values, rows: NDArray[np.intp]) -> Values:
+        """Rows in any order, which may repeat, and are read only when needed."""
+        return Picked(values, rows)
 
     def map(self, kernel: Callable[..., T], blocks: Blocks, *shared: Any, label: str) -> T:
         """For kernels whose results have a row for each row of the block. Gives NumPy arrays."""

@@ -15,14 +15,18 @@ from gxjax.methods.strong_sets.search import SetSearch, search_sets
 from gxjax.methods.strong_sets.smooth import soft_choice, soft_spread_error
 from gxjax.methods.strong_sets.spread import SpreadClassifier, spread_classifier, spread_error
 from gxjax.numerics.status import Status
+from gxjax.preparation.counts import LibrarySizes, log_cpm, tmm
+from gxjax.preparation.imputation import Imputation, impute_knn
 
 __all__ = [
     "BestSets",
     "CorrelationTest",
     "Factors",
+    "Imputation",
     "KnnClassifier",
     "Lasso",
     "LassoPath",
+    "LibrarySizes",
     "MaxT",
     "Mixture",
     "RobustFit",
@@ -32,9 +36,11 @@ __all__ = [
     "correlation_pvalues",
     "fit_mixture",
     "heterogeneity_factors",
+    "impute_knn",
     "knn_vote",
     "lasso",
     "lasso_path",
+    "log_cpm",
     "max_t",
     "robust_z",
     "search_sets",
@@ -44,4 +50,5 @@ __all__ = [
     "soft_vote",
     "spread_classifier",
     "spread_error",
+    "tmm",
 ]

@@ -10,6 +10,7 @@ decision on values goes in `cond` or `while_loop`.
 """
 
 import functools
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self, TypeVar
@@ -49,6 +50,11 @@ class Driver(Protocol):
     def on_gpu(self) -> bool: ...
 
     @property
+    def memory(self) -> int:
+        """The budget in bytes."""
+        ...
+
+    @property
     def workers(self) -> int:
         """How many blocks run at once."""
         ...
@@ -73,6 +79,10 @@ class Driver(Protocol):
 
     def gather(self, values: Any, rows: Any) -> Any:
         """The given rows, in that order, for `blocks`."""
+        ...
+
+    def pick(self, values: Any, rows: Any) -> Any:
+        """`gather` for rows that may repeat. They are read only when needed."""
         ...
 
     def map(self, kernel: Callable[..., T], blocks: Any, *shared: Any, label: str) -> T:
@@ -182,6 +192,10 @@ class TracedDriver:
     def on_gpu(self) -> bool:
         return xla.on_gpu()
 
+    @property
+    def memory(self) -> int:
+        return sys.maxsize
+
     def blocks(
         self, *arrays: Any, work_per_row: int = 0, most_rows: int = 2**16, reused: bool = False
     ) -> TracedRows:
@@ -198,6 +212,8 @@ class TracedDriver:
 
     def gather(self, values: Any, rows: Any) -> Any:
         return jnp.asarray(values)[rows]
+
+    pick = gather
 
     def map(self, kernel: Callable[..., T], blocks: TracedRows, *shared: Any, label: str) -> T:
         if blocks.is_one_block:

@@ -26,6 +26,14 @@ def row_medians(rows: Float[Any, "*batch n"]) -> Float[Any, "*batch"]:
     return order_statistics(rows, xp.stack([(count - 1) // 2, count // 2], -1)).mean(-1)
 
 
+def row_quantiles(rows: Float[Any, "*batch n"], share: float) -> Float[Any, "*batch"]:
+    """Find a quantile of the values that each row has, by linear interpolation."""
+    xp = rows.__array_namespace__()
+    place = ((~xp.isnan(rows)).sum(-1) - 1).astype(rows.dtype) * share
+    ends = order_statistics(rows, xp.stack([xp.floor(place), xp.ceil(place)], -1).astype(xp.int32))
+    return ends[..., 0] + place % 1 * (ends[..., 1] - ends[..., 0])
+
+
 @jax.jit
 def _by_bisection(rows: Float[Array, "*batch n"], ranks: Int[Array, "*batch k"]) -> Array:
     """Settle one bit of each answer at a time, by counting the values below a trial."""

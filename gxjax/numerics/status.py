@@ -17,7 +17,8 @@ class Status(enum.IntEnum):
     BAD_LABELS are not all 0 or 1, or are all the same. BAD_WEIGHTS are negative, not finite or all
     zero. A BAD_SETTING, such as a negative σ, is outside its range. COLLINEAR columns of a design
     have no effects of their own. TOO_FEW_SAMPLES leave no variance to estimate. NO_MARKERS means
-    that every marker is constant or incomplete.
+    that every marker is constant or incomplete. BAD_COUNTS are negative, infinite or all zero. With
+    NO_EVENTS, outcomes hold nothing to compare. An estimate that has NOT_CONVERGED may be infinite.
     """
 
     OK = 0
@@ -29,6 +30,9 @@ class Status(enum.IntEnum):
     COLLINEAR = 6
     TOO_FEW_SAMPLES = 7
     NO_MARKERS = 8
+    BAD_COUNTS = 9
+    NO_EVENTS = 10
+    NOT_CONVERGED = 11
 
 
 def first_failure(*checks: tuple[Bool[ArrayLike, "*#shape"], Status]) -> Int32[Array, "*shape"]:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import jaxlib.version
+import numpy as np
 from jax import lax
 from jax.core import Tracer
 from jax.custom_batching import sequential_vmap
@@ -130,3 +131,26 @@ def vector_log(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     s = (m - 1) / (m + 1)
     series = functools.reduce(lambda total, n: total * (s * s) + 2 / n, range(19, 0, -2), 2 / 21)
     return exponent.astype(x.dtype) * math.log(2) + s * series
+
+
+def rounded_quotient(numerator: Any, denominator: Any) -> Any:
+    """Divide NumPy or JAX arrays with correct rounding, for a result whose ties matter.
+
+    XLA (jaxlib 0.10.2) would multiply by a reciprocal, or join this division with others.
+    """
+    if isinstance(numerator, np.ndarray) and isinstance(denominator, np.ndarray):
+        return numerator / denominator
+    parts = lax.optimization_barrier(jnp.broadcast_arrays(numerator, denominator))
+    return lax.optimization_barrier(parts[0] / parts[1])
+
+
+def rounded_log2(x: Any) -> Any:
+    """Take `log2` of a NumPy or JAX array, nearly always to the last bit where it is large.
+
+    JAX's own divides a natural logarithm, and is off by a bit for a quarter of all values.
+    """
+    if isinstance(x, np.ndarray):
+        return np.log2(x)
+    exponent = jnp.frexp(lax.stop_gradient(x) * math.sqrt(2))[1] - 1
+    power = jnp.ldexp(jnp.ones_like(x), -exponent)
+    return exponent.astype(x.dtype) + jnp.log2(x * power)

@@ -1,4 +1,4 @@
-"""Estimating a gene's gaps from the nearest genes that have those values (Troyanskaya et al. 2001).
+"""The kernels of kNN imputation: each gene's nearest donors, and their mean at its gaps.
 
 Two genes' distance is their mean squared difference over the samples that both have. Donors come
 in panels: each panel gives a shortlist, shortlists merge, and `average` reads off the estimates.
@@ -42,13 +42,14 @@ class Shortlist(eqx.Module):
     """
 
     distances: Float[Array, "genes listed"]
+    donors: Int32[Array, "genes listed"]
     values: Float[Array, "genes gaps listed"]
     horizon: Float[Array, " genes"]
 
 
 @functools.partial(jax.jit, static_argnames="dtype")
 def panel_of(donors: Float[Array, "donors samples"], first: int, dtype: type) -> Panel:
-    """Distances will be found in `dtype`. Pad to a multiple of GROUP with rows of NaN."""
+    """Prepare donors for distances in `dtype`. Pad to a multiple of GROUP with rows of NaN."""
     present, x = ~jnp.isnan(donors.T), jnp.nan_to_num(donors.T).astype(dtype)
     terms = jnp.concatenate([present.astype(dtype), -2 * x, x * x])
     return Panel(donors.T, terms, _as_bits(present), jnp.asarray(first, jnp.int32))
@@ -62,7 +63,7 @@ def screen(
     panel: Panel,
     length: int,
 ) -> Shortlist:
-    """`gaps` are the samples to estimate, and `own` is each gene's number among the donors."""
+    """List each gene's nearest donors. `gaps` are samples, and `own` is its number as a donor."""
     # Short profiles make a cheap product, and then it pays to keep the distances in the cache.
     n_genes, n_samples = genes.shape
     size = n_genes if on_gpu() else even_tile(n_genes, max(n_samples // 2, 64))
@@ -85,7 +86,7 @@ def _screen_tile(genes: Array, gaps: Array, own: Array, panel: Panel, length: in
         donors = jnp.take_along_axis(best, places // GROUP, 1) + places % GROUP * n_groups
         horizon = jnp.minimum(horizon, beyond)
     nearest = jnp.take_along_axis(distances, donors, 1, mode="clip")
-    return Shortlist(nearest, _values_at(panel, gaps, donors), horizon)
+    return Shortlist(nearest, panel.first + donors, _values_at(panel, gaps, donors), horizon)
 
 
 def _smallest(
@@ -122,26 +123,35 @@ def search(
     distances = jnp.where(jnp.isnan(panel.values[gaps[:, 0]]), jnp.inf, distances)
     donors = lax.top_k(-distances.astype(jnp.float32), length)[1]
     nearest = lax.reduce_precision(jnp.take_along_axis(distances, donors, 1), 11, _TIE_BITS)
-    return _in_order(nearest, _values_at(panel, gaps, donors), nearest.max(1), length)
+    values = _values_at(panel, gaps, donors)
+    return _in_order(Shortlist(nearest, panel.first + donors, values, nearest.max(1)), length)
 
 
 @jax.jit
 def merge_shortlists(first: Shortlist, second: Shortlist) -> Shortlist:
-    return _in_order(
+    both = Shortlist(
         jnp.concatenate([first.distances, second.distances], -1),
+        jnp.concatenate([first.donors, second.donors], -1),
         jnp.concatenate([first.values, second.values], -1),
         jnp.minimum(first.horizon, second.horizon),
-        first.distances.shape[1],
     )
+    return _in_order(both, first.distances.shape[1])
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnames="n_named")
 def average(
-    found: Shortlist, genes: Float[Array, "genes samples"], counts: Int32[Array, " choices"]
-) -> tuple[Float[Array, "genes gaps choices"], Bool[Array, "genes gaps"]]:
-    """For each count, the mean of so many donors; and whether rounding cannot have chosen them.
+    found: Shortlist,
+    genes: Float[Array, "genes samples"],
+    counts: Int32[Array, " choices"],
+    n_named: int = 0,
+) -> tuple[
+    tuple[Float[Array, "genes gaps choices"], Int32[Array, "genes gaps named"]],
+    Bool[Array, "genes gaps"],
+]:
+    """Average each count of donors, and say where rounding cannot have chosen them.
 
-    A gap that no donor has gets its gene's mean.
+    A gap that no donor has gets its gene's mean. For derivatives, the donors of the first count
+    come beside the means, in `n_named` places of which the unused hold −1.
     """
     distances, length = found.distances[:, None], found.distances.shape[1]
     present = ~jnp.isnan(found.values) & jnp.isfinite(distances)
@@ -161,7 +171,9 @@ def average(
         return jnp.where(n_used > 0, total / n_used, jnp.nanmean(genes, 1, keepdims=True)), settled
 
     means, settled = lax.map(with_count, counts)
-    return jnp.moveaxis(means, 0, -1), settled.all(0)
+    named = jnp.where(present & (rank <= counts[0]), found.donors[:, None], -1)[..., :n_named]
+    named = jnp.pad(named, [(0, 0), (0, 0), (0, n_named - named.shape[-1])], constant_values=-1)
+    return (jnp.moveaxis(means, 0, -1), named), settled.all(0)
 
 
 def _distances(
@@ -194,8 +206,8 @@ def _values_at(
     return panel.values.at[gaps[:, :, None], donors[:, None]].get(mode="clip")
 
 
-def _in_order(distances: Array, values: Array, horizon: Array, length: int) -> Shortlist:
-    order = jnp.argsort(distances, axis=1, stable=True)[:, :length]
-    nearest = jnp.take_along_axis(distances, order, 1)
-    kept = jnp.take_along_axis(values, order[:, None], 2)
-    return Shortlist(nearest, kept, jnp.minimum(horizon, nearest[:, -1]))
+def _in_order(found: Shortlist, length: int) -> Shortlist:
+    order = jnp.argsort(found.distances, axis=1, stable=True)[:, :length]
+    nearest, donors = (jnp.take_along_axis(a, order, 1) for a in (found.distances, found.donors))
+    kept = jnp.take_along_axis(found.values, order[:, None], 2)
+    return Shortlist(nearest, donors, kept, jnp.minimum(found.horizon, nearest[:, -1]))

@@ -1,5 +1,8 @@
 """Counts, cells summed to donors, and new data prepared like a study."""
 
+from pathlib import Path
+
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +17,8 @@ from gxjax import InputError
 from gxjax.analyses.new_data import prepared_like
 from gxjax.analyses.study import prepare_study
 from gxjax.engine import start_engine
-from gxjax.preparation.counts import _central
+from gxjax.methods import Status, log_cpm, tmm
+from gxjax.preparation.counts import central, expressed
 
 RANDOM = np.random.default_rng(0)
 CELLS = pd.DataFrame({"donor": RANDOM.permutation(240) % 6, "kind": RANDOM.choice(["B", "T"], 240)})
@@ -72,7 +76,35 @@ def test_what_cannot_be_summed_is_explained(values, options, message):
 def test_trimming_follows_mean_ranks(values, trim):
     cut, ranks = int(len(values) * trim), rankdata(values)
     expected = (ranks >= cut + 1) & (ranks <= len(values) - cut)
-    assert_array_equal(_central(np.array(values, float), trim), expected)
+    row = np.array([[*values, 3.0]])
+    assert_array_equal(
+        central(row, np.arange(row.size)[None] < len(values), trim)[0], [*expected, 0]
+    )
+
+
+def test_the_pure_functions_give_edgers_and_the_commands_figures_with_padding(engine):
+    """Ties at the edge of the trimming would move these factors by 6e-4 if XLA rounded them."""
+    folder = Path(__file__).parent / "limma"
+    frame, recorded = (
+        pd.read_csv(folder / f"{n}.tsv", sep="\t", index_col=0) for n in ("counts", "libraries")
+    )
+    counts = np.pad(frame.to_numpy(float), [(0, 3), (0, 2)])
+
+    def normalised(counts, smallest_group):
+        found = tmm(counts, expressed(counts, counts.sum(0), smallest_group))
+        return found.sizes[:12].sum(), (found, log_cpm(counts, found.sizes))
+
+    batch = np.stack([counts, counts])
+    gradients, (found, logs) = jax.jit(jax.vmap(jax.grad(normalised, has_aux=True)))(
+        batch, np.array([3, 6])
+    )
+    assert_allclose(np.stack([found.reads[0], found.factors[0]], 1)[:12], recorded, 1e-6)
+    assert list(found.status[1, 11:]) == [Status.OK, Status.BAD_COUNTS, Status.BAD_COUNTS]
+    assert (found.reads[1, :12] < found.reads[0, :12]).all()
+    study = study_of(frame, engine)
+    assert_allclose(logs[0, :-3, :12], study.values[:], atol=1e-12)
+    # Twice the reads everywhere make twice the sizes, so Euler's identity holds.
+    assert_allclose((gradients[0] * counts).sum(), study.libraries.sizes.sum())
 
 
 @pytest.mark.parametrize(

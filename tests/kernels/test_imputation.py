@@ -10,7 +10,10 @@ from sklearn.impute import KNNImputer
 
 from gxjax.analyses.imputation import impute, try_neighbour_counts
 from gxjax.engine import start_engine
+from gxjax.methods import Status, impute_knn
+from gxjax.numerics.driver import TracedDriver
 from gxjax.preparation import neighbours
+from gxjax.preparation.imputation import fill_gaps
 
 
 def imputed(x, k, memory=10**9):
@@ -63,6 +66,38 @@ def test_gaps_that_the_screen_cannot_settle(spoil):
     x = with_gaps(1, share=0.02)
     spoil(x)
     assert_allclose(imputed(x, 15), brute_force(x, 15), rtol=1e-12, atol=1e-12)
+    with jax.enable_x64():
+        assert_allclose(impute_knn(x, 15).values, imputed(x, 15), rtol=1e-12, atol=1e-12)
+
+
+def test_the_pure_function_maps_ignores_padding_and_has_the_gradient_of_its_means(x64):
+    x, random = with_gaps(3, share=0.15)[:40, :8], np.random.default_rng(0)
+    x[:20, 0], x[20:, 1:7], x[:20, 7] = np.nan, np.nan, np.nan  # some gaps have no donor
+    padded = np.pad(x, [(0, 2), (0, 2)], constant_values=np.nan)
+    padded[-1, :8] = [*x[0, :7], np.inf]
+    batch, weights = np.stack([padded, padded[::-1] * 2]), random.normal(size=x.shape)
+
+    def loss(values):
+        found = impute_knn(values, 3)
+        return (found.values[:40, :8] * weights).sum(), found
+
+    gradients, found = jax.jit(jax.vmap(jax.grad(loss, has_aux=True)))(batch)
+    assert_allclose(found.values[0, :40, :8], brute_force(x, 3), atol=1e-12)
+    assert_allclose(found.values[1, 2:, :8], brute_force(2 * x[::-1], 3), atol=1e-12)
+    assert list(found.status[0, 39:]) == [Status.OK, Status.NOT_FINITE, Status.NOT_FINITE]
+    assert np.isnan(found.values[0, 40:]).all()
+    step = 1e-7 * random.normal(size=x.shape)
+    expected = ((brute_force(x + step, 3) - brute_force(x - step, 3)) * weights).sum() / 2
+    assert_allclose((gradients[0, :40, :8] * step).sum(), expected, rtol=1e-6)
+
+
+def test_absent_samples_take_no_part_under_either_driver():
+    x, present = with_gaps(0), np.arange(40) % 5 > 0
+    expected = x.copy()
+    expected[:, present] = brute_force(x[:, present], 15)
+    with start_engine("cpu", 10**9) as engine:
+        for driver in (engine, TracedDriver()):
+            assert_allclose(fill_gaps(driver, x, 15, present), expected, atol=1e-12)
 
 
 def test_long_profiles():
