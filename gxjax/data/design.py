@@ -54,11 +54,11 @@ class Design:
 
     @property
     def is_two_groups(self) -> bool:
-        """Each of several samples, and with no other term."""
+        """Whether it compares two groups of several samples each, with no other term."""
         return self.groups.max() == 1 and self.matrix.shape[1] == 2 and not self.has_group_of_one
 
     def with_others(self, others: NDArray[np.float64], *notes: str) -> "Design":
-        """With these as its untested columns, less any that the rest make up."""
+        """The design with these as its untested columns, less any that the rest make up."""
         kept = _independent_columns(np.hstack([others, self.tested]))
         if not kept[others.shape[1] :].all():
             raise InputError("The other terms leave nothing of the tested one to estimate.")
@@ -72,7 +72,7 @@ class Design:
 
     @property
     def smallest_group(self) -> float:
-        """One over the largest leverage, which extends the notion to any design."""
+        """The size of the smallest group: for any design, one over the largest leverage."""
         return float(1 / np.square(np.linalg.qr(self.matrix)[0]).sum(1).max())
 
 
@@ -84,7 +84,10 @@ def build_design(
     contrasts: tuple[str, ...] = (),
     blocks: str | None = None,
 ) -> Design:
-    """`test` is a column, or an interaction such as a:b. `blocks` joins the formula as groups."""
+    """Build the design that tests one term of a formula over the samples' columns.
+
+    `test` is a column, or an interaction such as a:b. `blocks` joins the formula as groups.
+    """
     tested = tested_columns(samples, test)
     for name in [*tested, *filter(None, [blocks])]:
         column_of(samples, name)
@@ -171,7 +174,7 @@ def _values(samples: pd.DataFrame, variable: FormulaVariable, reference: str | N
 
 
 def _level_meant(reference: str, levels: list[str]) -> str:
-    """GEO's groups are often whole sentences, which a word that only one of them has may name."""
+    """The level that `--reference` names. One word may name a sentence, as GEO's groups are."""
     words = re.compile(rf"(?<![\w-]){re.escape(reference)}(?![\w-])", re.IGNORECASE)
     having = [level for level in levels if words.search(level)]
     if reference in levels:
@@ -213,7 +216,7 @@ def _interaction_notes(
 def _check_estimable(
     columns: ModelMatrix, is_tested: NDArray[np.bool_], blocks: str | None
 ) -> None:
-    """Untested terms may make each other up, as subjects do the groups that they are in."""
+    """Refuse a tested term that is confounded. Untested terms may make each other up."""
     lengths = np.linalg.norm(columns.matrix, axis=0)
     triangle = np.linalg.qr(columns.matrix / lengths.clip(1e-300), mode="r")
     _, singular, directions = np.linalg.svd(triangle)

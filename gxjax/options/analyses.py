@@ -27,7 +27,7 @@ ANALYSES: dict[str, type[AnalysisOptions]] = {
 _EXAMPLES = {
     "differential": ("differential(n_genes=200)", 'test="group"'),
     "classify": ("classify(n_genes=400)", 'markers=study.options["markers"]'),
-    "strong-sets": ("strong_sets(n_genes=12)", 'label="tissue"'),
+    "strong-sets": ("strong_sets(n_genes=12)", 'label="tissue", size=1'),
     "network": ("network(n_genes=10)", 'time="time", series="series"'),
     "cluster": ("cluster(cluster_sizes=(60, 50, 0), n_samples=20)", "seed=1"),
     "survival": (
