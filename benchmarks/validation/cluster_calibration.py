@@ -3,14 +3,16 @@
 import os
 from pathlib import Path
 
+import jax
 import numpy as np
 
 import gxjax
 from gxjax.analyses.clinical import read_variables
 from gxjax.analyses.cluster.clinical import relate
-from gxjax.analyses.survival.comparisons import log_rank
 from gxjax.analyses.survival.outcomes import read_outcomes
 from gxjax.engine import start_engine
+from gxjax.methods import log_rank
+from gxjax.numerics.xla import quick_jit
 from gxjax.options.survival import SurvivalOptions
 
 DATA = Path(os.environ.get("GXJAX_TEST_DATA", "../shared/data"))
@@ -36,8 +38,11 @@ def least_adjusted_p(profiles, labels, sheet, runs, n_shuffles):
 
 def log_rank_p(outcomes, high, runs):
     random = np.random.default_rng(0)
-    for _ in range(runs):
-        yield log_rank("", shuffled_rows(outcomes, random).assign(high=high))["p"]
+    shuffles = np.array([random.permutation(len(outcomes)) for _ in range(runs)])
+    time, event = (outcomes[name].to_numpy(float)[shuffles] for name in ("time", "event"))
+    high = outcomes.assign(high=high)["high"].to_numpy(float)
+    with jax.enable_x64():
+        return quick_jit()(jax.vmap(log_rank, (0, 0, None)))(time, event, high).p.tolist()
 
 
 def report(name, pvalues):

@@ -4,8 +4,10 @@ Each is tried beside the plain code that would replace it, on a CPU. Only one wi
 a need for `wide_jit`.
 """
 
+import functools
 import subprocess
 import sys
+import time
 
 import jax
 import jax.numpy as jnp
@@ -72,6 +74,19 @@ def wide_jit():
     return speed_up(xla.wide_jit()(series), jax.jit(series), jnp.full(4096, 0.5, jnp.float32))
 
 
+def quick_jit():
+    def seconds(jit):
+        def steps(x):
+            return functools.reduce(lambda x, _: jnp.tanh(x).cumsum(), range(8), x)
+
+        start = time.process_time()
+        jit(steps)(np.ones(256)).block_until_ready()
+        return time.process_time() - start
+
+    ratio = seconds(jax.jit) / seconds(xla.quick_jit())
+    return ratio >= WORTHWHILE, f"it compiles {ratio:.2f}× as fast as the plain code"
+
+
 def vector_log():
     x = jnp.asarray(1 + RANDOM.random(2**15))
     return speed_up(jax.jit(xla.vector_log), jax.jit(jnp.log), x)
@@ -106,6 +121,7 @@ if __name__ == "__main__":
         materialise,
         one_at_a_time,
         wide_jit,
+        quick_jit,
         vector_log,
         rounded_quotient,
         rounded_log2,

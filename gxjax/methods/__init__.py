@@ -14,6 +14,9 @@ from gxjax.methods.strong_sets.ranking import BestSets
 from gxjax.methods.strong_sets.search import SetSearch, search_sets
 from gxjax.methods.strong_sets.smooth import soft_choice, soft_spread_error
 from gxjax.methods.strong_sets.spread import SpreadClassifier, spread_classifier, spread_error
+from gxjax.methods.survival.cox import CoxFit, cox
+from gxjax.methods.survival.groups import KaplanMeier, LogRank, kaplan_meier, log_rank
+from gxjax.methods.survival.signature import SignatureScore, signature_score
 from gxjax.numerics.status import Status
 from gxjax.preparation.counts import LibrarySizes, log_cpm, tmm
 from gxjax.preparation.imputation import Imputation, impute_knn
@@ -21,29 +24,37 @@ from gxjax.preparation.imputation import Imputation, impute_knn
 __all__ = [
     "BestSets",
     "CorrelationTest",
+    "CoxFit",
     "Factors",
     "Imputation",
+    "KaplanMeier",
     "KnnClassifier",
     "Lasso",
     "LassoPath",
     "LibrarySizes",
+    "LogRank",
     "MaxT",
     "Mixture",
     "RobustFit",
     "SetSearch",
+    "SignatureScore",
     "SpreadClassifier",
     "Status",
     "correlation_pvalues",
+    "cox",
     "fit_mixture",
     "heterogeneity_factors",
     "impute_knn",
+    "kaplan_meier",
     "knn_vote",
     "lasso",
     "lasso_path",
     "log_cpm",
+    "log_rank",
     "max_t",
     "robust_z",
     "search_sets",
+    "signature_score",
     "soft_choice",
     "soft_correlation_pvalues",
     "soft_spread_error",

@@ -101,9 +101,26 @@ def one_at_a_time(function: Callable[..., T]) -> Callable[..., T]:
 def wide_jit(*static_argnames: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """`jax.jit` with 512-bit vectors. Inside another `jit`, the outer one's options apply."""
 
+    return _jit_with({"xla_cpu_prefer_vector_width": 512}, static_argnames)
+
+
+def quick_jit(*static_argnames: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """`jax.jit` for a step on small arrays. It compiles 4 times as fast, at a third of the pace.
+
+    Inside another transformation it is a plain `jit`. Measured on a CPU with jaxlib 0.10.2.
+    """
+    options: dict[str, Any] = {"xla_backend_optimization_level": 0}
+    if jaxlib.version.__version__ == "0.10.2":  # these two are internal, and may go
+        options |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
+    return _jit_with(options, static_argnames)
+
+
+def _jit_with(
+    options: dict[str, Any], static_argnames: tuple[str, ...]
+) -> Callable[[Callable[..., T]], Callable[..., T]]:
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
         compiled = functools.partial(jax.jit, function, static_argnames=static_argnames)
-        inner, outer = compiled(), compiled(compiler_options={"xla_cpu_prefer_vector_width": 512})
+        inner, outer = compiled(), compiled(compiler_options=options)
 
         @functools.wraps(function)
         def call(*arguments: Any, **keywords: Any) -> T:

@@ -129,7 +129,10 @@ def fit_tmm(driver: Driver, samples: Rows, genes: Bool[Any, " genes"]) -> tuple[
     """
     reads, quartiles, root_sums = driver.map(_depths, samples, genes, label="Measuring libraries")
     xp, real = reads.__array_namespace__(), reads > 0
-    shares, n_real = quartiles / xp.where(real, reads, xp.nan), xp.maximum(real.sum(), 1)
+    shares, n_real = (
+        quartiles / xp.where(real, reads, xp.nan),
+        xp.maximum(real.sum(dtype=reads.dtype), 1),
+    )
     distances = xp.where(real, abs(shares - xp.nansum(shares) / n_real), xp.inf)
     chosen = xp.where(row_medians(shares) == 0, root_sums.argmax(), distances.argmin())
     reference = driver.pick(samples.arrays[0], chosen[None])[:][0]
@@ -165,7 +168,7 @@ def trimmed_ratios(samples: Float[Any, "samples genes"], reference: Float[Any, "
     level = rounded_log2(share) + rounded_log2(theirs)
     kept = central(ratio, both, _RATIO_TRIM) & central(level, both, _LEVEL_TRIM)
     kept &= (both & (abs(ratio) >= 1e-6)).any(1)[:, None]
-    weights = kept / xp.where(kept, variance + their_variance, 1)
+    weights = xp.where(kept, 1 / xp.where(kept, variance + their_variance, 1), 0)
     return 2 ** ((weights * ratio).sum(1) / xp.where(kept.any(1), weights.sum(1), 1))
 
 

@@ -155,6 +155,7 @@ def average(
     """
     distances, length = found.distances[:, None], found.distances.shape[1]
     present = ~jnp.isnan(found.values) & jnp.isfinite(distances)
+    counts = counts.astype(jnp.float32)
     running = np.triu(np.ones((length, length), np.float32))
     rank = einsum("gsl,lm->gsm", present.astype(jnp.float32), running)
     # Rounding errors add like a random walk over the product's terms.
@@ -168,7 +169,8 @@ def average(
         rival = jnp.where(present & ~used, distances, jnp.inf).min(-1)
         rival = jnp.minimum(rival, found.horizon[:, None])
         settled = (n_used == count) & (rival - last > rounding * (floor + 4 * last))
-        return jnp.where(n_used > 0, total / n_used, jnp.nanmean(genes, 1, keepdims=True)), settled
+        means = total / n_used.astype(total.dtype)
+        return jnp.where(n_used > 0, means, jnp.nanmean(genes, 1, keepdims=True)), settled
 
     means, settled = lax.map(with_count, counts)
     named = jnp.where(present & (rank <= counts[0]), found.donors[:, None], -1)[..., :n_named]

@@ -18,6 +18,7 @@ from gxjax.analyses.new_data import prepared_like
 from gxjax.analyses.study import prepare_study
 from gxjax.engine import start_engine
 from gxjax.methods import Status, log_cpm, tmm
+from gxjax.numerics.xla import quick_jit
 from gxjax.preparation.counts import central, expressed
 
 RANDOM = np.random.default_rng(0)
@@ -95,7 +96,7 @@ def test_the_pure_functions_give_edgers_and_the_commands_figures_with_padding(en
         return found.sizes[:12].sum(), (found, log_cpm(counts, found.sizes))
 
     batch = np.stack([counts, counts])
-    gradients, (found, logs) = jax.jit(jax.vmap(jax.grad(normalised, has_aux=True)))(
+    gradients, (found, logs) = quick_jit()(jax.vmap(jax.grad(normalised, has_aux=True)))(
         batch, np.array([3, 6])
     )
     assert_allclose(np.stack([found.reads[0], found.factors[0]], 1)[:12], recorded, 1e-6)

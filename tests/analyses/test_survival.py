@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +9,8 @@ from pandas.testing import assert_frame_equal
 
 import gxjax
 from benchmarks.validation.cluster_calibration import log_rank_p
+from gxjax import methods
+from gxjax.numerics.xla import quick_jit
 
 # From reference/survival_nki295.R, with survival 3.5-3. `years` is rounded up, so most are tied.
 FROM_R = {
@@ -86,6 +89,22 @@ def test_nki295_agrees_with_r(public_data, time):
     for name, expected in FROM_R[time].items():
         assert_allclose(ours[name], expected, rtol=1e-7, err_msg=name)
     assert_allclose(found.tests["p"][-2:], FISHER_FROM_R, rtol=1e-7)
+
+
+def test_the_pure_functions_give_the_commands_tables():
+    sheet = SHEET.assign(time=SHEET["time"][::-1].to_numpy() % 4 + 1)
+    found, high = followed(sheet), np.arange(12) >= 6
+    outcomes = sheet["time"].to_numpy(), sheet["event"].to_numpy()
+
+    def compared(high):
+        curve, fit = methods.kaplan_meier(*outcomes, high), methods.cox(*outcomes, high[:, None])
+        return curve.upper, methods.log_rank(*outcomes, high).p, fit.p[0]
+
+    with jax.enable_x64():
+        upper, *p = jax.device_get(quick_jit()(compared)(high.astype(float)))
+    assert_allclose(found.tests["p"], p, rtol=1e-12)
+    expected = found.curves.query("group == 'high' and time > 0")["upper"]
+    assert_allclose(upper[: len(expected)], expected, rtol=1e-12)
 
 
 def test_a_curve_worked_by_hand():

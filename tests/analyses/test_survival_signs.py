@@ -1,5 +1,9 @@
 """Signatures of both signs, and outcomes as registries record them."""
 
+import dataclasses
+
+import jax
+import jax.numpy as jnp
 import mpmath
 import numpy as np
 import pandas as pd
@@ -8,9 +12,11 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import gxjax
+import gxjax.report
+from gxjax import methods
 from gxjax.analyses.clinical import read_variables
-from gxjax.analyses.survival.comparisons import fisher, log_rank
 from gxjax.data.labels import TEXT
+from gxjax.numerics.xla import quick_jit
 
 _random = np.random.default_rng(0)
 RISK = _random.normal(size=80)
@@ -86,6 +92,50 @@ def test_a_bare_list_is_oriented_without_the_outcome():
     assert_allclose(followed(weights="equal").scores["score"], score(np.ones(5)), atol=1e-9)
 
 
+def test_the_pure_score_is_the_commands_and_ignores_padding():
+    random = np.random.default_rng(1)
+    others = pd.DataFrame(random.normal(8, 1, (120, 80)), columns=SAMPLES).rename(index=str)
+    frame = pd.concat([FRAME, others]) + random.normal(0, 2, 80)
+    frame = frame.mask(random.random(frame.shape) < 0.05)
+    frame.iloc[5], frame.iloc[6, 30:], frame.iloc[:3, 0] = 8, np.nan, np.nan
+    values = np.pad(frame.to_numpy(), [(0, 2), (0, 3)], constant_values=np.nan)
+
+    def total(values):
+        found = methods.signature_score(values, np.arange(7))
+        return jnp.nansum(found.score**2) / 2, found
+
+    with jax.enable_x64():
+        both = quick_jit()(jax.vmap(jax.value_and_grad(total, has_aux=True)))
+        (totals, pure), gradients = jax.device_get(both(np.stack([values, -values])))
+    found = followed(list(frame.index[:7]), frame=frame, scale="log2")
+    assert_allclose(pure.score[:, :80], np.outer([1, -1], found.scores["score"]), atol=1e-12)
+    assert list(pure.high[0, :80]) == list(found.scores["group"] == "high")
+    assert_allclose(pure.correlation[0], found.members["correlation"])
+    assert pure.weights.tolist() == [[1, 1, 1, -1, -1, 0, 0]] * 2
+    assert list(pure.status[0, 5:]) == [methods.Status.CONSTANT, methods.Status.TOO_FEW_SAMPLES]
+    # A score is proportional to the values, so Euler's identity holds.
+    assert_allclose((gradients[0] * np.nan_to_num(values)).sum(), 2 * totals[0])
+
+
+def test_the_facts_keep_names_whole_and_are_recovered_from_a_version_1_summary():
+    sheet = SHEET.assign(**{"age; 6h (x)": np.arange(80.0)})
+    weights = np.exp(WEIGHTS).rename("HR")
+    found = followed(weights, sheet, strata="age; 6h (x)")
+    assert found.facts.weights.description == "the logarithms of column 'HR'"
+    old = dataclasses.replace(found, run={k: v for k, v in found.run.items() if k != "facts"})
+    for result in (found, old):
+        page = gxjax.report.page_of(result)
+        assert "weighted by the logarithms of column 'HR' of the signature" in page.methods
+        assert page.methods.endswith(
+            "Classes of age; 6h (x) were made by cutting at the quartiles."
+        )
+        assert page.lead.startswith("Events come sooner")
+    turned = followed(1 / weights)
+    old = dataclasses.replace(turned, run={k: v for k, v in turned.run.items() if k != "facts"})
+    for result in (turned, old):
+        assert gxjax.report.page_of(result).lead.startswith("Events come later")
+
+
 def test_independent_genes_keep_one_sign_and_every_usable_gene_is_finite():
     noise = FRAME * 0 + np.random.default_rng(1).normal(size=FRAME.shape)
     noise.iloc[0, :30] = np.nan
@@ -145,15 +195,15 @@ def test_covariates_that_are_codes_are_classes_and_amounts_are_trends():
 
 
 def test_extreme_p_values_agree_with_mpmath():
-    high = pd.Series(np.arange(2400) < 1200)
-    patients = pd.DataFrame({"time": np.arange(2400) // 100, "event": True, "high": high})
-    row = log_rank("log_rank", patients)
-    tail = mpmath.erfc(mpmath.sqrt(row["statistic"] / 2))
-    assert row["neg_log10_p"] == pytest.approx(float(-mpmath.log10(tail)), rel=1e-12)
-    assert row["neg_log10_p"] > 400
-    (variable,) = read_variables(high.to_frame("x").astype(TEXT), ("x",))
+    high = np.arange(2400) < 1200
+    sheet = pd.DataFrame({"time": np.arange(2400) // 100, "event": 1, "x": high}).rename(index=str)
+    frame = pd.DataFrame([high - 0.5], ["a"], sheet.index)
+    log_rank, _, fisher = followed(["a"], sheet, frame, clinical="x").tests.to_dict("records")
+    tail = mpmath.erfc(mpmath.sqrt(log_rank["statistic"] / 2))
+    assert log_rank["neg_log10_p"] == pytest.approx(float(-mpmath.log10(tail)), rel=1e-12)
+    assert log_rank["neg_log10_p"] > 400
     exact = mpmath.log10(mpmath.binomial(2400, 1200) / 2)
-    assert fisher(high, variable, 0)[0]["neg_log10_p"] == pytest.approx(float(exact), rel=1e-10)
+    assert fisher["neg_log10_p"] == pytest.approx(float(exact), rel=1e-10)
 
 
 def test_the_summary_counts_a_first_gene_that_the_matrix_lacks(tmp_path):

@@ -12,6 +12,7 @@ from gxjax.analyses.imputation import impute, try_neighbour_counts
 from gxjax.engine import start_engine
 from gxjax.methods import Status, impute_knn
 from gxjax.numerics.driver import TracedDriver
+from gxjax.numerics.xla import quick_jit
 from gxjax.preparation import neighbours
 from gxjax.preparation.imputation import fill_gaps
 
@@ -81,7 +82,7 @@ def test_the_pure_function_maps_ignores_padding_and_has_the_gradient_of_its_mean
         found = impute_knn(values, 3)
         return (found.values[:40, :8] * weights).sum(), found
 
-    gradients, found = jax.jit(jax.vmap(jax.grad(loss, has_aux=True)))(batch)
+    gradients, found = quick_jit()(jax.vmap(jax.grad(loss, has_aux=True)))(batch)
     assert_allclose(found.values[0, :40, :8], brute_force(x, 3), atol=1e-12)
     assert_allclose(found.values[1, 2:, :8], brute_force(2 * x[::-1], 3), atol=1e-12)
     assert list(found.status[0, 39:]) == [Status.OK, Status.NOT_FINITE, Status.NOT_FINITE]

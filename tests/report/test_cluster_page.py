@@ -8,7 +8,6 @@ import pytest
 
 import gxjax
 import gxjax.report
-from gxjax.analyses.survival.curves import kaplan_meier
 from tests.report.pages import HOSTILE, check_report, texts_of
 
 QUICK = {"max_components": 4, "restarts": 2, "resamples": 0, "permutations": 99}
@@ -86,21 +85,12 @@ def test_the_curves_are_the_table_and_those_at_risk_are_counted_from_the_sheet(m
 
 
 def test_the_band_covers_the_last_step_of_a_curve_that_ends_at_0(survival):
-    curve = kaplan_meier(pd.DataFrame({"time": [1.0, 2, 3], "event": True}))
+    shares = {"survival": [1, 2 / 3, 1 / 3, 0], "lower": [1, 0.3, 0.07, np.nan]}
+    curve = pd.DataFrame({"time": range(4), "at_risk": [3, 3, 2, 1], "censored": 0} | shares)
+    curve["upper"] = [1, 1, 1, np.nan]
     tables = survival.tables | {"curves": pd.concat(curve.assign(group=g) for g in ("high", "low"))}
     band = dataclasses.replace(survival, tables=tables).plot().axes[0].collections[0]
     assert band.get_paths()[0].contains_point((2.5, 1 / 3))
-
-
-def test_the_lead_gives_the_direction_of_the_log_rank_test(survival):
-    tests = survival.tests.assign(p=0.01)
-    swapped = survival.curves.assign(
-        group=survival.curves.group.map({"high": "low", "low": "high"})
-    )
-    assert survival.hazards["hazard_ratio"][0] > 1
-    for curves, word in [(survival.curves, "sooner"), (swapped, "later")]:
-        tables = survival.tables | {"tests": tests, "curves": curves}
-        assert word in gxjax.report.page_of(dataclasses.replace(survival, tables=tables)).lead
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from gxjax.data.labels import TEXT
 from gxjax.data.matrix import Matrix
 from gxjax.data.sheets import Sheet
 from gxjax.errors import InputError, some
+from gxjax.facts.survival import Weighing, WeightFacts
 from gxjax.options.survival import EQUAL, SurvivalOptions
 
 # Columns that tell several signatures apart; `cluster` writes the first, and a GMT has the second.
@@ -36,32 +37,37 @@ _LARGEST_P = 0.05
 
 @dataclass(frozen=True)
 class Signature:
-    """`weights` are indexed by the listed ids. Unless they were `given`, all are 1."""
+    """A signature's `weights`, by the listed ids. Unless they were `given`, all are 1.
+
+    `source` is the column that they came from, and `remarks` are the reader's.
+    """
 
     weights: pd.Series
     given: bool
-    notes: list[str]
+    source: WeightFacts | None
+    unused_columns: tuple[str, ...]
+    remarks: tuple[str, ...]
 
 
 def read_signature(matrix: Matrix, options: SurvivalOptions) -> Signature:
-    """The genes that the options choose from --signature, some of which are in the matrix."""
+    """Read the genes that the options choose from --signature. Some must be in the matrix."""
     ids = matrix.genes.index
     copies = pd.Index(distinct_names(ids), dtype=TEXT).difference(ids)
     genes = pd.concat([matrix.genes, pd.DataFrame(index=copies)]) if len(copies) else matrix.genes
     sheet = read_gene_list(options.signature, genes, "signature")
     sheet = _chosen(sheet, options)
     sheet.lists(genes.index.rename("gene"))
-    weights, note = _weights(sheet, options.weights)
+    weights, source, unused = _weights(sheet, options.weights)
     given = weights is not None or options.weights == EQUAL
     weights = pd.Series(1.0, sheet.table.index) if weights is None else weights
     weights = weights.loc[~pd.MultiIndex.from_arrays([weights.index, weights]).duplicated()]
     if len(twice := weights.index[weights.index.duplicated()].unique()):
         raise InputError(f"{sheet.name} gives {some(twice)} two weights. Keep one row for each.")
-    return Signature(weights, given, [*sheet.notes, *note])
+    return Signature(weights, given, source, unused, tuple(sheet.notes))
 
 
 def _chosen(sheet: Sheet, options: SurvivalOptions) -> Sheet:
-    """One of several signatures. A pair such as X_UP and X_DN is one, called X, with directions."""
+    """Choose one of several signatures. A pair such as X_UP and X_DN is one, called X."""
     table, wanted = sheet.table, options.cluster
     grouping = _grouping(table.loc[:, table.columns != options.weights], wanted)
     choices = levels_of(table.loc[:, grouping]) if grouping else []
@@ -85,7 +91,7 @@ def _chosen(sheet: Sheet, options: SurvivalOptions) -> Sheet:
 
 
 def _grouping(table: pd.DataFrame, wanted: str | None) -> str | None:
-    """With no heading it is the second column, if its labels repeat and are not weights."""
+    """Find the column that tells signatures apart: by its heading, or by labels that repeat."""
     spelt = {name.lower().replace(" ", "_"): name for name in table.columns}
     if named := next((spelt[name] for name in _GROUPINGS if name in spelt), None):
         return named
@@ -97,12 +103,14 @@ def _grouping(table: pd.DataFrame, wanted: str | None) -> str | None:
     return None
 
 
-def _weights(sheet: Sheet, wanted: str | None) -> tuple[pd.Series | None, list[str]]:
-    """The weights, or None for a bare list; and a note on what they were taken from."""
+def _weights(
+    sheet: Sheet, wanted: str | None
+) -> tuple[pd.Series | None, WeightFacts | None, tuple[str, ...]]:
+    """Find the weights and their source, or else the columns of numbers that were passed over."""
     table = sheet.table.dropna(axis=1, how="all")
     table = table.drop(columns=[name for name in table.columns if "strand" in name.lower()])
     if wanted == EQUAL and wanted not in table:
-        return None, []
+        return None, None, ()
     if wanted is not None and wanted not in table:
         has = some(table.columns, 12) or "no others"
         raise InputError(f"--weights: {sheet.name} has no {wanted!r}; beside the ids it has {has}.")
@@ -110,22 +118,26 @@ def _weights(sheet: Sheet, wanted: str | None) -> tuple[pd.Series | None, list[s
     worded = [name for name in table.columns if _signs(table.loc[:, name].dropna()) is not None]
     name = wanted or _weight_column(table.loc[:, numeric], sheet.name) or next(iter(worded), None)
     if name is None:
-        unused = f"Columns not taken as weights, unless --weights names one: {some(numeric)}."
-        return None, [unused] if numeric else []
-    weights, how = _read_weights(table.loc[:, name].dropna(), named=wanted is not None)
+        return None, None, tuple(numeric)
+    weights, taken = _read_weights(table.loc[:, name].dropna(), named=wanted is not None)
     signed = [*worded, *(name for name in numeric if _kind(name) == "sign")]
+    signs_from = None
     if wanted is None and (weights >= 0).all() and signed[:1] not in ([], [name]):
         table = table.dropna(subset=[name, signed[0]])
         sizes, signs = (_read_weights(table.loc[:, c], named=False)[0] for c in (name, signed[0]))
-        weights, how = sizes * signs.to_numpy(), f"{how}, with the signs of {signed[0]!r}"
-    notes = [f"Weights: {how}."]
-    if len(lacking := sheet.table.index.difference(weights.loc[weights != 0].index)):
-        notes.append(f"Genes left out, having no weight: {some(lacking)}.")
-    return weights.loc[weights != 0], notes
+        weights, signs_from = sizes * signs.to_numpy(), signed[0]
+    weights = weights.loc[weights != 0]
+    source = WeightFacts(
+        column=None if name in _UNHEADED else name,
+        taken=taken,
+        signs_from=signs_from,
+        lacking=tuple(sheet.table.index.difference(weights.index)),
+    )
+    return weights, source, ()
 
 
 def _weight_column(numeric: pd.DataFrame, source: str) -> str | None:
-    """The one whose heading says so. Negative numbers under another heading are asked about."""
+    """Find the weights by their heading. Negative numbers under another one are asked about."""
     kinds = {name: _kind(name) for name in numeric.columns}
     for name in numeric.columns.intersection(_UNHEADED):
         numbers = numbers_in(numeric.loc[:, name].dropna())
@@ -144,17 +156,16 @@ def _weight_column(numeric: pd.DataFrame, source: str) -> str | None:
     return next(iter(named), None)
 
 
-def _read_weights(column: pd.Series, *, named: bool) -> tuple[pd.Series, str]:
-    how = f"column {column.name!r}" if column.name not in _UNHEADED else "the second column"
+def _read_weights(column: pd.Series, *, named: bool) -> tuple[pd.Series, Weighing]:
     if (signs := _signs(column)) is not None:
-        return signs, f"the signs in {how}"
+        return signs, "signs"
     numbers, kind = pd.Series(numbers_in(column), column.index), _kind(str(column.name))
     if kind == "ratio" and (numbers > 0).all():
-        return pd.Series(np.log(numbers)), f"the logarithms of {how}"
+        return pd.Series(np.log(numbers)), "logarithms"
     if kind == "sign" and not named:
         # Directions coded 1 and 0 are up and down.
-        return (numbers > 0) * 2.0 - 1, f"the signs in {how}"
-    return numbers, how
+        return (numbers > 0) * 2.0 - 1, "signs"
+    return numbers, "values"
 
 
 def _kind(heading: str) -> str | None:

@@ -1,0 +1,1 @@
+"""A signature's score, and outcomes over time: Kaplan–Meier, log-rank and Cox."""
