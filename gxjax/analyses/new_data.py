@@ -41,10 +41,10 @@ def prepared_like(
     chosen: Collection[str] = (),
     comparable: bool = False,
 ) -> Matrix:
-    """New samples, or new genes of the `same_samples`, from a `Study.recipe` in `model`.
+    """Prepare new samples, or new genes of the `same_samples`, by a `Study.recipe` in `model`.
 
     Gene ids become distinct, as a study's `names` are. `chosen` genes were picked for differing
-    between classes. Samples with too few genes to be levelled are refused, unless `comparable`.
+    between classes. Samples with too few genes to be centred are refused, unless `comparable`.
     """
     study: Any = model["preparation"].iloc[0]
     names = pd.Index(distinct_names(matrix.genes.index), dtype=TEXT, name="gene")
@@ -65,11 +65,11 @@ def prepared_like(
         if rows is not None:
             shared = typical.loc[names[rows]].to_numpy()
             offsets = sample_offsets(matrix.values, rows, shared, scaling, engine)
-            matrix = matrix.with_note(f"Reference genes that levelled each sample: {len(rows):,}.")
+            matrix = matrix.with_note(f"Reference genes that centred each sample: {len(rows):,}.")
         elif comparable and study.step not in _OF_COUNTS:
-            matrix = matrix.with_note("The samples were not levelled, for want of reference genes.")
+            matrix = matrix.with_note("The samples were not centred, for want of reference genes.")
         else:
-            raise _too_few_to_level(typical.index, matrix)
+            raise _too_few_to_centre(typical.index, matrix)
 
     step = functools.partial(scaling.to_logs, offsets=offsets)
     unloggable = found.least <= {ScaleStep.LOG: 0, ScaleStep.LOG_PLUS_ONE: -1}.get(
@@ -113,7 +113,7 @@ def _logged_counts(
         sizes, totals = _known_sizes(model["library_sizes"], matrix)
         step = functools.partial(_expressed_only, sizes, totals, depth)
         matrix = matrix.with_note("Genes with too few reads for the study count as all_missing.")
-    elif "reference_genes" in model and depth is None:  # levelling on them cancels any library size
+    elif "reference_genes" in model and depth is None:  # centring on them cancels any library size
         step = functools.partial(log_counts, sizes=np.zeros(matrix.shape[1]), depth=None)
     else:
         reference = model["count_reference"].set_index("gene").loc[:, "count"]
@@ -125,9 +125,9 @@ def _logged_counts(
 def _reference_rows(
     reference: pd.Index, matrix: Matrix, chosen: Collection[str]
 ) -> NDArray[np.intp] | None:
-    """The rows by which to level the samples, or None if too few are present.
+    """The rows by which to centre the samples, or None if too few are present.
 
-    In a matrix cut down to a panel, the `chosen` genes would make a class pass for a level.
+    In a matrix cut down to a panel, the `chosen` genes would make a class pass for an offset.
     """
     present = matrix.genes.index.isin(reference)
     if present.sum() == len(reference):
@@ -140,16 +140,16 @@ def _reference_rows(
     return rows if len(rows) >= FEWEST_FOR_MEDIANS else None
 
 
-def _too_few_to_level(reference: pd.Index, matrix: Matrix) -> InputError:
+def _too_few_to_centre(reference: pd.Index, matrix: Matrix) -> InputError:
     absent = reference.difference(matrix.genes.index)
     if len(reference) < FEWEST_FOR_MEDIANS:
         return InputError(
             f"{matrix.name} lacks the reference gene {some(absent)}, by which the study's samples "
-            "were levelled. Measure it too, or run the analysis again with other --reference-genes."
+            "were centred. Measure it too, or run the analysis again with other --reference-genes."
         )
     return InputError(
         f"{matrix.name} has {len(reference) - len(absent):,} of the {len(reference):,} genes by "
-        f"which the study's samples were levelled, such as {some(reference, 3)}. Give the whole "
+        f"which the study's samples were centred, such as {some(reference, 3)}. Give the whole "
         f"matrix, or {FEWEST_FOR_MEDIANS} of them that the result did not pick. For a panel, run "
         "strong-sets again with --reference-genes, and measure those too. If the values were "
         "normalised together with the study's, add --comparable."

@@ -18,13 +18,13 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.facts.common import ScaleStep
 from gxjax.options.common import RunOptions
-from gxjax.preparation.subjects import Codes
+from gxjax.preparation.subjects import Codes, merged
 
 _MOST_KINDS = 5
 
 
 def sum_cells(matrix: Matrix, options: RunOptions, engine: Engine) -> Matrix:
-    """One sample for each combination of the `pseudobulk` columns, with what its cells share.
+    """Sum the cells of each combination of the `pseudobulk` columns, keeping what they share.
 
     It is an error for cells of one sample to differ in a column that the analysis names.
     """
@@ -64,7 +64,7 @@ def merge_replicates(
     shared: Sequence[str] = (),
     modelled: str = "",
 ) -> Matrix:
-    """One sample for each subject and combination of the columns to keep `apart`.
+    """Make one sample of each subject and combination of the columns to keep `apart`.
 
     Counts are summed and other values averaged. It is an error for the samples of one to differ
     in a `shared` column or, unless the subjects were named, in a kind such as their tissue that
@@ -86,15 +86,15 @@ def merge_replicates(
         _check_one_kind(sheet.loc[:, [n for n in mixed if n not in modelled]], subjects, units)
     naming = [subjects.column, *apart] if units.max() > subjects.codes.max() else [subjects.column]
     samples = _shared_annotations(sheet, units, list(dict.fromkeys(naming)))
-    scaling = scale_of(matrix, engine)
+    scaling = subjects.scaling or scale_of(matrix, engine)
     scale, values = scaling.name, matrix.values
     if scaling.step == ScaleStep.LOG_OF_NONZERO:  # an unmeasured zero would halve a mean
         values = Transformed(values, lambda block: np.where(block == 0, np.nan, block))
     values, _ = _totals(replace(matrix, values=values), units, engine, averaged=scale != "counts")
     how = "Summed the counts of" if scale == "counts" else "Averaged"
-    merged = _with_scale(replace(matrix, values=values, samples=samples), scale)
+    matrix = _with_scale(replace(matrix, values=values, samples=samples), scale)
     note = f"{how} {len(units):,} samples to {len(samples):,}, by {some(naming)}."
-    return merged.with_note(note + f" Columns that vary within one: {some(mixed)}." * bool(mixed))
+    return matrix.with_note(note + f" Columns that vary within one: {some(mixed)}." * bool(mixed))
 
 
 def _check_one_kind(sheet: pd.DataFrame, subjects: Subjects, units: Codes) -> None:
@@ -141,14 +141,9 @@ def _totals(
 ) -> tuple[NDArray[np.float64], bool]:
     """Each unit's sum, or its mean over the values that it has; and whether all are counts."""
     order = np.lexsort((matrix.samples.index.argsort().argsort(), units))
-    starts = np.searchsorted(units[order], np.arange(units.max() + 1))
 
     def total(block: NDArray[np.floating]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-        block = block.take(order, axis=1)
-        sums = np.add.reduceat(np.nan_to_num(block) if averaged else block, starts, 1, np.float64)
-        if averaged:
-            with np.errstate(invalid="ignore"):
-                sums /= np.add.reduceat(~np.isnan(block), starts, 1, np.intp)
+        sums = merged(block, units, averaged=averaged, order=order)
         return sums, np.count_nonzero((sums < 0) | (sums > np.floor(sums)), axis=1) == 0
 
     sums, are_counts = engine.map(total, engine.host_blocks(matrix.values), label="Merging samples")

@@ -34,6 +34,7 @@ from gxjax.preparation.survey import (
     OK,
     GeneFacts,
     Survey,
+    VariableGenes,
     gene_facts,
     merge_surveys,
     survey,
@@ -207,7 +208,7 @@ def prepare_study(
 
 
 def scale_of(matrix: Matrix, engine: Engine) -> Scaling:
-    """What a matrix's values are and how they become logs, with no library sizes for counts."""
+    """Settle what a matrix's values are and how they become logs, without library sizes."""
     return _scale_from(matrix, examine(Transformed(matrix.values), engine))
 
 
@@ -218,21 +219,42 @@ def _scale_from(matrix: Matrix, found: tuple[Survey, GeneFacts]) -> Scaling:
 
 
 def examine(values: Values, engine: Engine) -> tuple[Survey, GeneFacts]:
-    """Facts about the whole and about each gene, from one read."""
-
-    def look(block: Block) -> Seen:
-        return survey(block), [gene_facts(block)]
-
-    def merge(first: Seen, second: Seen) -> Seen:
-        first[1].extend(second[1])
-        return merge_surveys(first[0], second[0]), first[1]
-
-    found, facts = engine.fold(look, merge, engine.host_blocks(values), label="Reading")
+    """Survey the whole and each gene, in one read."""
+    found, facts = engine.fold(_seen, _merged, engine.host_blocks(values), label="Reading")
     return found, GeneFacts.joined(facts)
 
 
+def most_variable(matrix: Matrix, count: int, engine: Engine) -> tuple[Block, Survey, Scaling]:
+    """Keep the values of the genes that vary most, in the one read that also settles the scale."""
+
+    def look(block: Block, ranks: NDArray[np.intp]) -> tuple[Seen, list[VariableGenes]]:
+        seen = _seen(block)
+        return seen, [VariableGenes(block, seen[1][0].sum_of_squares, ranks)]
+
+    def merge(first: Any, second: Any) -> tuple[Seen, list[VariableGenes]]:
+        kept = first[1] + second[1]
+        if sum(len(part.ranks) for part in kept) > 2 * count:
+            kept = [VariableGenes.best_of(kept, count)]
+        return _merged(first[0], second[0]), kept
+
+    ranks = distinct_names(matrix.genes.index).argsort(kind="stable").argsort()
+    blocks = engine.host_blocks(Transformed(matrix.values)).beside(ranks)
+    (found, facts), kept = engine.fold(look, merge, blocks, label="Reading")
+    scaling = _scale_from(matrix, (found, GeneFacts.joined(facts)))
+    return VariableGenes.best_of(kept, count).values, found, scaling
+
+
+def _seen(block: Block) -> Seen:
+    return survey(block), [gene_facts(block)]
+
+
+def _merged(first: Seen, second: Seen) -> Seen:
+    first[1].extend(second[1])
+    return merge_surveys(first[0], second[0]), first[1]
+
+
 def distinct_names(ids: pd.Index) -> NDArray[np.object_]:
-    """An id on several rows becomes `id (1)`, `id (2)`, … in the file's order."""
+    """Number the rows that share an id, as `id (1)`, `id (2)`, … in the file's order."""
     names = np.array(ids, object)
     repeated = ids.duplicated(keep=False)
     if repeated.any():

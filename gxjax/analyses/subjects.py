@@ -10,17 +10,23 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.study import distinct_names, examine, scale_of
+from gxjax.analyses.study import most_variable
 from gxjax.data.columns import classes_of, column_of, is_numeric, is_quantity
 from gxjax.data.matrix import Matrix
-from gxjax.data.values import Picked, Transformed
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.facts.common import SubjectFacts
 from gxjax.options.common import AnalysisOptions
-from gxjax.preparation.counts import are_cells
-from gxjax.preparation.scale import Block
-from gxjax.preparation.subjects import Codes, Resemblance, resemblance, share_explained
+from gxjax.preparation.scale import Block, Scaling
+from gxjax.preparation.subjects import (
+    Codes,
+    Excerpt,
+    Resemblance,
+    excerpt,
+    merged,
+    resemblance,
+    share_explained,
+)
 
 # Fewer levels than this may as well be subtypes or batches as subjects.
 FEWEST_EVIDENT, _FEWEST_IN_GROUP = 6, 3
@@ -35,11 +41,15 @@ _MOST_VALUES, _FEWEST_GENES, _MOST_GENES = 2**20, 64, 2000
 
 @dataclass(frozen=True)
 class Subjects:
-    """`codes` number each sample's subject, in the order of their names in `column`."""
+    """Each sample's subject, as `codes` in the order of their names in `column`.
+
+    A search for subjects has read the matrix, and leaves the `scaling` that it found.
+    """
 
     column: str
     codes: Codes
     named: bool = True
+    scaling: Scaling | None = None
 
     def units(self, samples: pd.DataFrame, apart: Sequence[str] = ()) -> Codes:
         """Each sample's place once those that share a subject and the columns `apart` are one."""
@@ -66,7 +76,7 @@ def named_in_errors(subjects: Subjects | None) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise (InputError(f"{subjects.note} {error}") if subjects else error) from None
+        raise (InputError(f"{subjects.facts.note} {error}") if subjects else error) from None
 
 
 def codes_of(*columns: pd.Series | Codes) -> Codes:
@@ -86,7 +96,7 @@ def find_subjects(
     design: Block | None = None,
     blocks: str | None = None,
 ) -> Subjects | None:
-    """Those of `--subject`, or else of a column that would inflate a test of the `tested` ones.
+    """Find the subjects of `--subject`, or of a column that would inflate a test of `tested`.
 
     Such a column is nested in the tested groups, and its samples resemble each other beyond what
     the `design` explains. Where it may hold something other than subjects, the run stops.
@@ -97,7 +107,7 @@ def find_subjects(
     # In the order of their ids, samples get the same shuffles from any file.
     order = matrix.samples.index.argsort()
     order = order[outcome.notna().to_numpy()[order].all(1)]
-    search = _Search(matrix, order, outcome.iloc[order], engine, design, blocks)
+    search = _SubjectSearch(matrix, order, outcome.iloc[order], engine, design, blocks)
     found: _Candidate | None = None
     # Libraries may be nested in biopsies, and those in patients: go up while the evidence lasts.
     while coarser := search.most_alike(found):
@@ -113,7 +123,7 @@ def find_subjects(
             f"are replicates of one patient, donor or culture, add --subject {name}. If they are "
             "separate subjects, as those of a subtype are, add --independent."
         )
-    return Subjects(name, codes_of(matrix.samples.loc[:, name]), named=False)
+    return Subjects(name, codes_of(matrix.samples.loc[:, name]), False, search.scaling)
 
 
 def kinds_of(column: pd.Series) -> pd.Series:
@@ -138,8 +148,8 @@ class _Candidate:
     could_be_used: bool
 
 
-class _Search:
-    """Over the samples in `order`. No value is read unless some column is nested."""
+class _SubjectSearch:
+    """A search among the samples in `order`. It reads the matrix once, if some column is nested."""
 
     def __init__(
         self,
@@ -180,7 +190,11 @@ class _Search:
 
     @property
     def are_cells(self) -> bool:
-        return self._excerpt[1]
+        return self._excerpt.are_cells
+
+    @property
+    def scaling(self) -> Scaling:
+        return self._excerpt.scaling
 
     def _nested(self, name: str) -> _Candidate | None:
         known = self._sheet[name].notna().to_numpy()
@@ -248,7 +262,9 @@ class _Search:
         """A genotype, a time or a cell type is one. A donor, or a replicate's number, is not."""
         column = self._sheet[name].loc[known]
         if self.are_cells:
-            return share_explained(self._excerpt[0][:, known], codes_of(column)) >= _SHARE_OF_TYPES
+            return (
+                share_explained(self._excerpt.logs[:, known], codes_of(column)) >= _SHARE_OF_TYPES
+            )
         if name == self._blocks:
             return False
         return kinds_of(column).nunique() > 1 or _are_amounts(column)
@@ -257,26 +273,16 @@ class _Search:
         terms = [self._design[candidate.known], pd.get_dummies(candidate.groups)]
         if candidate.crossed is not None:
             terms.append(pd.get_dummies(self._sheet[candidate.crossed].loc[candidate.known]))
-        logs, design = (
-            pd.DataFrame(rows).groupby(units).mean().to_numpy()
-            for rows in (self._excerpt[0].T[candidate.known], np.hstack(terms, dtype=float))
-        )
+        logs = merged(self._excerpt.logs[:, candidate.known], units, averaged=True)
+        design = merged(np.hstack(terms, dtype=float).T, units, averaged=True).T
         first = np.unique(units, return_index=True)[1]
-        return resemblance(logs.T, design, candidate.units[first], candidate.groups[first])
+        return resemblance(logs, design, candidate.units[first], candidate.groups[first])
 
     @functools.cached_property
-    def _excerpt(self) -> tuple[Block, bool]:
-        """The logarithms of the genes that vary most, and whether the samples are single cells."""
-        matrix, values = self._matrix, Transformed(self._matrix.values)
-        scaling, (found, facts) = scale_of(matrix, self._engine), examine(values, self._engine)
-        count = np.clip(_MOST_VALUES // (n := matrix.shape[1]), _FEWEST_GENES, _MOST_GENES)
-        by_name = distinct_names(matrix.genes.index).argsort(kind="stable")
-        rows = by_name[np.argsort(-facts.sum_of_squares[by_name], kind="stable")[:count]]
-        block = Picked(values, rows)[:]
-        cells = found.least == 0 and are_cells(np.nansum(block, 1), (block != 0).sum(1), n)
-        if scaling.name == "counts":
-            block = block * (found.sample_sums.mean() / found.sample_sums.clip(1))
-        return scaling.to_logs(block)[:, self._order], cells
+    def _excerpt(self) -> Excerpt:
+        count = np.clip(_MOST_VALUES // self._matrix.shape[1], _FEWEST_GENES, _MOST_GENES)
+        found = excerpt(*most_variable(self._matrix, int(count), self._engine))
+        return found._replace(logs=found.logs[:, self._order])
 
 
 def _are_amounts(column: pd.Series) -> bool:

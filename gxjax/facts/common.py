@@ -132,7 +132,7 @@ class StudyFacts:
         if self.left_out:
             notes.append(f"Genes left out: {tallied(self.left_out)}.")
         if self.n_reference_genes:
-            notes.append(f"Reference genes that levelled each sample: {self.n_reference_genes:,}.")
+            notes.append(f"Reference genes that centred each sample: {self.n_reference_genes:,}.")
         return [*notes, self.centring.note] if self.centring else notes
 
 

@@ -1,6 +1,8 @@
 """Samples that share a subject: how alike they are, and how to shuffle them together."""
 
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -12,12 +14,15 @@ from numpy.typing import NDArray
 from scipy import linalg, sparse
 
 from gxjax.numerics.resampling import random_permutations
-from gxjax.preparation.scale import Block
+from gxjax.numerics.xla import quick_jit
+from gxjax.preparation.counts import are_cells
+from gxjax.preparation.scale import Block, Scaling
+from gxjax.preparation.survey import Survey
 
 Codes = NDArray[np.intp]
 
 _SHUFFLES, _FIRST_LOOK, _MOST_ABOVE = 499, 29, 2
-_OVERWHELMING_SDS = 12
+_OVERWHELMING_SDS, _FEWEST_PLACES = 12, 256
 # Where a few shuffles in a hundred repeat the observed grouping, rank alone is weak evidence.
 _LEAST_INFLATION, _LEAST_IF_COARSE, _COARSE = 1.05, 1.5, 0.02
 
@@ -72,9 +77,40 @@ def bootstrap_by_subject(
     return jnp.where((subjects >= 0)[:, None], counts[subjects], 0).T
 
 
-class Resemblance(NamedTuple):
-    """`inflation` is the design effect: the true variance of a mean over the one assumed.
+def merged(
+    block: NDArray[np.floating], units: Codes, *, averaged: bool, order: Codes | None = None
+) -> Block:
+    """Sum the columns of each unit, or average the values that they have.
 
+    `order` sorts the columns by unit, and so fixes the rounding.
+    """
+    order = units.argsort(kind="stable") if order is None else order
+    starts, block = np.searchsorted(units[order], np.arange(units.max() + 1)), block.take(order, 1)
+    sums = np.add.reduceat(np.nan_to_num(block) if averaged else block, starts, 1, np.float64)
+    with np.errstate(invalid="ignore"):
+        return sums / np.add.reduceat(~np.isnan(block), starts, 1, np.intp) if averaged else sums
+
+
+class Excerpt(NamedTuple):
+    """The logarithms of the genes that vary most, and whether the samples are single cells."""
+
+    logs: Block
+    are_cells: bool
+    scaling: Scaling
+
+
+def excerpt(block: Block, found: Survey, scaling: Scaling) -> Excerpt:
+    """Take logarithms of some genes of a surveyed matrix, with counts brought to one depth."""
+    cells = found.least == 0 and are_cells(np.nansum(block, 1), (block != 0).sum(1), block.shape[1])
+    if scaling.name == "counts":
+        block = block * (found.sample_sums.mean() / found.sample_sums.clip(1))
+    return Excerpt(scaling.to_logs(block), cells, scaling)
+
+
+class Resemblance(NamedTuple):
+    """How alike a subject's samples are.
+
+    `inflation` is the design effect: the true variance of a mean over the one assumed.
     `correlation` is that between a subject's samples, which would cause it.
     """
 
@@ -84,7 +120,7 @@ class Resemblance(NamedTuple):
 
 
 def resemblance(logs: Block, design: Block, subjects: Codes, groups: Codes) -> Resemblance:
-    """Whether a subject's samples share more of their residuals than others of their group do.
+    """Test whether a subject's samples share more residuals than others of their group do.
 
     The statistic is the sum of each subject's squared total of residuals, over genes of equal
     weight. It is compared with that of residuals shuffled within the `groups` and fitted again,
@@ -105,10 +141,10 @@ def resemblance(logs: Block, design: Block, subjects: Codes, groups: Codes) -> R
         left = max(total - np.square(fitted).sum(), 1e-9 * total)
         return np.square(members @ rows - basis_by_subject @ fitted).sum() / left
 
-    observed, null, random = shared(by_sample), [], np.random.default_rng(0)
-    n_above = 0
+    observed, null, n_above = shared(by_sample), [], 0
+    shuffles = _shuffles_within(groups)
     while len(null) < _SHUFFLES and n_above <= _MOST_ABOVE:
-        null.append(shared(by_sample[shuffled_within(samples, groups, 1, random)[0]]))
+        null.append(shared(by_sample[next(shuffles)]))
         n_above += null[-1] > observed * (1 + 1e-9)
         if len(null) == _FIRST_LOOK and observed > np.mean(null) + _OVERWHELMING_SDS * np.std(null):
             break
@@ -121,6 +157,19 @@ def resemblance(logs: Block, design: Block, subjects: Codes, groups: Codes) -> R
     )
 
 
+def _shuffles_within(groups: Codes) -> Iterator[Codes]:
+    """Yield permutations within the groups. Studies of like size share one padded program."""
+    padding = max(1 << (len(groups) - 1).bit_length(), _FEWEST_PLACES) - len(groups)
+    strata = np.pad(groups, (0, padding), constant_values=groups.max() + 1).astype(np.int32)
+    for batch in itertools.count():
+        yield from np.asarray(_batch_of_shuffles(batch, strata))[:, : len(groups)]
+
+
+@quick_jit()
+def _batch_of_shuffles(batch: int, strata: Int32[Array, " n"]) -> Int32[Array, "shuffles n"]:
+    return random_permutations(jax.random.key(batch), _FIRST_LOOK, len(strata), strata)
+
+
 def share_explained(logs: Block, levels: Codes) -> float:
     """The share of a gene's variance that lies between the levels, beyond chance, on average."""
     n, members = len(levels), np.eye(levels.max() + 1)[levels]
@@ -130,7 +179,7 @@ def share_explained(logs: Block, levels: Codes) -> float:
 
 
 def _standardised_residuals(logs: Block, basis: Block) -> Block:
-    """Each sample's level is removed too, as normalising would. A gap has a residual of 0."""
+    """Give each gene residuals of length 1, with the samples centred too, and 0 at a gap."""
     present = ~np.isnan(logs)
 
     def centred(values: Block, axis: int) -> Block:

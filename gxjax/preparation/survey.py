@@ -105,3 +105,18 @@ def gene_facts(block: NDArray[np.float64]) -> GeneFacts:
     total, count = shifted.sum(1), (block.shape[1] - n_missing).clip(1)
     squares = np.einsum("gs,gs->g", shifted, shifted) - total**2 / count
     return GeneFacts(n_missing, least + total / count, squares)
+
+
+class VariableGenes(NamedTuple):
+    """Some genes' values, with their sums of squares and the `ranks` that break ties."""
+
+    values: NDArray[np.float64]
+    sum_of_squares: NDArray[np.float64]
+    ranks: NDArray[np.intp]
+
+    @classmethod
+    def best_of(cls, parts: list["VariableGenes"], count: int) -> "VariableGenes":
+        """Keep the genes that vary most, in that order."""
+        joined = cls._make(map(np.concatenate, zip(*parts, strict=True)))
+        best = np.lexsort((joined.ranks, -joined.sum_of_squares))[:count]
+        return cls._make(part[best] for part in joined)

@@ -1,5 +1,7 @@
 """The subject as the unit of every test, shuffle, fold and bootstrap."""
 
+import dataclasses
+
 import jax
 import numpy as np
 import pandas as pd
@@ -13,7 +15,10 @@ from scipy import stats
 import gxjax
 from benchmarks.validation import subjects as studies
 from gxjax import InputError
+from gxjax.analyses.pseudobulk import merge_replicates
+from gxjax.analyses.study import most_variable
 from gxjax.analyses.subjects import find_subjects
+from gxjax.data.values import Transformed
 from gxjax.engine import start_engine
 from gxjax.options.common import AnalysisOptions
 from gxjax.preparation.subjects import bootstrap_by_subject, shuffle_by_subject
@@ -81,6 +86,25 @@ def subjects_in(values, sheet, **options):
         matrix = gxjax.read(values, samples=sheet)
         found = find_subjects(matrix, ["group"], AnalysisOptions(), engine, **options)
     return found and found.column
+
+
+def test_the_search_reads_the_matrix_once_and_merging_once_more():
+    values, sheet, _ = duplicates()
+    n_read = []
+
+    def counted(block):
+        n_read.append(len(block))
+        return block
+
+    matrix = gxjax.read(values, samples=sheet)
+    matrix = dataclasses.replace(matrix, values=Transformed(values, counted))
+    with start_engine("cpu", 10**9) as engine:
+        subjects = find_subjects(matrix, ["group"], AnalysisOptions(), engine)
+        assert sum(n_read) == len(values)
+        merge_replicates(matrix, subjects, engine)
+        assert sum(n_read) == 2 * len(values)
+        kept = most_variable(matrix, 20, engine)[0]
+    assert (kept == values[np.argsort(-values.var(1))[:20]]).all()
 
 
 def test_other_columns_do_not_hide_the_subjects():

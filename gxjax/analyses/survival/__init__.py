@@ -168,7 +168,7 @@ class _Patients:
             if not (members := chosen & (self.table["high"].to_numpy() == is_high)).any():
                 continue
             curve = self._run(kaplan_meier, members)
-            columns = "time", "at_risk", "survival", "lower", "upper", "events", "censored"
+            columns = ["time", "at_risk", "survival", "lower", "upper", "events", "censored"]
             rows = np.column_stack([getattr(curve, column) for column in columns])
             rows = np.vstack([[0, members.sum(), 1, 1, 1, 0, 0], rows[~np.isnan(curve.time)]])
             table = pd.DataFrame(rows, columns=columns).drop_duplicates("time", keep="last")

@@ -4,9 +4,11 @@ That format is frozen, and so is its wording. Nothing else in gxjax reads facts 
 Only what a report needs is recovered, since such a result keeps the summary that it has.
 """
 
+import ast
 import importlib
+import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gxjax.facts.common import (
@@ -16,6 +18,7 @@ from gxjax.facts.common import (
     ScaleFacts,
     ScaleStep,
     StudyFacts,
+    SubjectFacts,
     Tables,
 )
 
@@ -41,9 +44,15 @@ def recover_facts(saved: Version1Result) -> Facts:
     """The facts that the result's command would have stored."""
     name = f"gxjax.facts.version_1.{saved.command.replace('-', '_')}"
     try:
-        return importlib.import_module(name).recover(saved)
+        facts = importlib.import_module(name).recover(saved)
     except ModuleNotFoundError:
-        return Facts(study=recover_study(saved), variables=recover_variables(saved))
+        facts = Facts(study=recover_study(saved), variables=recover_variables(saved))
+    if found := re.fullmatch(
+        r"([\d,]+) in column (.*['\"])( \(judging .*)?", saved.note("Subjects")
+    ):
+        count, column = int(found[1].replace(",", "")), ast.literal_eval(found[2])
+        return replace(facts, subjects=SubjectFacts(column=column, count=count, named=not found[3]))
+    return facts
 
 
 def recover_study(saved: Version1Result) -> StudyFacts | None:
@@ -52,13 +61,18 @@ def recover_study(saved: Version1Result) -> StudyFacts | None:
     name, how, described = found.groups()
     steps = [step for step in ScaleStep if described.startswith(step)]
     step = max(steps, key=len, default=ScaleStep.UNCHANGED)
+    rest = described.removeprefix(step)  # the step's constant, if it has one
+    floor = math.log2(float(rest.removeprefix(" of "))) if rest.startswith(" of ") else None
     scale = ScaleFacts(
         name="log2" if name == "logarithms" else name,
         step=step,
         declared=how == "as declared",
+        floor=0.0 if rest == ", with negative values as 0" else floor,
+        offset=float(rest.removeprefix(" with c = ")) if rest.startswith(" with c = ") else 0.0,
         tmm=step == ScaleStep.LOG_CPM and saved.options.get("normalise") != "none",
     )
-    return StudyFacts(scale=scale, centring=_recover_centring(saved))
+    n_reference = len(saved.model.get("reference_genes", ()))
+    return StudyFacts(scale=scale, n_reference_genes=n_reference, centring=_recover_centring(saved))
 
 
 def _recover_centring(saved: Version1Result) -> CentringFacts | None:

@@ -24,7 +24,7 @@ def _genes(result: Result) -> str:
         noted(result, "Genes left out for gaps, past --most-missing"),
     )
     n_gaps = noted(result, "Gaps imputed from the 10 nearest genes")
-    n_reference = noted(result, "Reference genes that levelled each sample")
+    n_reference = noted(result, "Reference genes that centred each sample")
     reference = listed(options.get("reference_genes", ())) or f"{n_reference} genes"
     return paragraph(
         f"Each sample was levelled by its median log ratio to the study's average over {reference}."
