@@ -10,7 +10,6 @@ from pandas.testing import assert_frame_equal
 import gxjax
 from benchmarks.validation.cluster_calibration import log_rank_p
 from gxjax import methods
-from gxjax.numerics.xla import quick_jit
 
 # From reference/survival_nki295.R, with survival 3.5-3. `years` is rounded up, so most are tied.
 FROM_R = {
@@ -101,7 +100,7 @@ def test_the_pure_functions_give_the_commands_tables():
         return curve.upper, methods.log_rank(*outcomes, high).p, fit.p[0]
 
     with jax.enable_x64():
-        upper, *p = jax.device_get(quick_jit()(compared)(high.astype(float)))
+        upper, *p = jax.device_get(compared(high.astype(float)))
     assert_allclose(found.tests["p"], p, rtol=1e-12)
     expected = found.curves.query("group == 'high' and time > 0")["upper"]
     assert_allclose(upper[: len(expected)], expected, rtol=1e-12)

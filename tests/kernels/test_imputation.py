@@ -22,6 +22,11 @@ def imputed(x, k, memory=10**9):
         return impute(x, k, engine)[:]
 
 
+@quick_jit()
+def traced(x, present):
+    return fill_gaps(TracedDriver(), x, 15, present)
+
+
 def brute_force(x, k):
     """Of tied donors, the earlier comes first."""
     filled = x.copy()
@@ -41,12 +46,16 @@ def with_gaps(seed, share=0.04):
     return np.where(random.random(x.shape) < share, np.nan, x)
 
 
-def test_estimates_match_brute_force_and_scikit_learn_in_any_budget():
+def test_estimates_match_brute_force_and_scikit_learn():
     x = with_gaps(0)
     expected = brute_force(x, 15)
     assert_allclose(KNNImputer(n_neighbors=15).fit_transform(x), expected, atol=1e-12)
     assert_allclose(imputed(x, 15), expected, atol=1e-12)
-    assert_allclose(imputed(x, 15, memory=600_000), expected, atol=1e-12)
+
+
+def test_a_small_budget_changes_no_estimate(quick_compilation):
+    x = with_gaps(0)
+    assert_allclose(imputed(x, 15, memory=600_000), brute_force(x, 15), atol=1e-12)
 
 
 def few_donors(x):
@@ -63,12 +72,12 @@ def beyond_float32(x):
 
 
 @pytest.mark.parametrize("spoil", [few_donors, ties_and_duplicates, beyond_float32])
-def test_gaps_that_the_screen_cannot_settle(spoil):
+def test_gaps_that_the_screen_cannot_settle(spoil, quick_compilation):
     x = with_gaps(1, share=0.02)
     spoil(x)
     assert_allclose(imputed(x, 15), brute_force(x, 15), rtol=1e-12, atol=1e-12)
     with jax.enable_x64():
-        assert_allclose(impute_knn(x, 15).values, imputed(x, 15), rtol=1e-12, atol=1e-12)
+        assert_allclose(traced(x, np.ones(40, bool)), imputed(x, 15), rtol=1e-12, atol=1e-12)
 
 
 def test_the_pure_function_maps_ignores_padding_and_has_the_gradient_of_its_means(x64):
@@ -97,11 +106,11 @@ def test_absent_samples_take_no_part_under_either_driver():
     expected = x.copy()
     expected[:, present] = brute_force(x[:, present], 15)
     with start_engine("cpu", 10**9) as engine:
-        for driver in (engine, TracedDriver()):
-            assert_allclose(fill_gaps(driver, x, 15, present), expected, atol=1e-12)
+        assert_allclose(fill_gaps(engine, x, 15, present), expected, atol=1e-12)
+        assert_allclose(traced(x, present), expected, atol=1e-12)
 
 
-def test_long_profiles():
+def test_long_profiles(quick_compilation):
     x = with_gaps(2, share=0.005).reshape(40, 600)
     assert_allclose(imputed(x, 3), brute_force(x, 3), atol=1e-12)
 
@@ -112,7 +121,9 @@ def test_estimates_follow_the_genes_order_and_units(seed, unit):
     assert_allclose(imputed(unit * x[order], 15) / unit, imputed(x, 15)[order], atol=1e-10)
 
 
-def test_hidden_values_choose_few_neighbours_for_small_families_and_many_for_noise():
+def test_hidden_values_choose_few_neighbours_for_small_families_and_many_for_noise(
+    quick_compilation,
+):
     random = np.random.default_rng(0)
     noise = random.normal(size=(600, 40))
     families = random.normal(size=(100, 40)).repeat(6, axis=0) + 0.2 * noise
