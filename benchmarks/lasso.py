@@ -1,6 +1,7 @@
 """Lasso paths for every target of a network: exact, beside peers that stop at a gap of 1e-4."""
 
-import functools
+import operator
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -10,11 +11,11 @@ from benchmarks.harness import ON_GPU, Peer, fastest, installed, time_gxjax
 from benchmarks.peers.cores import CORES, on_processes
 from benchmarks.peers.r import has_r, run_r
 from gxjax import simulate
-from gxjax.analyses.network.model import Problem
-from gxjax.analyses.network.solving import solve
 from gxjax.engine import start_engine
 from gxjax.methods import lasso_path
-from gxjax.preparation.regression import Scaled
+from gxjax.methods.network.paths import sparse_parts
+from gxjax.methods.network.ranking import NetworkLasso
+from gxjax.methods.network.regression import GridValues, LaggedModel, Regressions, ScaledRows
 
 SOLVERS = ("scikit-learn", "scikit-learn, Gram matrix", "celer")
 GLMNET = """
@@ -46,11 +47,22 @@ def cost_and_gap(x, y, weights, penalty):
 
 
 def through_engine(x, y, penalties):
-    """As `network` runs it: on every core, and back as sparse matrices."""
-    posed = Problem(Scaled(x.T, None), Scaled(y.T, None), np.zeros_like(y.T))
+    """As `network` runs it: on every core, and back as sparse scores."""
+    ones, runs = np.ones(len(x)), np.zeros(len(x) + 1, int)
+    data = GridValues(x.T, ones[None], runs, runs[1:], ones, ones, len(x))
+    model = LaggedModel.linear(data, np.arange(x.shape[1]), standardises=True)
+    model = replace(model, own_source=np.full(y.shape[1], -1, np.int32))
+    posed = Regressions(ScaledRows(x.T, None), ScaledRows(y.T, None), np.zeros_like(y.T))
+    lasso = NetworkLasso(model, posed, np.ones(x.shape[1]))
+
+    def run():
+        def summarise(edges, _):
+            return sparse_parts(edges.score)
+
+        return lasso.over_targets(engine, penalties, summarise, operator.add)[0][0][0]
+
     with start_engine("auto", 2 * 10**9) as engine:
-        run = functools.partial(solve, posed, penalties, np.ones(x.shape[1]), engine)
-        return time_gxjax("", None, lambda: run().gap)[0].seconds
+        return time_gxjax("", None, run)[0].seconds
 
 
 def compare(quick):

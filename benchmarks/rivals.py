@@ -1,4 +1,4 @@
-"""The network paper's rival methods, as whole analyses. No library offers them."""
+"""The network paper's baselines, as whole analyses. No library offers them."""
 
 import typing
 

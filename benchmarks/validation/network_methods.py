@@ -9,7 +9,6 @@ import pandas as pd
 import gxjax
 from gxjax import simulate
 from gxjax.options.network import Method
-from gxjax.simulate.osteoblasts import osteoblasts
 
 METHODS = {"lasso, as published": {"as_published": True}} | {
     method: {"method": method} for method in typing.get_args(Method)
@@ -24,8 +23,8 @@ OWN_MODELS = {
 
 
 def paper_studies(_):
-    """Scored by co-citation. The rivals get the values as the paper gave them."""
-    for study in map(osteoblasts, range(5)):
+    """Scored by co-citation. The baselines get the values as the paper gave them."""
+    for study in map(simulate.osteoblasts, range(5)):
         yield lambda name, s=study: (s.matrix, s.options | {"as_published": name != "lasso"})
 
 

@@ -1,5 +1,6 @@
 """Facts as a result stores them: JSON values, under the name of their kind."""
 
+import json
 from typing import Any
 
 import msgspec
@@ -29,7 +30,8 @@ _KINDS: dict[str, type[Facts]] = {
 def encode_facts(facts: Facts) -> dict[str, Any]:
     """Turn facts into plain values. NumPy's numbers and arrays become Python's."""
     kind = next(name for name, each in _KINDS.items() if type(facts) is each)
-    return {"kind": kind, **msgspec.to_builtins(facts, enc_hook=lambda value: value.tolist())}
+    fields = msgspec.to_builtins(facts, enc_hook=lambda value: value.tolist())
+    return {"kind": kind, **json.loads(json.dumps(fields))}  # as loaded, with lists for tuples
 
 
 def decode_facts(stored: dict[str, Any]) -> Facts:

@@ -8,7 +8,10 @@ from gxjax.methods.cluster.mixture import Mixture, fit_mixture
 from gxjax.methods.differential.factors import Factors, heterogeneity_factors
 from gxjax.methods.differential.maxt import MaxT, max_t
 from gxjax.methods.differential.regression import RobustFit, robust_z
+from gxjax.methods.network.baselines import baseline_edges
 from gxjax.methods.network.lasso import Lasso, lasso, lasso_path
+from gxjax.methods.network.ranking import EdgeRanking, rank_edges
+from gxjax.methods.network.snapshot import rank_snapshot_edges
 from gxjax.methods.network.working_sets import LassoPath
 from gxjax.methods.strong_sets.ranking import BestSets
 from gxjax.methods.strong_sets.search import SetSearch, search_sets
@@ -25,6 +28,7 @@ __all__ = [
     "BestSets",
     "CorrelationTest",
     "CoxFit",
+    "EdgeRanking",
     "Factors",
     "Imputation",
     "KaplanMeier",
@@ -40,6 +44,7 @@ __all__ = [
     "SignatureScore",
     "SpreadClassifier",
     "Status",
+    "baseline_edges",
     "correlation_pvalues",
     "cox",
     "fit_mixture",
@@ -52,6 +57,8 @@ __all__ = [
     "log_cpm",
     "log_rank",
     "max_t",
+    "rank_edges",
+    "rank_snapshot_edges",
     "robust_z",
     "search_sets",
     "signature_score",

@@ -21,12 +21,17 @@ Method = Literal[
     "random",
 ]
 Linkage = Literal["single", "complete", "average", "weighted", "centroid", "median", "ward"]
+_FOR_COURSES = (
+    *("time", "series", "method", "as_published", "penalty", "saturation", "step", "replicates"),
+    *("shared_start", "keep_outliers", "control_channel", "housekeeping"),
+)
 
 
 class NetworkOptions(AnalysisOptions):
-    """Infer which genes regulate which from time courses."""
+    """Infer which genes regulate which from time courses, or from samples with no times."""
 
-    time: str = option("The sample column of times.")
+    time: str | None = option("The sample column of times.", default=None)
+    snapshot: bool = option("The samples or cells have no times.", default=False)
     series: str | None = option(
         "The sample column that tells time courses apart. Leave it empty for a start that all "
         "share. The default is one course for each treatment.",
@@ -42,11 +47,11 @@ class NetworkOptions(AnalysisOptions):
     publications: Path | None = option(
         "Table of genes and their publications, to score the network by co-citation.", default=None
     )
-    method: Method = option("The lasso, or one of the paper's rivals.", default="lasso")
+    method: Method = option("The lasso, or one of the paper's baselines.", default="lasso")
 
     false_share: float = option(
-        "Choose the densest lasso network of which chance explains at most this share.",
-        default=0.2,
+        "Choose the densest network of which chance explains at most this share.",
+        default=0.1,
         least=0.001,
         most=1,
     )
@@ -64,7 +69,7 @@ class NetworkOptions(AnalysisOptions):
         most=1,
     )
     edges_per_gene: float | None = option(
-        "Choose the network nearest this density. For rivals and as published, 2.",
+        "Choose the network nearest this density. For baselines and as published, 2.",
         default=None,
         least=0,
         most=1000,
@@ -111,6 +116,12 @@ class NetworkOptions(AnalysisOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.snapshot:
+            fields = self.__dataclass_fields__
+            if given := [n for n in _FOR_COURSES if getattr(self, n) != fields[n].default]:
+                raise InputError(f"{flag(given[0])} is for time courses, and not for --snapshot.")
+        elif self.time is None:
+            raise InputError("Give --time, the sample column of times, or --snapshot if none has.")
         if self.known_edges is not None and self.publications is not None:
             raise InputError("Give one reference: --known-edges or --publications.")
         if self.least_sensitivity is not None and not self.has_reference:

@@ -3,8 +3,7 @@
 from gxjax.simulate.classify import classify, osteogenesis
 from gxjax.simulate.cluster import cluster
 from gxjax.simulate.differential import differential
-from gxjax.simulate.network import network
-from gxjax.simulate.osteoblasts import osteoblasts
+from gxjax.simulate.network import network, osteoblasts
 from gxjax.simulate.simulation import Simulation, Simulator
 from gxjax.simulate.strong_sets import strong_sets
 

@@ -1,5 +1,7 @@
 """Agreement between what was found and the truth."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -19,12 +21,6 @@ def call_rates(
     return n_right / np.where(n_true, n_true, np.nan), (n_called - n_right) / n_called.clip(1)
 
 
-def average_precision(ranked: list[object], true: set[object]) -> float:
-    """True items that are not ranked at all add nothing."""
-    ranks = 1 + np.flatnonzero([item in true for item in ranked])
-    return float((np.arange(1, len(ranks) + 1) / ranks).sum() / len(true))
-
-
 def ranking_scores(
     true: NDArray[np.float64], false: NDArray[np.float64], n_true: int, n_false: int
 ) -> dict[str, float]:
@@ -40,8 +36,8 @@ def ranking_scores(
     precision = hits.cumsum() / (hits + misses).cumsum()
     beaten = misses @ (hits.cumsum() - hits / 2)
     return {
-        "average_precision": float(hits @ precision / n_true),
-        "auroc": float(beaten / (n_true * n_false)) if n_false else float("nan"),
+        "average_precision": float(hits @ precision / n_true) if n_true else float("nan"),
+        "auroc": float(beaten / (n_true * n_false)) if n_true * n_false else float("nan"),
     }
 
 
@@ -51,6 +47,25 @@ def ranking_of(scores: NDArray[np.float64], true: NDArray[np.bool_]) -> dict[str
         return dict.fromkeys(("average_precision", "auroc"), np.nan)
     ranked, scores = ~np.isnan(scores), scores.astype(float)
     return ranking_scores(scores[true & ranked], scores[~true & ranked], n_true, len(true) - n_true)
+
+
+def enrichment_scores(
+    hits: NDArray[np.intp], n_found: NDArray[np.intp], n_true: int, total: int
+) -> dict[str, Any]:
+    """Score selections of `n_found` among `total` items, beside as many drawn at random."""
+    from scipy.stats import hypergeom  # slow to import, and only a reference needs it
+
+    log_p = np.minimum(hypergeom.logsf(hits - 1, total, n_true, n_found), 0)
+    drawn, share = np.where(n_found > 0, n_found, np.nan), n_true / total
+    variance = share * (1 - share) * (total - drawn) / (drawn * max(total - 1, 1))
+    return {
+        "sensitivity": hits / n_true,
+        "precision": hits / drawn,
+        "random_precision": share,
+        "random_sd": np.sqrt(variance),
+        "enrichment_p": np.exp(log_p),
+        "neg_log10_p": np.abs(log_p) / np.log(10),
+    }
 
 
 def adjusted_rand_index(first: ArrayLike, second: ArrayLike) -> float:

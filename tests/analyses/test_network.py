@@ -1,5 +1,8 @@
 """The lasso network, from a matrix to its tables."""
 
+from dataclasses import replace
+
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import Lasso
 
 import gxjax
-from gxjax.analyses.network import solving
+from gxjax.methods.network import ranking
 
 STUDY = gxjax.simulate.network(n_genes=40, n_series=5)
 FRAME, SHEET = STUDY.matrix.to_frame(), STUDY.matrix.samples
@@ -20,7 +23,7 @@ def run(frame=FRAME, **options):
 
 
 def first_genes(count):
-    """As regulators. A model of 40 inputs in all reuses the programs of the default one."""
+    """As regulators. Models of 40 inputs in all share their programs."""
     return FRAME.index[:count].to_series()
 
 
@@ -29,22 +32,26 @@ def weights(result):
     return table.reindex(index=FRAME.index, columns=FRAME.index).fillna(0).to_numpy()
 
 
-def test_the_default_beats_dyngenie3_on_dream4(cli, public_data):
-    precisions = []
+def test_the_default_ranks_and_chooses_well_on_dream4(cli, public_data):
+    found = []
     for number in (1, 2, 3):
         dream = public_data / f"dream4_size100_{number}"
         sheets = ["--samples", dream / "samples.tsv", "--known-edges", dream / "edges.tsv"]
-        options = ["--time", "time", "--series", "series", "--resamples", 0]
-        assert "Inputs: saturating" in cli(
-            "network", dream / "expression.tsv.gz", *sheets, *options
-        )
-        precisions.append(gxjax.load("gxjax-network").scores["average_precision"][0])
-    assert np.mean(precisions) > 0.209
+        options = ["--time", "time", "--series", "series", "--resamples", 0, "--no-report"]
+        summary = cli("network", dream / "expression.tsv.gz", *sheets, *options, "--overwrite")
+        assert "Inputs: saturating, and unrecorded stimuli." in summary
+        result = gxjax.load("gxjax-network")
+        chosen = result.path.query("chosen").iloc[0]
+        found.append([result.scores["average_precision"][0], *chosen[["pairs", "true_pairs"]]])
+    precision, n_edges, n_true = np.mean(found, 0)
+    assert precision > 0.32
+    assert n_edges >= 25
+    assert n_true > 0.7 * n_edges
 
 
 def test_the_chosen_edges_are_mostly_true_and_the_true_ones_more_stable():
     result = run(resamples=20)
-    assert "Inputs: linear" in str(result)
+    assert "Inputs: linear." in str(result)
     scores = STUDY.score(result)
     assert scores["sensitivity"] > 0.3
     assert scores["false_share"] < 0.2
@@ -60,14 +67,38 @@ def test_shuffled_time_gives_no_network_even_when_series_differ_in_level():
     for _ in range(4):
         shuffled = np.hstack([levels[:, s, random.permutation(21)] for s in range(5)])
         counts.append(np.count_nonzero(weights(run(FRAME * 0 + shuffled))))
-    assert sum(counts) <= 2
+    assert sum(counts) == 0
 
 
 def test_series_that_differ_in_level_do_not_hide_a_real_network():
     study = gxjax.simulate.network(model="kinetic", hubs=True)
     scores = study.score(gxjax.network(study.matrix, **study.options, resamples=0))
-    assert scores["sensitivity"] > 0.05
-    assert scores["false_share"] < 0.5
+    assert scores["sensitivity"] > 0.15
+    assert scores["false_share"] < 0.4
+
+
+def test_the_chosen_edges_lead_the_ranking_and_are_the_models_terms():
+    result = run()
+    chosen = (result.edges["weight"] != 0).to_numpy()
+    (row,) = result.path.query("chosen").itertuples()
+    assert chosen.tolist() == (result.edges["score"] >= row.threshold).tolist()
+    assert 0 < row.chance_edges <= 0.1 * row.edges == 0.1 * chosen.sum()
+    terms = result.terms.dropna().query("source != target").set_index(["source", "target"])
+    edges = result.edges[chosen].set_index(["regulator", "target"])
+    assert len(terms) == len(edges)
+    assert_allclose(terms["weight"][edges.index], edges["weight"], rtol=1e-4)
+    assert "not that it causes it" in result.summary[1]
+    assert "activates" not in str(result)
+
+
+def test_the_default_ranks_the_papers_short_design_better_than_the_paper():
+    def precision(study, published):
+        options = {"as_published": published, "edges_per_gene": 1, "resamples": 0}
+        result = gxjax.network(study.matrix, **study.options, **options, no_report=True)
+        return study.score(result)["average_precision"]
+
+    studies = [gxjax.simulate.osteoblasts(seed) for seed in range(4)]
+    assert sum(precision(s, False) for s in studies) > sum(precision(s, True) for s in studies)
 
 
 def test_as_published_is_the_plain_lasso_within_series_whatever_the_column_order():
@@ -136,13 +167,15 @@ def test_scattered_gaps_are_filled_and_a_gene_that_lacks_a_series_is_left_out():
 
 
 def test_a_target_that_cannot_be_certified_has_no_edges(monkeypatch):
-    paths = solving._paths
+    solve = ranking.solve_paths
 
-    def never_the_first(x, y, own, penalties, dtype, engine):
-        weights, gap = paths(x, y, own, penalties, np.float32, engine)
-        return weights, np.r_[1.0, gap[1:]]
+    def never_the_first(driver, inputs, y, own, penalties, tolerance):
+        in_float32 = jax.tree.map(lambda part: np.asarray(part, np.float32), (inputs, penalties))
+        path = solve(driver, in_float32[0], y, own, in_float32[1], tolerance)
+        is_other = (np.arange(len(y)) > 0) | (not np.asarray(own).any(1).all())
+        return replace(path, converged=np.asarray(path.converged) & is_other)
 
-    monkeypatch.setattr(solving, "_paths", never_the_first)
+    monkeypatch.setattr(ranking, "solve_paths", never_the_first)
     result = run()
     assert result.genes["status"].tolist() == ["not_converged"] + ["ok"] * 39
     assert "g01" not in set(result.edges["target"])
@@ -192,6 +225,8 @@ def test_a_gene_without_terms_is_still_forecast():
         ({"series": None}, "column 'series' tells them apart"),
         ({"keep": ["time=0", "time=1", "series=1"]}, "1 steps in all"),
         ({"series": "time"}, "No series of column 'time' has two times"),
+        ({"time": None}, "Give --time"),
+        ({"snapshot": True}, "--time is for time courses"),
         ({"step": 1e-5}, "too fine"),
         ({"step": 50}, "leaves under 3 steps"),
         (

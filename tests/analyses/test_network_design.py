@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import gxjax
-from gxjax.analyses.network.design import read_design
+from gxjax.analyses.network.profiles import read_design
 from gxjax.data.labels import TEXT
 from gxjax.options.network import NetworkOptions
 
@@ -32,7 +32,7 @@ def test_coded_treatments_are_not_a_dose_and_units_may_be_mixed(treatment, input
     design = read_design(SAMPLES, NetworkOptions(time="t", treatment=treatment))
     assert list(design.treatment) == inputs
     assert_array_equal(design.times[:4], [0, 0.5, 1, 2])
-    assert "Times are in hours." in design.notes
+    assert design.unit == "hours"
 
 
 def test_the_lists_of_a_network_may_hold_symbols():

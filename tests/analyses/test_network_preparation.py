@@ -8,11 +8,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gxjax
-from gxjax.analyses.network.profiles import prepare_profiles
+from gxjax.analyses.network.profiles import prepare_courses
 from gxjax.engine import start_engine
+from gxjax.methods.network.courses import find_courses, find_transitions
 from gxjax.options.network import NetworkOptions
-from gxjax.preparation.courses import find_courses
-from gxjax.preparation.transitions import find_transitions
 
 PAPER = gxjax.simulate.osteoblasts()
 SHEET = PAPER.matrix.samples
@@ -20,7 +19,7 @@ SHEET = PAPER.matrix.samples
 
 def prepared(matrix, **options):
     with start_engine("cpu", 10**9) as engine:
-        return prepare_profiles(matrix, NetworkOptions(**options), engine)
+        return prepare_courses(matrix, NetworkOptions(**options), engine)
 
 
 def paper_profiles(sheet=SHEET, **options):
@@ -42,11 +41,11 @@ def test_the_papers_preparation():
     expected = [
         [np.interp(range(11), days, row) for row in np.c_[zero, later]] for days, later in cultures
     ]
-    sources = profiles.sources()
+    sources = profiles.on_grid.sources
     assert sources.shape == (103, 22)
     assert_allclose(sources[:101], np.hstack(expected), atol=1e-12)
     assert_array_equal(sources[101:], [[1] * 11 + [0] * 11, [1] * 22])
-    assert (len(profiles.transitions.before), profiles.transitions.n_observations) == (20, 7)
+    assert (len(profiles.transitions.before), profiles.on_grid.n_observations) == (20, 7)
     assert np.linalg.matrix_rank(sources[:101] - zero[:, None]) == 7
 
 
@@ -54,7 +53,7 @@ def test_the_papers_preparation():
 def test_each_way_to_label_a_shared_start_gives_the_same_profiles(start):
     sheet = SHEET.assign(culture=SHEET["treatment"].mask(SHEET["day"] == "0", start))
     labelled = paper_profiles(sheet.sample(frac=1, random_state=0), series="culture")
-    assert_allclose(labelled.sources(), paper_profiles().sources())
+    assert_allclose(labelled.on_grid.sources, paper_profiles().on_grid.sources)
 
 
 @pytest.mark.parametrize(
@@ -62,14 +61,16 @@ def test_each_way_to_label_a_shared_start_gives_the_same_profiles(start):
 )
 def test_times_may_carry_their_unit(days):
     sheet = SHEET.assign(day=SHEET["day"].replace(["0", "1", "2", "6", "10"], days))
-    assert_array_equal(paper_profiles(sheet).sources(), paper_profiles().sources())
+    assert_array_equal(paper_profiles(sheet).on_grid.sources, paper_profiles().on_grid.sources)
 
 
-def test_times_that_the_steps_pass_over_are_named():
+def test_early_times_count_although_the_even_steps_pass_over_them():
     sheet = SHEET.assign(day=SHEET["day"].replace(["1", "2", "10"], ["0.1", "0.2", "48"]))
-    notes = [" ".join(paper_profiles(sheet, step=step).notes) for step in (None, 0.15)]
-    assert "pass over, unused: '0.1'." in notes[0]
-    assert "pass over" not in notes[1]
+    default, published = (paper_profiles(sheet, as_published=flag) for flag in (False, True))
+    assert (default.course_facts.unused_times, published.course_facts.unused_times) == ((), (0.1,))
+    data, early = default.on_grid, np.flatnonzero(default.courses.times == 0.1)
+    starts = data.genes[:, data.before].T
+    assert all((starts == point).all(1).any() for point in default.values[:, early].T)
 
 
 def test_a_series_that_begins_late_borrows_a_start_only_when_asked():
@@ -93,7 +94,7 @@ def test_outliers_can_be_kept_and_a_fast_start_is_not_one():
 def test_series_taken_as_replicates_are_averaged():
     study = gxjax.simulate.network(n_genes=5, n_series=3)
     profiles = prepared(study.matrix, time="time", replicates=True)
-    assert_allclose(profiles.points, study.matrix.to_numpy().reshape(5, 3, 21).mean(1))
+    assert_allclose(profiles.values, study.matrix.to_numpy().reshape(5, 3, 21).mean(1))
 
 
 @given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 40)), max_size=30), st.integers(0, 99))
@@ -112,3 +113,12 @@ def test_replicates_gaps_and_uneven_times_match_numpy(layout, seed):
         every, known = np.arange(means.index[0], means.index[-1] + 1), means.dropna()
         expected = np.interp(every, known.index, known) if len(known) else every * np.nan
         assert_allclose(found[grid.series == number], expected, atol=1e-8)
+
+
+@given(st.sets(st.integers(1, 999), min_size=4, max_size=12))
+def test_every_measured_point_is_at_least_half_of_some_transitions_end(times):
+    times = np.array([0, *sorted(times), 1000]) / 10
+    grid = find_transitions(find_courses(np.zeros(len(times), int), times, np.zeros(0, int)), None)
+    shares = grid.on_grid(np.eye(len(times)))[:, np.r_[grid.before, grid.before + 1]]
+    assert (shares.max(1) >= 0.5).all()
+    assert_allclose(grid.times[grid.before + 1] - grid.times[grid.before], grid.step)

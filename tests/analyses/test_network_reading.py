@@ -12,9 +12,10 @@ from scipy import sparse, stats
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import gxjax
-from gxjax.analyses.network import structure
-from gxjax.analyses.network.scoring import log_enrichment
-from gxjax.simulate.scores import adjusted_rand_index, average_precision, ranking_scores
+from gxjax.analyses.network.tables import module_links
+from gxjax.engine import start_engine
+from gxjax.methods.network import structure
+from gxjax.simulate.scores import adjusted_rand_index, ranking_scores
 
 STUDY = gxjax.simulate.network(n_genes=40, n_series=5)
 GENES, EDGES = STUDY.matrix.genes.index, STUDY.truth[["regulator", "target"]]
@@ -118,10 +119,9 @@ def test_ranking_scores_match_scikit_learn_with_ties(items):
     )
 
 
-def test_average_precision_matches_scikit_learn():
-    true = np.random.default_rng(0).random(50) < 0.3
-    expected = average_precision_score(true, -np.arange(50))
-    assert average_precision(list(range(50)), set(np.flatnonzero(true))) == pytest.approx(expected)
+def test_a_simulations_own_score_is_the_commands():
+    result = run(known_edges=EDGES)
+    assert STUDY.score(result)["average_precision"] == result.scores["average_precision"][0]
 
 
 def test_nodes_hubs_and_the_signs_between_modules():
@@ -129,10 +129,10 @@ def test_nodes_hubs_and_the_signs_between_modules():
     dense[1:7, 0], dense[1, 1], dense[7, 6], dense[8, 6] = [1, 2, 3, -1, -2, -3], 9, 1, -1
     network = sparse.csr_array(dense)
     roles = structure.gene_roles(network, 10)
-    assert roles["node"].tolist() == [1, 2, 2, 2, 3, 3, 4, 5, 6, 0]
-    assert roles["hub"].tolist() == [True] + [False] * 9
+    assert roles.node.tolist() == [1, 2, 2, 2, 3, 3, 4, 5, 6, 0]
+    assert roles.hub.tolist() == [True] + [False] * 9
     module, names = np.array([1, 2, 2, 2, 3, 3, 3, 4, 4, 4]), np.array(list("abcdefghij"), object)
-    assert structure.module_links(network, module, names).to_numpy().tolist() == [
+    assert module_links(network, module, names).to_numpy().tolist() == [
         [1, 2, 3, 0, "positive", "a"],
         [1, 3, 0, 3, "negative", "a"],
         [3, 4, 1, 1, "mixed", "g"],
@@ -144,7 +144,8 @@ def test_modules_are_found_from_a_sample_of_very_many_genes(monkeypatch):
     true = random.integers(0, 3, 300)
     points = random.normal(size=(3, 20))[true] + random.normal(0, 0.3, (300, 20))
     monkeypatch.setattr(structure, "_MOST_CLUSTERED", 50)
-    assert adjusted_rand_index(structure.find_modules(points, 3), true) == 1
+    with start_engine("cpu", 10**8) as engine:
+        assert adjusted_rand_index(structure.find_modules(engine, points, 3), true) == 1
 
 
 def test_graphml_keeps_awkward_ids_as_text(tmp_path):
@@ -159,12 +160,3 @@ def test_graphml_keeps_awkward_ids_as_text(tmp_path):
     assert {(a, b): w for a, b, w in graph.edges(data="weight")} == dict(
         zip(map(tuple, edges.to_numpy()[:, :2]), edges["weight"], strict=True)
     )
-
-
-@given(st.integers(1, 10**7), st.floats(0, 1), st.floats(0, 1), st.floats(0, 1))
-def test_enrichment_is_the_hypergeometric_tail(total, true, found, hit):
-    n_true, n_found = (round(share * min(total, 3000)) for share in (true, found))
-    least = max(n_true + n_found - total, 0)
-    hits = round(least + hit * (min(n_true, n_found) - least))
-    expected = stats.hypergeom.logsf(hits - 1, total, n_true, n_found)
-    assert log_enrichment(hits, n_found, n_true, total) == pytest.approx(expected, abs=1e-6)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import gxjax
-from gxjax.analyses.network.design import read_design
+from gxjax.analyses.network.profiles import read_design
 from gxjax.data.export import export
 from gxjax.data.table_text import write_table
 from gxjax.options.network import NetworkOptions

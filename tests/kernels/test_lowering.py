@@ -8,7 +8,6 @@ import pytest
 
 from benchmarks.validation.transformations import strictly
 from gxjax import methods
-from gxjax.methods.network.entry import entry_penalties
 from gxjax.numerics import xla
 
 KEY = jax.random.key(0)
@@ -30,7 +29,6 @@ CALLS = {
     ),
     "search_sets": lambda x: methods.search_sets(x, LABELS, 0.6, 3, 5),
     "beam search": lambda x: methods.search_sets(x[:40], LABELS, 0.0, 4, 5),
-    "entry": lambda x: entry_penalties(x, np.arange(600), x, np.arange(600), x.T[:2]),
     "lasso": lambda x: methods.lasso(x, x, 0.1),
     "mixture": lambda x: methods.fit_mixture(x, 3, KEY),
 }

@@ -1,5 +1,6 @@
 import functools
 from dataclasses import replace
+from pathlib import Path
 from typing import get_args
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import gxjax
 from gxjax.options.network import Method
 from gxjax.report import page_of
-from gxjax.report.pages.network import graph
+from gxjax.report.pages.network import plots
 from tests.analyses.test_network import COURSES, FRAME, STUDY, run
 from tests.report.drawn import assert_same_details, axes_of, drawable, xy_of
 from tests.report.pages import HOSTILE, check_report, texts_of
@@ -48,7 +49,7 @@ def test_the_graph_is_the_chosen_network_with_each_module_together(monkeypatch):
     assert edges == signed(chosen)
     assert result.genes.set_index("gene").loc[list(names), "module"].is_monotonic_increasing
 
-    monkeypatch.setattr(graph, "_MOST_GENES", 12)
+    monkeypatch.setattr(plots, "_MOST_GENES", 12)
     names, edges = read_graph(result)
     assert 11 <= len(names) <= 12
     assert edges == signed(chosen.head(len(edges)))
@@ -58,8 +59,8 @@ def test_the_graph_is_the_chosen_network_with_each_module_together(monkeypatch):
 def test_the_path_plots_are_the_tables():
     result, path = baseline(), baseline().path
     _, found, chance = xy_of(result, "choice")
-    assert_array_equal(found, path[["penalty", "edges"]])
-    assert_array_equal(chance, path[["penalty", "chance_edges"]])
+    assert_array_equal(found, path[["threshold", "edges"]][1:])
+    assert_array_equal(chance, path[["threshold", "chance_edges"]][1:])
     curve, chosen, random = xy_of(result, "precision")
     assert_array_equal(curve, path.query("pairs > 0")[["sensitivity", "precision"]])
     assert_array_equal(chosen, path.query("chosen")[["sensitivity", "precision"]])
@@ -68,7 +69,7 @@ def test_the_path_plots_are_the_tables():
 
 def test_paths_pass_through_the_weights_at_each_penalty():
     leading = baseline().edges.drop_duplicates("target").head(5)[["regulator", "target"]]
-    lines = np.array(xy_of(baseline(), "paths")[1:])
+    lines = np.array(xy_of(baseline(), "paths"))
     there = run(penalty=lines[0, -5, 0])
     assert_allclose(lines[:, -5, 1], leading.merge(there.edges)["weight"], atol=1e-3)
 
@@ -114,22 +115,40 @@ def test_an_empty_network_shows_guesses_as_such():
 @pytest.mark.parametrize(
     ("method", "more"), [("forward", ["paths", "courses"]), ("stlc", []), ("coexpression", [])]
 )
-def test_rivals_get_the_plots_that_apply(method, more):
+def test_baselines_get_the_plots_that_apply(method, more):
     result = run(method=method, known_edges=STUDY.truth)
     assert drawable(result) == ["graph", "choice", "precision", *more]
     assert "lasso" not in page_of(result).methods
     drawn = {(one, other) for one, other, _ in read_graph(result)[1]}
     told = page_of(result).tables["edges"], result.documents["network.graphml"]
-    assert all(("activates" in text) == (method != "coexpression") for text in told)
+    assert ("no direction" in told[0]) == ("goes with" in told[1]) == (method == "coexpression")
     assert method != "coexpression" or not drawn & {pair[::-1] for pair in drawn}
 
 
 def test_every_method_has_its_own_sentence():
     def worded(method):
-        options = baseline().run["options"] | {"method": method}
-        return page_of(replace(baseline(), run=baseline().run | {"options": options})).methods
+        run = baseline().run
+        facts = run["facts"] | ({} if method == "lasso" else {"lasso": None})
+        changed = {"options": run["options"] | {"method": method}, "facts": facts}
+        return page_of(replace(baseline(), run=run | changed)).methods
 
     assert len(set(map(worded, get_args(Method)))) == len(get_args(Method))
+
+
+def test_a_snapshot_has_the_plots_that_need_no_time():
+    result = gxjax.network(FRAME, snapshot=True, edges_per_gene=1, known_edges=STUDY.truth)
+    assert drawable(result) == ["graph", "choice", "precision"]
+    assert "ridge regression" in page_of(result).methods
+    assert "time" not in page_of(result).methods
+
+
+def test_a_version_1_result_is_described_as_it_was_run():
+    methods = page_of(
+        gxjax.load(Path(__file__).parents[1] / "data/version_1/results/network")
+    ).methods
+    assert "(4 series, 56 measured intervals)" in methods
+    assert "(penalty 0.277) is the densest of which chance explains at most 20%" in methods
+    assert "stimuli" not in methods
 
 
 def test_the_page_keeps_names_literal(browser, tmp_path):

@@ -140,7 +140,7 @@ def test_spread_error_gives_the_commands_classifier_and_errors(as_published):
 
 
 @pytest.mark.parametrize("as_published", [False, True])
-def test_lasso_path_gives_the_commands_scores_where_that_does_not_adapt(as_published):
+def test_lasso_path_gives_the_commands_scores(as_published):
     methods = ({"use": use, "as_published": as_published} for use in ("lasso_path", "network"))
     ours, command = outputs("network", *methods, n_genes=10, n_series=2)
     pairs = ~np.eye(10, dtype=bool)

@@ -1,21 +1,20 @@
-"""The edges that are known beforehand, from an edge list or from co-citation."""
+"""The edges that are known beforehand, from an edge list or from co-citation, and their tables."""
 
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 
-from gxjax.analyses.network.model import Sparse
-from gxjax.analyses.network.paths import between_genes
-from gxjax.analyses.network.profiles import Profiles
+from gxjax.analyses.network.profiles import NetworkStudy
 from gxjax.data.gene_lists import read_gene_list
 from gxjax.data.sheets import Sheet
 from gxjax.errors import InputError, some
+from gxjax.methods.network.paths import NetworkPath, Sparse
+from gxjax.methods.network.structure import KnownPairs, incidence
 from gxjax.options.network import NetworkOptions
+from gxjax.simulate.scores import enrichment_scores, ranking_scores
 
 _REGULATOR_NAME = re.compile(r"(?!.*target)(regulator|source|tf|from)s?(\b|_)", re.IGNORECASE)
 _MARKS = ({"0", "1"}, {"0.0", "1.0"}, {"false", "true"}, {"no", "yes"})
@@ -23,45 +22,39 @@ _PUBLICATION_NAMES = "pmid|pubmed|publication|doi"
 _MOST_COCITATIONS = 10**8
 
 
-@dataclass(frozen=True)
-class Reference:
-    """`true` is targets × regulators, among the `n_pairs` that a network could link.
-
-    Without direction, each pair is held once.
-    """
-
-    true: Sparse
-    directed: bool
-    n_pairs: int
-    notes: tuple[str, ...] = ()
-
-
-def pairs_of(network: Sparse, *, directed: bool) -> Sparse:
-    """The size of each link between two genes; without direction, the larger of the two."""
-    sizes = abs(between_genes(network))
-    return sizes if directed else sparse.triu(sizes.maximum(sizes.T), format="csr")
-
-
 def read_reference(
-    profiles: Profiles, regulators: NDArray[np.intp], options: NetworkOptions
-) -> Reference:
-    directed, genes = options.known_edges is not None, profiles.study.matrix.genes
+    study: NetworkStudy, regulators: NDArray[np.intp], options: NetworkOptions
+) -> tuple[KnownPairs, tuple[str, ...]]:
+    """Read the reference, and give remarks on how its genes were matched."""
+    directed, genes = options.known_edges is not None, study.study.matrix.genes
     if directed:
         sheet = read_gene_list(options.known_edges, genes, "known edges", edges=True)
-        links = _listed_edges(sheet, genes.index, profiles.ids)
+        links = _listed_edges(sheet, genes.index, study.ids)
     else:
         sheet = read_gene_list(options.publications, genes, "publication")
-        links = _cocitations(sheet, genes.index, profiles.ids)
-    n_genes, n_regulators = profiles.n_genes, len(regulators)
-    possible = sparse.diags_array(np.isin(np.arange(n_genes), regulators) * 1.0)
-    true = pairs_of(links @ possible, directed=directed) > 0
-    if true.nnz == 0:
+        links = _cocitations(sheet, genes.index, study.ids)
+    known = KnownPairs.of(links, regulators, directed)
+    if known.true.nnz == 0:
         raise InputError(
-            f"{sheet.name} links no regulator to another of the {n_genes:,} analysed genes, so "
-            "there is nothing to score. Check its ids, and --regulators."
+            f"{sheet.name} links no regulator to another of the {study.n_genes:,} analysed genes, "
+            "so there is nothing to score. Check its ids, and --regulators."
         )
-    both_ways = 0 if directed else n_regulators * (n_regulators - 1) // 2
-    return Reference(true, directed, n_regulators * (n_genes - 1) - both_ways, sheet.notes)
+    return known, sheet.notes
+
+
+def path_scores(path: NetworkPath, known: KnownPairs) -> pd.DataFrame:
+    """A row for each network, beside what as many random pairs would achieve."""
+    hits, misses = np.array([[*map(len, known.split(network))] for network in path.networks]).T
+    scores = enrichment_scores(hits, hits + misses, known.true.nnz, known.n_pairs)
+    return pd.DataFrame({"pairs": hits + misses, "true_pairs": hits} | scores)
+
+
+def ranking_table(score: Sparse, known: KnownPairs) -> pd.DataFrame:
+    """One row for the whole ranking. Pairs without a score tie for last place."""
+    total, n_true = known.n_pairs, known.true.nnz
+    row = ranking_scores(*known.split(score), n_true, total - n_true)
+    about = {"random_precision": n_true / total, "true_pairs": n_true, "possible_pairs": total}
+    return pd.DataFrame([row | about | {"directed": known.directed}])
 
 
 def _listed_edges(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> Sparse:
@@ -79,7 +72,7 @@ def _listed_edges(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> Sparse:
     if rest.shape[1] == 1 and set(marks := rest.iloc[:, 0].str.lower()) in _MARKS:
         table = table.loc[marks == marks.max()]  # in each pair, the later word marks an edge
     links = _incidence(ids, table[column]) @ _incidence(ids, table.index).T
-    return sparse.csr_array(links.T if _REGULATOR_NAME.match(column) else links)
+    return links.T if _REGULATOR_NAME.match(column) else links
 
 
 def _cocitations(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> Sparse:
@@ -102,7 +95,7 @@ def _cocitations(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> Sparse:
             f"{papers[sizes.argmax()]!r} alone mentions {int(sizes.max()):,} genes. "
             "Leave out such genome-wide publications."
         )
-    return sparse.csr_array(mentions @ mentions.T)
+    return mentions @ mentions.T
 
 
 def _incidence(ids: Any, cells: Any) -> Sparse:
@@ -110,4 +103,4 @@ def _incidence(ids: Any, cells: Any) -> Sparse:
     rows, columns = (pd.DataFrame({"id": np.asarray(part)}).reset_index() for part in (ids, cells))
     both = rows.merge(columns, on="id")
     shape = (len(rows), len(columns))
-    return sparse.csr_array((np.ones(len(both)), (both["index_x"], both["index_y"])), shape)
+    return incidence(both["index_x"].to_numpy(), both["index_y"].to_numpy(), shape)

@@ -5,34 +5,76 @@ constant, so a change of the problem moves w by one solve with the Gram matrix o
 """
 
 import functools
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float, Int32
 
-from gxjax.methods.network.problem import Regression, chosen_rows, in_groups, take, without
-from gxjax.methods.network.working_sets import ladder, spread_out
+from gxjax.methods.network.working_sets import (
+    chosen_rows,
+    take,
+    to_dense,
+    without,
+    working_set_sizes,
+)
 from gxjax.numerics.linear_algebra import whitening
 from gxjax.numerics.precision import epsilon, matmul, norms, ratio_or_zero
+from gxjax.numerics.tiles import even_tile
+
+T = TypeVar("T")
+
+
+class LassoProblem(NamedTuple):
+    """The arguments of `lasso_path`. A column of zeros in `unpenalised` means no such input."""
+
+    x: Float[Array, "Q inputs"]
+    y: Float[Array, "Q targets"]
+    unpenalised: Float[Array, "Q targets"]
+    penalties: Float[Array, " penalties"]
+    factors: Float[Array, " inputs"]
+
+
+def in_groups(function: Callable[..., T], largest: int, *arrays: Array) -> T:
+    """Call on one group after another. The second axis of every array and result is the target."""
+    n_targets = arrays[0].shape[1]
+    size = even_tile(n_targets, largest)
+    # The last group overlaps the one before, so results go straight to their places, unpadded.
+    starts = np.arange(0, n_targets, size, dtype=np.int32).clip(max=n_targets - size)
+    members = starts[:, None] + np.arange(size, dtype=np.int32)
+    groups = [array[:, members].swapaxes(0, 1) for array in arrays]
+    function = jax.jit(function)  # so that it is traced once
+
+    def add(results: T, group: tuple[Array, list[Array]]) -> tuple[T, None]:
+        write = functools.partial(lax.dynamic_update_slice_in_dim, start_index=group[0], axis=1)
+        return jax.tree.map(write, results, function(*group[1])), None
+
+    def blank(part: jax.ShapeDtypeStruct) -> Array:
+        return jnp.zeros((part.shape[0], n_targets, *part.shape[2:]), part.dtype)
+
+    shapes = jax.eval_shape(function, *(group[0] for group in groups))
+    return lax.scan(add, jax.tree.map(blank, shapes), (jnp.asarray(starts), groups))[0]
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4,))
-def following(
-    regression: Regression,
+def with_implicit_derivative(
+    problem: LassoProblem,
     indices: Int32[Array, "penalties targets k"],
     values: Float[Array, "penalties targets k"],
-    misfit: Float[Array, "penalties targets"],
+    mse: Float[Array, "penalties targets"],
     group_size: int,
 ) -> tuple[Array, Array]:
-    """The solutions' values and misfit, which now move as the regression does."""
-    return values, misfit
+    """Return the solutions' values and mean squared error, with derivatives for the problem."""
+    return values, mse
 
 
-@following.defjvp
-def _following_jvp(group_size: int, primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
-    values, misfit = following(*primals, group_size)
+@with_implicit_derivative.defjvp
+def _implicit_jvp(group_size: int, primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    values, mse = with_implicit_derivative(*primals, group_size)
     at, change = jax.jvp(_scaled, primals[:1], tangents[:1])
 
     def of_group(y: Array, free: Array, dy: Array, dfree: Array, *path: Array) -> tuple[Array, ...]:
@@ -48,18 +90,18 @@ def _following_jvp(group_size: int, primals: tuple, tangents: tuple) -> tuple[tu
         return lax.map(move, (at.penalties, change.penalties, *path))
 
     by_target = at.y, at.unpenalised, change.y, change.unpenalised, primals[1], values
-    return (values, misfit), in_groups(of_group, group_size, *by_target)
+    return (values, mse), in_groups(of_group, group_size, *by_target)
 
 
-def _scaled(regression: Regression) -> Regression:
+def _scaled(problem: LassoProblem) -> LassoProblem:
     """Plain products become means, and each unpenalised input gets length 1.
 
     An infinite penalty or factor touches no support, and as 0 it makes no NaN.
     """
-    x, y, free, *penalties = regression
+    x, y, free, *penalties = problem
     penalties = [jnp.where(jnp.isinf(part), 0, part) for part in penalties]
     root = len(x) ** 0.5
-    return Regression(x / root, y / root, ratio_or_zero(free, norms(free.T).T), *penalties)
+    return LassoProblem(x / root, y / root, ratio_or_zero(free, norms(free.T).T), *penalties)
 
 
 def _move(
@@ -69,27 +111,27 @@ def _move(
     indices: Int32[Array, "targets k"],
     values: Float[Array, "targets k"],
 ) -> tuple[Float[Array, "targets k"], Float[Array, " targets"]]:
-    """The tangents of the values and of the misfit, at one penalty."""
+    """The tangents of the values and of the mean squared error, at one penalty."""
     # 1 on the support, 0 off it, and NaN where there is no solution to differentiate.
     (rows, _, free), held = data, jnp.abs(jnp.sign(values))
 
-    def correlation_and_misfit(
+    def correlation_and_mse(
         values: Array, rows: Array, y: Array, free: Array
     ) -> tuple[Array, Array]:
-        residual = without(free, y - matmul(spread_out(indices, values, len(rows)), rows))
+        residual = without(free, y - matmul(to_dense(indices, values, len(rows)), rows))
         return held * take(matmul(residual, rows.T), indices), (residual**2).sum(1)
 
     def gram_times(step: Array) -> Array:
-        return -correlation_and_misfit(held * step, rows, jnp.zeros_like(free), free)[0]
+        return -correlation_and_mse(held * step, rows, jnp.zeros_like(free), free)[0]
 
     def solve(_: object, right: Array) -> Array:
         return _solve_on_support(rows, free, indices, values, right)
 
-    with_values_fixed = functools.partial(correlation_and_misfit, values)
-    (correlation, _), (push, of_misfit) = jax.jvp(with_values_fixed, data, data_change)
+    with_values_fixed = functools.partial(correlation_and_mse, values)
+    (correlation, _), (push, of_mse) = jax.jvp(with_values_fixed, data, data_change)
     push -= penalty_change * jnp.sign(values)
     of_values = held * lax.custom_linear_solve(gram_times, push, solve, symmetric=True)
-    return of_values, of_misfit - 2 * (correlation * of_values).sum(1)
+    return of_values, of_mse - 2 * (correlation * of_values).sum(1)
 
 
 def _solve_on_support(
@@ -112,11 +154,11 @@ def _solve_on_support(
         ridge = (16 * size * epsilon(rows)) ** 0.75 * jnp.eye(size, dtype=rows.dtype)[None]
         whiten, _ = whitening(matmul(chosen, chosen.mT) + ridge)
         step = jax.vmap(_solve_gram)(chosen, whiten, scale * take(right, places))
-        return spread_out(places, scale * step, values.shape[1])
+        return to_dense(places, scale * step, values.shape[1])
 
-    sizes = ladder(*rows.shape)
-    rung = (support > jnp.array(sizes[:-1], jnp.int32)).sum()
-    return lax.switch(rung, [functools.partial(solve, size) for size in sizes])
+    sizes = working_set_sizes(*rows.shape)
+    place = (support > jnp.array(sizes[:-1], jnp.int32)).sum()
+    return lax.switch(place, [functools.partial(solve, size) for size in sizes])
 
 
 def _solve_gram(

@@ -1,6 +1,5 @@
 """The lasso for many targets at once, at one penalty or along a path."""
 
-import functools
 from dataclasses import replace
 
 import equinox as eqx
@@ -8,19 +7,23 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int32
 
-from gxjax.methods.network.implicit import following
-from gxjax.methods.network.problem import Inputs, Regression, in_groups
-from gxjax.methods.network.working_sets import LassoPath, Progress, advance, begin, ladder
+from gxjax.methods.network.implicit import LassoProblem, in_groups, with_implicit_derivative
+from gxjax.methods.network.working_sets import LassoInputs, LassoPath, group_size, solve_paths
+from gxjax.numerics.driver import TracedDriver
 from gxjax.numerics.precision import as_float, matmul, ratio_or_zero
 from gxjax.numerics.status import Status, first_failure, is_ok
-from gxjax.numerics.xla import on_gpu, one_at_a_time, wide_jit
+from gxjax.numerics.xla import one_at_a_time, wide_jit
 
 
 class Lasso(eqx.Module):
-    """Dense solutions. `gap` is the duality gap over ‖y‖²/Q.
+    """Dense solutions, which predict the targets when called on rows × inputs.
 
-    A solution has `converged` if it meets the optimality conditions to rounding error, and its gap
-    is tolerable. It is NaN unless its `status` is `Status.OK`.
+    Attributes:
+        weights: The weights, which are NaN unless the `status` is `Status.OK`.
+        gap: The duality gap over ‖y‖²/Q.
+        converged: Whether the optimality conditions hold to rounding error, with a tolerable gap.
+        steps: The active-set steps taken.
+        status: A `Status` for each target.
     """
 
     weights: Float[Array, "targets inputs"]
@@ -31,11 +34,6 @@ class Lasso(eqx.Module):
 
     def __call__(self, x: Float[ArrayLike, "rows inputs"]) -> Float[Array, "rows targets"]:
         return matmul(jnp.asarray(x, self.weights.dtype), self.weights.mT)
-
-
-def group_size() -> int:
-    """Targets solved together: enough to fill a GPU, few enough to stay in a CPU's cache."""
-    return 2048 if on_gpu() else 32
 
 
 @wide_jit()
@@ -50,14 +48,29 @@ def lasso_path(
 ) -> LassoPath:
     """Minimise ‖y − Xw‖²/(2Q) + λ‖w‖₁ for every target and every positive penalty λ.
 
-    No intercept is added and nothing is scaled. Each solution starts from the one before, so
-    falling penalties are fastest. `factors` multiply each input's penalty, and ∞ leaves the input
-    out. `unpenalised` gives each target one more input of its own, whose weight is free; `y` in
-    the gap is then what that input leaves unexplained.
+    No intercept is added and nothing is scaled. Solutions are exact, on linearly independent
+    inputs. Derivatives are implicit, and hold each support fixed.
 
-    Solutions are exact, on linearly independent inputs. `tolerance` does not stop the solver: it is
-    the largest gap that counts as converged. Data that are not finite, and penalties or factors
-    that are not positive, give NaN. Derivatives are implicit, and hold each support fixed.
+    Args:
+        x: The inputs, Q observations × inputs.
+        y: The targets, Q × targets.
+        penalties: The values of λ, a vector. Each solution starts from the one before, so falling
+            penalties are fastest.
+        factors: A vector that multiplies each input's penalty. ∞ leaves the input out.
+        unpenalised: One more input for each target, Q × targets, whose weight is free. `y` in the
+            gap is then what that input leaves unexplained.
+        tolerance: The largest gap that counts as converged. It does not stop the solver.
+
+    Returns:
+        A `LassoPath`. Data that are not finite, and penalties or factors that are not positive,
+        give NaN.
+
+    Example:
+        >>> import numpy as np
+        >>> from gxjax.methods import lasso_path
+        >>> x, y = 2 * np.eye(4), np.array([[4.0], [1.0], [0.0], [0.0]])
+        >>> lasso_path(x, y, np.array([1.0, 0.25])).weights_at(1).round(2).tolist()
+        [[1.75, 0.25, 0.0, 0.0]]
     """
     x = as_float(x)
     y, penalties = jnp.asarray(y, x.dtype), jnp.asarray(penalties, x.dtype)
@@ -69,11 +82,13 @@ def lasso_path(
     factors = jnp.ones(x.shape[1], x.dtype) if factors is None else jnp.asarray(factors, x.dtype)
     if factors.shape != x.shape[1:]:
         raise ValueError(f"The lasso has {x.shape[1]} inputs, but {factors.shape} penalties.")
-    regression = Regression(x, y, free, penalties, factors)
-    fixed = lax.stop_gradient((regression, jnp.asarray(tolerance, x.dtype)))
+    problem = LassoProblem(x, y, free, penalties, factors)
+    fixed = lax.stop_gradient((problem, jnp.asarray(tolerance, x.dtype)))
     path = one_at_a_time(_solve)(*fixed)
-    values, misfit = following(regression, path.indices, path.values, path.misfit, group_size())
-    return replace(path, values=values, misfit=misfit)
+    values, mse = with_implicit_derivative(
+        problem, path.indices, path.values, path.misfit, group_size()
+    )
+    return replace(path, values=values, misfit=mse)
 
 
 @wide_jit()
@@ -86,7 +101,21 @@ def lasso(
 ) -> Lasso:
     """Minimise ‖y − Xw‖²/(2Q) + Σ λ_j |w_j| for every target, with no intercept and no scaling.
 
-    `penalty` is one positive λ for all inputs, or one for each. The rest is as in `lasso_path`.
+    Args:
+        x: The inputs, Q observations × inputs.
+        y: The targets, Q × targets.
+        penalty: One positive λ for all inputs, or a vector with one for each.
+        tolerance: The largest gap that counts as converged. It does not stop the solver.
+
+    Returns:
+        A `Lasso`. Unusable values and derivatives are treated as in `lasso_path`.
+
+    Example:
+        >>> import numpy as np
+        >>> from gxjax.methods import lasso
+        >>> x, y = 2 * np.eye(4), np.array([[4.0], [1.0], [0.0], [0.0]])
+        >>> lasso(x, y, 1.0).weights.round(2).tolist()
+        [[1.0, 0.0, 0.0, 0.0]]
     """
     given = jnp.asarray(penalty)
     common, factors = (given.reshape(1), None) if given.size == 1 else (jnp.ones(1), given)
@@ -94,24 +123,16 @@ def lasso(
     return Lasso(path.weights_at(0), path.gap[0], path.converged[0], path.steps[0], path.status[0])
 
 
-def _solve(regression: Regression, tolerance: Array) -> LassoPath:
-    x, y, free, penalties, factors = regression
+def _solve(problem: LassoProblem, tolerance: Array) -> LassoPath:
+    x, y, free, penalties, factors = problem
     # A dearer input is a smaller one. The cheapest keeps its size, so that nothing overflows.
     least = jnp.where(jnp.isposinf(factors).all(), 1, factors.min())
     stretch, positive = least * ratio_or_zero(1, factors), (penalties > 0) & (factors > 0).all()
-    inputs = Inputs.of(x * stretch[None])
+    inputs = LassoInputs.of(x * stretch[None])
     penalties = jnp.where(positive, penalties * least, jnp.inf)
 
-    def climb(progress: Progress, sizes: list[int]) -> LassoPath:
-        """Branches spare the memory of the sizes that no support needs."""
-        progress = advance(inputs, progress, penalties, tolerance, sizes[0])
-        if len(sizes) == 1:
-            return progress.path
-        further = functools.partial(climb, sizes=sizes[1:])
-        return lax.cond(progress.live.any(), further, lambda now: now.path, progress)
-
     def solve(y: Array, free: Array) -> LassoPath:
-        path = climb(begin(inputs, y.T, free.T, penalties), ladder(*inputs.rows.shape))
+        path = solve_paths(TracedDriver(), inputs, y.T, free.T, penalties, tolerance)
         status = first_failure(
             (positive[:, None], Status.BAD_SETTING), (jnp.isfinite(path.gap), Status.NOT_FINITE)
         )

@@ -3,9 +3,7 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
 from gxjax.analyses.compare.task import (
@@ -18,13 +16,9 @@ from gxjax.analyses.compare.task import (
     Truth,
     missing_share,
 )
-from gxjax.analyses.network.larna import PENALTIES, noise_level, penalty_grid
-from gxjax.methods.network.lasso import lasso_path
-from gxjax.methods.network.working_sets import spread_out
+from gxjax.methods.network.ranking import N_PENALTIES, EdgeRanking, rank_edges
 from gxjax.numerics.xla import wide_jit
 from gxjax.options.compare import LassoOptions
-from gxjax.preparation.regression import Adjustment, standardised, unexplained
-from gxjax.preparation.scale import Block
 from gxjax.simulate.scores import call_rates, ranking_of
 
 
@@ -62,42 +56,16 @@ def _read(analysed: Analysed) -> dict[str, Any]:
     return {"score": score, "chosen": chosen, "converged": converged}
 
 
+@wide_jit("as_published")
+def _rank_all(courses: Any, as_published: bool) -> EdgeRanking:
+    return jax.vmap(lambda study: rank_edges(study, as_published=as_published))(courses)
+
+
 def _ranked(studies: Replicate, options: LassoOptions) -> Found:
-    n_genes = studies.values.shape[1]
-    before = np.flatnonzero(np.diff(studies.labels[0]) == 0)
-    pose = _as_published if options.as_published else _standardised
-    problem = pose(studies.values[..., before], studies.values[..., before + 1])
-    score, converged = jax.device_get(_mean_weights(*(part.astype(np.float32) for part in problem)))
-    return {"score": score[:, :, :n_genes], "converged": converged}
-
-
-def _as_published(x: Block, y: Block) -> tuple[Block, ...]:
-    """Inputs, targets, each target's unpenalised input, and the penalties."""
-    x = np.concatenate([x, np.ones_like(x[:, :1])], axis=1)
-    top = 1.001 * np.prod([np.sqrt(np.square(part).mean(2)).max(1) for part in (x, y)], axis=0)
-    return x, y, np.zeros_like(y), penalty_grid(top, None)
-
-
-def _standardised(x: Block, y: Block) -> tuple[Block, ...]:
-    n_studies, n_genes, n_steps = shape = x.shape
-    centred = Adjustment.of(np.ones((1, n_steps)), np.ones(n_steps)).removed_from
-    x = standardised(centred(x.reshape(-1, n_steps))).rows
-    y = standardised(unexplained(centred(y.reshape(-1, n_steps)), x)).rows
-    penalties = penalty_grid(1.001, noise_level(n_genes, n_steps))
-    return *(part.reshape(shape) for part in (x, y, x)), np.tile(penalties, (n_studies, 1))
-
-
-@wide_jit()
-@jax.vmap
-def _mean_weights(
-    x: Float[Array, "inputs Q"],
-    y: Float[Array, "targets Q"],
-    own: Float[Array, "targets Q"],
-    penalties: Float[Array, " penalties"],
-) -> tuple[Float[Array, "targets inputs"], Array]:
-    path = lasso_path(x.T, y.T, penalties, unpenalised=own.T)
-    indices, sizes = (jnp.hstack(part) for part in (path.indices, jnp.abs(path.values)))
-    return spread_out(indices, sizes, len(x)) / len(penalties), path.converged.all()
+    shape = (*studies.values.shape[:2], studies.labels[0].max() + 1, -1)
+    courses = studies.values.reshape(shape).astype(np.float32)
+    ranking = jax.device_get(_rank_all(courses, options.as_published))
+    return {"score": ranking.score, "converged": ranking.converged.all(1)}
 
 
 TASK = Task(
@@ -110,7 +78,7 @@ TASK = Task(
         "lasso_path": Kernel(
             _ranked,
             LassoOptions,
-            lambda genes, samples, _: PENALTIES * genes * min(genes, samples),
+            lambda genes, samples, _: N_PENALTIES * genes * min(genes, samples),
         )
     },
     unscored={"resamples": 0},

@@ -1,9 +1,12 @@
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
 import gxjax
-from gxjax.analyses.network import rivals
+from gxjax.analyses import network
+from gxjax.methods import baseline_edges
 
 OWN_MODELS = {
     "sqr": "linear",
@@ -25,13 +28,26 @@ def run(method, model="linear", **options):
 
 
 @pytest.mark.parametrize("method", OWN_MODELS)
-def test_each_rival_beats_random_on_its_own_model(method):
+def test_each_baseline_beats_random_on_its_own_model(method):
     study, result = run(method, OWN_MODELS[method])
     assert list(result.edges)[:4] == ["regulator", "target", "weight", "score"]
     assert result.scores["average_precision"][0] > 4 * result.scores["random_precision"][0]
     assert result.path.query("chosen")["enrichment_p"].item() < 1e-6
     found = study.truth.merge(result.edges.query("weight != 0"), on=["regulator", "target"])
     assert (np.sign(found["weight_x"]) == np.sign(found["weight_y"])).mean() > 0.95
+
+
+@pytest.mark.parametrize("method", ["sqr", "stlc", "cmc", "random"])
+def test_the_pure_baseline_gives_the_commands_scores(method):
+    study, result = run(method)
+    courses, genes = study.matrix.to_numpy().reshape(40, 5, 21), study.matrix.genes.index
+    with jax.enable_x64(True):
+        ranking = jax.device_get(baseline_edges(courses, jax.random.key(0), method=method))
+    cells = tuple(genes.get_indexer(result.edges[end]) for end in ("target", "regulator"))
+    assert_allclose(np.asarray(ranking.score)[cells], result.edges["score"], rtol=1e-6)
+    assert np.count_nonzero(ranking.score) == len(result.edges)
+    chosen = result.edges["weight"].to_numpy()
+    assert_allclose(np.asarray(ranking.weight)[cells] * (chosen != 0), chosen, rtol=1e-6)
 
 
 def test_random_edges_follow_the_seed_and_the_density_and_score_as_chance():
@@ -42,7 +58,7 @@ def test_random_edges_follow_the_seed_and_the_density_and_score_as_chance():
     assert first.scores["auroc"][0] == pytest.approx(0.5, abs=0.1)
 
 
-def test_a_job_past_a_rivals_limit_is_refused(monkeypatch):
-    monkeypatch.setitem(rivals._MOST_PAIRS, "backward", 1000)
+def test_a_job_past_a_baselines_limit_is_refused(monkeypatch):
+    monkeypatch.setitem(network._MOST_PAIRS, "backward", 1000)
     with pytest.raises(gxjax.InputError, match="up to 1,000 pairs of genes, not 1,600"):
         run("backward")

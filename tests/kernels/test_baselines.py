@@ -1,4 +1,4 @@
-"""The paper's rivals against plain float64 references."""
+"""The paper's baselines against plain float64 references."""
 
 import itertools
 import math
@@ -14,14 +14,19 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 from sklearn.cluster import KMeans
 
-from gxjax.methods.network.rivals.backward import backward_search
-from gxjax.methods.network.rivals.bayesian import bayesian_network, discretise
-from gxjax.methods.network.rivals.coexpression import closeness
-from gxjax.methods.network.rivals.forward import forward_search
-from gxjax.methods.network.rivals.lagged import lagged_correlation
-from gxjax.methods.network.rivals.metric import correlation_tree
-from gxjax.methods.network.rivals.sigmoid import sigmoid_network
-from gxjax.methods.network.rivals.sparse_qr import sparse_qr
+from gxjax.methods.network.baselines.associations import (
+    bayesian_network,
+    closeness,
+    correlation_tree,
+    discretise,
+    lagged_correlation,
+)
+from gxjax.methods.network.baselines.regressions import (
+    backward_search,
+    forward_search,
+    sigmoid_network,
+    sparse_qr,
+)
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(20, 14)) + RANDOM.normal(size=(20, 1))

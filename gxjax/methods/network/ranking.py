@@ -1,0 +1,397 @@
+"""The ranking of edges from time courses: their mean weight along each target's lasso path."""
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32
+
+from gxjax.methods.network.regression import (
+    GridValues,
+    LaggedModel,
+    Regressions,
+    mean_squares,
+    namespace,
+)
+from gxjax.methods.network.working_sets import (
+    LassoInputs,
+    LassoPath,
+    group_size,
+    solve_paths,
+    to_dense,
+    working_set_sizes,
+)
+from gxjax.numerics.driver import Driver, TracedDriver
+from gxjax.numerics.precision import as_float
+from gxjax.numerics.status import Status, first_failure, is_ok
+from gxjax.numerics.xla import one_at_a_time, wide_jit
+
+Saturation = Literal["auto", "on", "off"]
+
+N_PENALTIES, _N_PILOT_PENALTIES = 30, 8
+# Shorter paths are padded with penalties that cost nothing, so that all share their programs.
+LONGEST_PATH = 32
+# A target whose float32 solution has a larger gap is solved again in float64.
+TOLERANCE = 1e-5
+# With fewer observations, an unpenalised own past and treatments take most of what the data show.
+FEWEST_TO_ADJUST = 20
+# With fewer, chance makes as many hubs, bends and stimuli as the network does.
+FEWEST_TO_ADAPT = 50
+_HUB_POWER, _HUB_FACTORS = 0.3, (0.5, 2.0)
+
+_inputs_of = jax.jit(LassoInputs.of)
+
+
+class EdgeRanking(eqx.Module):
+    """Candidate edges, with a row for each target and a column for each regulator.
+
+    Attributes:
+        score: The evidence for each edge, which is 0 or more. It is NaN if the `status` of either
+            gene is not `Status.OK`.
+        weight: The edge's signed effect on the target, for each unit of the regulator.
+        converged: Whether each target's fit converged. One that did not has no edges.
+        status: A `Status` for each gene: `NOT_FINITE`, `CONSTANT`, or for all of them
+            `TOO_FEW_SAMPLES` or `BAD_SETTING`.
+    """
+
+    score: Float[Array, "genes regulators"]
+    weight: Float[Array, "genes regulators"]
+    converged: Bool[Array, " genes"]
+    status: Int32[Array, " genes"]
+
+    @staticmethod
+    def of(
+        score: Array, weight: Array, converged: Array, status: Array, regulators: Array
+    ) -> "EdgeRanking":
+        """Make the edges of unusable genes NaN."""
+        usable = is_ok(status)[:, None] & is_ok(status)[regulators][None]
+        score, weight = (jnp.where(usable, part, jnp.nan) for part in (score, weight))
+        return EdgeRanking(score, weight, converged & is_ok(status), status)
+
+
+@wide_jit("saturation", "as_published")
+def rank_edges(
+    courses: Float[ArrayLike, "genes series times"],
+    *,
+    lengths: Int[ArrayLike, " series"] | None = None,
+    treatments: Float[ArrayLike, "treatments series times"] | None = None,
+    regulators: Int[ArrayLike, " regulators"] | None = None,
+    saturation: Saturation = "auto",
+    as_published: bool = False,
+) -> EdgeRanking:
+    """Rank the edges of a network from time courses, as `gxjax.network` does.
+
+    Each gene is regressed on the regulators one step earlier, along a lasso path. With 50
+    transitions or more, the model allows for saturation, hubs and unrecorded stimuli. Those
+    choices jump with the data, so there are no derivatives: differentiate `lasso_path` instead.
+
+    Args:
+        courses: Log expression at evenly spaced times, genes × series × times.
+        lengths: The number of times that each series has, if the rest is padding.
+        treatments: Known inputs, treatments × series × times.
+        regulators: The rows of the genes that may regulate. The default is all.
+        saturation: Whether regulators also enter clipped: "on", "off", or "auto" for a test.
+        as_published: Scale nothing, penalise everything, and adapt to nothing.
+
+    Returns:
+        An `EdgeRanking`, genes × regulators. Of regulators with the same profile only one gets an
+        edge, where the command lists them all.
+
+    Example:
+        >>> import numpy as np
+        >>> from gxjax.methods import rank_edges
+        >>> courses = np.random.default_rng(0).normal(size=(4, 2, 15))
+        >>> courses[3, :, 1:] -= 2 * courses[1, :, :-1]
+        >>> ranking = rank_edges(courses)
+        >>> int(ranking.score[3].argmax()), round(float(ranking.weight[3, 1]))
+        (1, -2)
+    """
+    if saturation not in ("auto", "on", "off"):
+        raise ValueError(f"saturation must be 'auto', 'on' or 'off', not {saturation!r}.")
+
+    def ranked(*arrays: Any) -> EdgeRanking:
+        data, regulators, status = checked_courses(*arrays)
+        driver, linear = TracedDriver(), LaggedModel.linear(data, regulators, not as_published)
+        lasso = adapted_lasso(driver, linear, saturation)
+        edges = lasso.over_targets(driver, lasso.penalties, lambda edges, _: edges)
+        weight = edges.slope.astype(data.genes.dtype) * lasso.regressions.y.scale[:, None]
+        weight /= lasso.regressions.x.scale[None, : weight.shape[1]]
+        score, weight = (
+            part[:, : len(regulators)] for part in (edges.score.astype(weight.dtype), weight)
+        )
+        return EdgeRanking.of(score, weight, edges.gap <= TOLERANCE, status, regulators)
+
+    return one_at_a_time(ranked)(as_float(courses), lengths, treatments, regulators)
+
+
+def checked_courses(
+    courses: Array, lengths: Any, treatments: Any, regulators: Any
+) -> tuple[GridValues, Int[Array, " regulators"], Int32[Array, " genes"]]:
+    """Lay out a pure function's arguments. Unusable genes become zeros, and get a status."""
+    if courses.ndim != 3 or courses.shape[2] < 2:
+        raise ValueError(
+            f"Courses must be genes × series × two times or more, not {courses.shape}."
+        )
+    dtype, (_, n_series, n_times) = courses.dtype, courses.shape
+    runs, time = np.divmod(np.arange(n_series * n_times), n_times)
+    series, step = runs[time > 0], time[time > 0].astype(dtype)
+    length = np.full(n_series, n_times, dtype) if lengths is None else lengths.astype(dtype)
+    present = time.astype(dtype) < length[runs]
+    shared = jnp.ones((1, n_series, n_times), dtype)
+    if treatments is not None:
+        shared = jnp.concatenate([treatments.astype(dtype), shared])
+    counts = present[time > 0].astype(dtype)
+    genes, shared, regulators, status = checked_genes(
+        courses.reshape(len(courses), -1), shared.reshape(len(shared), -1), regulators, present
+    )
+    status = jnp.where(counts.sum() < 3, int(Status.TOO_FEW_SAMPLES), status)
+    status = jnp.where((length > n_times).any(), int(Status.BAD_SETTING), status)
+    elapsed = step / (length[series] - 1).clip(1)
+    return (
+        GridValues(genes, shared, runs, series, elapsed, counts, counts.sum()),
+        regulators,
+        status,
+    )
+
+
+def checked_genes(
+    genes: Array, shared: Array, regulators: Any, present: Any
+) -> tuple[Array, Array, Int[Array, " regulators"], Int32[Array, " genes"]]:
+    """Zero the padding and the genes that cannot be used, and give each gene a status."""
+    regulators = jnp.arange(len(genes)) if regulators is None else regulators
+    genes, shared = (jnp.where(present[None], part, 0) for part in (genes, shared))
+    status = first_failure(
+        (((regulators >= 0) & (regulators < len(genes))).all(), Status.BAD_SETTING),
+        (jnp.isfinite(genes).all(1) & jnp.isfinite(shared).all(), Status.NOT_FINITE),
+        (((genes != genes[:, present.argmax(), None]) & present[None]).any(1), Status.CONSTANT),
+    )
+    genes = jnp.where(is_ok(status)[:, None], genes, 0)
+    return genes, jnp.nan_to_num(shared, posinf=0, neginf=0), regulators.astype(jnp.int32), status
+
+
+class PathEdges(NamedTuple):
+    """Some targets' edges, in scaled units, and each target's largest relative duality gap.
+
+    `score` is the mean size along the path. `slope` is a signed mean that leans toward the dense
+    end, where weights are least shrunk. A target that has not converged has a gap of NaN.
+    """
+
+    score: Float[Any, "targets regulators"]
+    slope: Float[Any, "targets regulators"]
+    gap: Float[Any, " targets"]
+
+
+class _Readout(NamedTuple):
+    """How a path becomes edges. `slopes` turn each input's weight into its regulator's."""
+
+    sources: Int32[Any, " regulators"]
+    regulator_of_input: Int32[Any, " inputs"]
+    slopes: Float[Any, " inputs"]
+    score_shares: Float[Any, " penalties"]
+    slope_shares: Float[Any, " penalties"]
+
+
+@dataclass(frozen=True)
+class NetworkLasso:
+    """The lassos of all targets. `factors` multiply the penalty of each regulator's inputs."""
+
+    model: LaggedModel
+    regressions: Regressions
+    factors: Float[Any, " regulators"]
+
+    @property
+    def noise_level(self) -> Any:
+        """About the largest correlation that chance gives a target with any regulator."""
+        plain = self.regressions.x.rows[: len(self.factors)]
+        xp, count = namespace(plain), (mean_squares(plain) > 0).sum().astype(plain.dtype)
+        return xp.sqrt(2 * xp.log(count.clip(1) + 1) / self.model.data.n_observations)
+
+    @property
+    def input_factors(self) -> Float[Any, " inputs"]:
+        others = np.ones(len(self.model.perturbations), self.factors.dtype)
+        own = self.factors[self.model.regulator_of_input]
+        return namespace(own).concatenate([own, others])
+
+    @functools.cached_property
+    def penalties(self) -> Float[Any, " penalties"]:
+        """Falling from where no input can enter: to below the noise, or else a thousandfold."""
+        x, y = (mean_squares(part.rows) ** 0.5 for part in self.regressions[:2])
+        xp, top = namespace(x), 1.001 * (x / self.input_factors).max() * y.max()
+        top = xp.where(top > 0, top, 1)
+        bottom = xp.minimum(self.noise_level / 4, top / 5)
+        return _falling(top, xp.where(self.model.own_is_free, bottom, top / 1000), N_PENALTIES)
+
+    @functools.cached_property
+    def units(self) -> tuple[Any, Any]:
+        """What inputs and targets are divided by, so that float32 can square unscaled values."""
+        sizes = (abs(part.rows).max() for part in self.regressions[:2])
+        x_unit, y_unit = (namespace(size).where(size > 0, size, 1) for size in sizes)
+        return x_unit, y_unit
+
+    def over_targets(
+        self,
+        driver: Driver,
+        penalties: Float[Any, " penalties"],
+        summarise: Callable[[PathEdges, LassoPath], Any],
+        merge: Callable[[Any, Any], Any] | None = None,
+        shares: Float[Any, " penalties"] | None = None,
+    ) -> Any:
+        """Solve each block of targets, and summarise it: a `map`, or with `merge` a `fold`.
+
+        `shares` weigh the penalties in the score, by default equally.
+        """
+        (x, y, own), (x_unit, y_unit) = self.regressions, self.units
+        xp, dtype, n_padding = namespace(own), own.dtype, LONGEST_PATH - len(penalties)
+        columns = (x.rows / (x_unit * self.input_factors[:, None])).T
+        padded = xp.pad(penalties / (x_unit * y_unit), (n_padding, 0), constant_values=np.inf)
+        shares = xp.ones_like(penalties) / len(penalties) if shares is None else shares
+        others = (0, len(self.model.perturbations))
+        slopes = xp.pad(self.model.slopes(x), others) / self.input_factors * (y_unit / x_unit)
+        readout = _Readout(
+            self.model.regulators.astype(np.int32),
+            np.pad(self.model.regulator_of_input, others).astype(np.int32),
+            slopes.astype(np.float32),
+            xp.pad(shares, (n_padding, 0)).astype(np.float32),
+            xp.pad(dense_end_shares(penalties), (n_padding, 0)).astype(np.float32),
+        )
+
+        def kernel(y: Array, own: Array, source: Array, *shared: Any) -> Any:
+            inputs, penalties, readout = shared
+            path = solve_paths(driver, inputs, y, own, penalties, TOLERANCE)
+            edges, certified = _edges(path, source, readout)
+
+            def in_float64() -> tuple[PathEdges, LassoPath]:
+                failed = _failed_only(y, edges.gap)
+                again = solve_paths(driver, _inputs_of(columns), failed, own, padded, TOLERANCE)
+                both = _mended(path, again)
+                return _edges(both, source, readout)[0], both
+
+            if dtype != np.float64:
+                return summarise(edges, path)
+            return summarise(*driver.cond(certified, lambda: (edges, path), in_float64))
+
+        inputs = _inputs_of(columns.astype(np.float32))
+        (n_steps, n_inputs), width = columns.shape, working_set_sizes(*inputs.rows.shape)[-1]
+        driver = driver.holding(sum(leaf.nbytes for leaf in jax.tree.leaves(inputs)))
+        blocks = driver.blocks(
+            y.rows / y_unit,
+            own,
+            self.model.own_source,
+            work_per_row=4 * (8 * n_inputs + width * (3 * width + n_steps + 4 * LONGEST_PATH)),
+            most_rows=group_size(),
+        )
+        shared = inputs, padded.astype(np.float32), readout
+        if merge is None:
+            return driver.map(kernel, blocks, *shared, label="Fitting targets")
+        return jax.device_get(driver.fold(kernel, merge, blocks, *shared, label="Fitting targets"))
+
+
+def adapted_lasso(driver: Driver, linear: LaggedModel, saturation: Saturation) -> NetworkLasso:
+    """Give a linear model what its observations can support: free own past, bends, stimuli, hubs.
+
+    A model that does not standardise is the paper's, and stays as it is.
+    """
+    data, model = linear.data, linear
+    xp, adapts = namespace(data.genes), data.n_observations >= FEWEST_TO_ADAPT
+    equal = xp.ones(len(linear.regulators), data.genes.dtype)
+    if not linear.standardises:
+        return NetworkLasso(model, model.regressions, equal)
+    is_long = data.n_observations >= FEWEST_TO_ADJUST
+    model = replace(model, own_is_free=is_long, adjusts=is_long)
+    bends, steps = saturation == "on", model.perturbations
+    if _may_hold(adapts):
+        bends = adapts & model.responses_bend() if saturation == "auto" else bends
+        possible = data.perturbations()
+        perturbed = adapts & model.shows_stimuli(possible)
+        steps = xp.where(perturbed, possible, 0) if _may_hold(perturbed) else steps
+    model = replace(model.saturating(bends) if _may_hold(bends) else model, perturbations=steps)
+    plain = NetworkLasso(model, model.regressions, equal)
+    if not _may_hold(adapts):
+        return plain
+    return replace(plain, factors=xp.where(adapts, _hub_factors(driver, plain), 1))
+
+
+def _may_hold(condition: Any) -> bool:
+    """False only if the condition is known to be, so that the inputs for it can be spared."""
+    return isinstance(condition, jax.Array) or bool(condition)
+
+
+def _hub_factors(driver: Driver, plain: NetworkLasso) -> Float[Any, " regulators"]:
+    """Lower the penalty of regulators that a first fit gives many targets, and raise the others'.
+
+    Their counts are shrunk toward the mean by as much as chance explains their spread, so in a
+    network without hubs every factor stays near 1.
+    """
+    xp, dtype = namespace(plain.factors), plain.factors.dtype
+    root_n = plain.model.data.n_observations**0.5
+
+    def tally(edges: PathEdges, _: LassoPath) -> Any:
+        # An edge counts in full once its score is two standard errors of a correlation.
+        evidence = (xp.asarray(edges.score, dtype) * root_n / 2).clip(max=1) ** 2
+        return xp.stack([evidence.sum(0), (evidence**2).sum(0)])
+
+    penalties = _falling(1, xp.minimum(plain.noise_level / 3, 0.2), _N_PILOT_PENALTIES)
+    counts, squares = plain.over_targets(driver, penalties, tally, operator.add)
+    varies = mean_squares(plain.regressions.x.rows[: len(counts)]) > 0
+    mean, spread = counts.mean(where=varies), counts.var(where=varies)
+    trust = (1 - squares.mean(where=varies) / spread.clip(1e-12)).clip(0) * (spread > 0).astype(
+        dtype
+    )
+    relative = 1 + trust * (counts / mean.clip(1e-12) - 1)
+    return (relative.clip(1e-6) ** -_HUB_POWER).clip(*_HUB_FACTORS)
+
+
+def _falling(top: Any, bottom: Any, count: int) -> Float[Any, " count"]:
+    return top * (bottom / top) ** np.linspace(0, 1, count, dtype=bottom.dtype)
+
+
+def dense_end_shares(penalties: Float[Any, " penalties"]) -> Float[Any, " penalties"]:
+    """Weights for a mean along the path that is little shrunk, and 0 for no edge that is on it."""
+    shares = (penalties.min() / penalties) ** 2
+    return shares / shares.sum()
+
+
+@jax.jit
+def _edges(
+    path: LassoPath, own_source: Int32[Array, " targets"], readout: _Readout
+) -> tuple[PathEdges, Bool[Array, ""]]:
+    """Sum a path into edges, and say whether every target converged."""
+
+    def add(level: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
+        inputs = path.indices[level]
+        parts = path.values[level] * readout.slopes[inputs]
+        slope = to_dense(readout.regulator_of_input[inputs], parts, len(readout.sources))
+        score = sums[0] + readout.score_shares[level] * jnp.abs(slope)
+        return score, sums[1] + readout.slope_shares[level] * slope
+
+    zeros = jnp.zeros((len(own_source), len(readout.sources)), jnp.float32)
+    first = lax.argmax(readout.slope_shares > 0, 0, jnp.int32)
+    sums = lax.fori_loop(first, jnp.int32(len(path.gap)), add, (zeros, zeros))
+    converged = path.converged.all(0)
+    kept = converged[:, None] & (own_source[:, None] != readout.sources[None])
+    score, slope = (jnp.where(kept, part, 0) for part in sums)
+    return PathEdges(score, slope, jnp.where(converged, path.gap.max(0), jnp.nan)), converged.all()
+
+
+@jax.jit
+def _failed_only(y: Float[Array, "targets Q"], gap: Float[Array, " targets"]) -> Array:
+    return jnp.where(jnp.isnan(gap)[:, None], y, 0)
+
+
+@jax.jit
+def _mended(path: LassoPath, again: LassoPath) -> LassoPath:
+    """Take the second solution of each target that failed in the first."""
+    converged = path.converged.all(0)
+
+    def chosen(first: Array, second: Array) -> Array:
+        keeps = converged.reshape(1, -1, *[1] * (first.ndim - 2))
+        return jnp.where(keeps, first, second.astype(first.dtype))
+
+    return jax.tree.map(chosen, path, again)

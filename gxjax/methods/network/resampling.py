@@ -1,0 +1,146 @@
+"""How many edges stand out from chance, and how stable each is."""
+
+import itertools
+import operator
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from gxjax.methods.network.courses import TimeCourses, Transitions
+from gxjax.methods.network.paths import LassoFit, Sparse, sparse_parts, stacked
+from gxjax.methods.network.ranking import NetworkLasso
+from gxjax.methods.network.snapshot import NetworkRidge
+from gxjax.numerics.driver import Driver
+from gxjax.numerics.resampling import random_permutations
+from gxjax.preparation.scale import Block
+from gxjax.preparation.subjects import bootstrap_by_subject
+
+Codes = NDArray[np.intp]
+
+LEAST_Z = 3.0
+_FEWEST_DRAWS, _MOST_DRAWS = 6, 19
+_KEPT_PER_TARGET = 16
+_FEWEST_SERIES = 4
+_LARGEST_TEST_PENALTY = 0.6
+
+
+class ChanceEdges(NamedTuple):
+    """What a plain fit, which favours no hub, finds in the data and in scrambled copies of them.
+
+    `expected[n]` is how many edges a copy has that are as strong as the data's nth. `z` says how
+    far the data stand out as a whole, in standard deviations of the copies.
+    """
+
+    expected: Block
+    z: float
+
+    def n_supported(self, share: float) -> int:
+        """The most edges of which chance explains at most `share`; none unless `z` is large."""
+        allowed = self.expected <= share * np.arange(len(self.expected))
+        return int(np.flatnonzero(allowed)[-1]) if self.z > LEAST_Z else 0
+
+    def among(self, counts: NDArray[np.intp]) -> Block:
+        """The chance edges of networks with these counts, or NaN past those of the plain fit."""
+        return np.append(self.expected, np.nan)[counts.clip(max=len(self.expected))]
+
+
+def _against_chance(real: NDArray[Any], copies: Iterator[NDArray[Any]]) -> ChanceEdges:
+    """Compare sizes of weights. Copies are drawn until `z` is plainly above or below its limit."""
+    strongest, drawn, z = np.sort(real[real > 0])[::-1].astype(float), [], 0.0
+    for copy in itertools.islice(copies, _MOST_DRAWS if len(strongest) else 0):
+        drawn.append(copy[copy > 0].astype(float))
+        if len(drawn) >= _FEWEST_DRAWS:
+            norms = np.array([np.linalg.norm(sizes) for sizes in drawn])
+            spread = max(norms.std(ddof=1), 1e-12)
+            z = float((np.linalg.norm(strongest) - norms.mean()) / spread)
+            if abs(z - LEAST_Z) > 3 * np.sqrt((1 + z**2 / 2) / len(drawn)):
+                break
+    pool = np.sort(np.concatenate([[], *drawn]))
+    return ChanceEdges(
+        np.r_[0, len(pool) - np.searchsorted(pool, strongest)] / max(len(drawn), 1), z
+    )
+
+
+def _largest(weights: Any, *_: Any) -> NDArray[Any]:
+    sizes = np.abs(np.asarray(weights))
+    place = max(sizes.shape[1] - _KEPT_PER_TARGET, 0)
+    return np.partition(sizes, place, axis=1)[:, place:]
+
+
+def _test_penalty(lasso: NetworkLasso) -> float:
+    """The penalty at which edges are compared with chance: about where chance edges begin."""
+    return min(float(lasso.noise_level), _LARGEST_TEST_PENALTY)
+
+
+def shift_times(
+    driver: Driver,
+    lasso: NetworkLasso,
+    points: Block,
+    courses: TimeCourses,
+    grid: Transitions,
+    subjects: Codes,
+    seed: int,
+) -> ChanceEdges:
+    """Measure chance by shifting the regulators' measured points against the targets.
+
+    That keeps their smoothness, their levels in each series and their correlation with each other.
+    The hub factors were fitted to the real data and would flatter them, so they are left out.
+    """
+    plain, random = replace(lasso, factors=np.ones_like(lasso.factors)), np.random.default_rng(seed)
+    penalties = np.array([_test_penalty(lasso)])
+
+    def sizes(fit: NetworkLasso) -> NDArray[Any]:
+        return fit.over_targets(driver, penalties, lambda edges, _: _largest(edges.score))
+
+    def copies() -> Iterator[NDArray[Any]]:
+        while True:
+            genes = grid.on_grid(points[:, courses.rotation(random, subjects)])
+            data = replace(lasso.model.data, genes=genes)
+            shifted = lasso.regressions._replace(x=lasso.model.inputs(data))
+            yield sizes(replace(plain, regressions=shifted))
+
+    return _against_chance(sizes(plain), copies())
+
+
+def permute_samples(ridge: NetworkRidge, subjects: Codes | None, seed: int) -> ChanceEdges:
+    """Measure chance by permuting the targets' samples, within subjects that have several."""
+    strata = subjects if subjects is not None and np.bincount(subjects).max() > 1 else None
+    orders = random_permutations(jax.random.key(seed), _MOST_DRAWS, ridge.genes.shape[1], strata)
+    copies = (ridge.over_targets(_largest, order=order) for order in np.asarray(orders))
+    return _against_chance(ridge.over_targets(_largest), copies)
+
+
+def stability(
+    driver: Driver,
+    fit: LassoFit,
+    penalty: float | None,
+    grid: Transitions,
+    subjects: Codes,
+    n_resamples: int,
+    seed: int,
+) -> Sparse:
+    """The share of bootstrap samples whose lasso at this penalty has each edge.
+
+    By default it is the penalty of the test against chance. Whole `subjects` are drawn, or measured
+    intervals where those are too few.
+    """
+    model, intervals = fit.lasso.model, grid.left[grid.before]
+    enough = len(np.unique(subjects[intervals])) >= _FEWEST_SERIES
+    units = np.unique(subjects[intervals] if enough else intervals, return_inverse=True)[1]
+    found, penalties = (
+        sparse.csr_array(fit.score.shape),
+        np.array([penalty or _test_penalty(fit.lasso)]),
+    )
+    for counts in np.asarray(bootstrap_by_subject(jax.random.key(seed), n_resamples, units), float):
+        drawn = replace(model, data=replace(model.data, counts=counts))
+        parts = NetworkLasso(drawn, drawn.regressions, fit.lasso.factors).over_targets(
+            driver, penalties, lambda edges, _: sparse_parts(edges.score), operator.add
+        )
+        found += stacked(parts, fit.score.shape[0])[0] != 0
+    found.data /= n_resamples
+    return found @ abs(fit.twins.signs)

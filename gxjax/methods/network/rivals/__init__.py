@@ -1,1 +1,0 @@
-"""The methods that van Someren et al. compare the lasso with."""

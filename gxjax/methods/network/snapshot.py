@@ -1,0 +1,196 @@
+"""The ranking of edges from samples with no times, by ridge regression on all regulators.
+
+Correlation has no direction. Two things lend it one: a response saturates, so a target follows the
+logarithm of its regulator better than the other way round; and a regulator has many targets.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
+
+from gxjax.methods.network.ranking import EdgeRanking, checked_genes
+from gxjax.methods.network.regression import (
+    Covariates,
+    mean_products,
+    mean_squares,
+    namespace,
+    product,
+    standardised,
+)
+from gxjax.numerics.driver import Driver, TracedDriver
+from gxjax.numerics.precision import as_float, matmul
+from gxjax.numerics.status import Status
+from gxjax.numerics.xla import one_at_a_time, wide_jit
+
+FEWEST_SAMPLES = 10
+# Noise is taken to have this many times the variance of all regulators' effects together.
+_NOISE_TO_SIGNAL = 5
+_OFFSET = 0.3  # of a regulator's least value from where its logarithm starts, in its SDs
+_HUB_POWER = 3
+
+
+@wide_jit()
+def rank_snapshot_edges(
+    values: Float[ArrayLike, "genes samples"],
+    *,
+    present: Bool[ArrayLike, " samples"] | None = None,
+    treatments: Float[ArrayLike, "treatments samples"] | None = None,
+    regulators: Int[ArrayLike, " regulators"] | None = None,
+) -> EdgeRanking:
+    """Rank the edges of a network from samples with no times, as `--snapshot` does.
+
+    Args:
+        values: Log expression, genes × samples.
+        present: For each sample, False if it is padding.
+        treatments: Known inputs to adjust for, treatments × samples.
+        regulators: The rows of the genes that may regulate. The default is all.
+
+    Returns:
+        An `EdgeRanking`, genes × regulators. It has no derivatives.
+
+    Example:
+        >>> import numpy as np
+        >>> from gxjax.methods import rank_snapshot_edges
+        >>> values = np.random.default_rng(0).normal(size=(4, 50))
+        >>> values[3] -= 2 * values[1]
+        >>> ranking = rank_snapshot_edges(values)
+        >>> int(ranking.score[3].argmax()), bool(ranking.weight[3, 1] < 0)
+        (1, True)
+    """
+    values = as_float(values)
+    if values.ndim != 2:
+        raise ValueError(f"Values must be genes × samples, not shape {values.shape}.")
+
+    def ranked(values: Array, present: Any, treatments: Any, regulators: Any) -> EdgeRanking:
+        shared = jnp.ones_like(values[:1])
+        present = shared[0] > 0 if present is None else present
+        if treatments is not None:
+            shared = jnp.vstack([treatments.astype(values.dtype), shared])
+        genes, shared, regulators, status = checked_genes(values, shared, regulators, present)
+        status = jnp.where(present.sum() < FEWEST_SAMPLES, int(Status.TOO_FEW_SAMPLES), status)
+        ridge = NetworkRidge.of(TracedDriver(), genes, regulators, shared, present)
+        score, weight = ridge.scored(lambda *both: both)
+        return EdgeRanking.of(score, weight, jnp.ones(len(status), bool), status, regulators)
+
+    return one_at_a_time(ranked)(values, present, treatments, regulators)
+
+
+class _Solver(NamedTuple):
+    """The weights of a standardised target y are `operator` y. `x` are the regulators' inputs."""
+
+    covariates: Covariates
+    sources: Int[Any, " regulators"]
+    x: Float[Any, "regulators samples"]
+    operator: Float[Any, "regulators samples"]
+    leverage: Float[Any, " regulators"]
+
+
+@dataclass(frozen=True)
+class NetworkRidge:
+    """The ridge regressions of all targets. `spread` is each regulator's standard deviation."""
+
+    driver: Driver
+    genes: Any
+    solver: _Solver
+    spread: Float[Any, " regulators"]
+
+    @staticmethod
+    def of(
+        driver: Driver, genes: Any, regulators: Any, shared: Any, present: Any
+    ) -> "NetworkRidge":
+        """Solve once for all targets. `shared` holds any treatments, and a row of ones."""
+        driver = driver.holding(48 * len(regulators) * len(present))
+        values = filled(driver.gather(genes, regulators)[:])
+        xp, counts = namespace(values), present.astype(values.dtype)
+        covariates = Covariates.of(shared, counts)
+        spread = standardised(Covariates.of(shared[-1:], counts).removed_from(values)).scale
+        least = values.min(1, where=present[None], initial=np.inf, keepdims=True)
+        logs = xp.log(xp.where(present[None], (values - least) / spread[:, None], 0) + _OFFSET)
+        x = standardised(covariates.removed_from(logs)).rows
+
+        n_varying = (mean_squares(x) > 0).sum().clip(1).astype(x.dtype)
+        ridge = _NOISE_TO_SIGNAL * n_varying / counts.mean()
+        narrow = x if len(x) <= len(present) else x.T
+        gram = product(narrow, narrow.T) + ridge * xp.eye(len(narrow), dtype=x.dtype)
+        solved = xp.linalg.solve(gram, narrow)
+        solved = solved if narrow is x else solved.T
+        parts = (x, solved, len(present) * mean_products(x, solved))
+        solver = _Solver(covariates, regulators, *(part.astype(np.float32) for part in parts))
+        return NetworkRidge(driver, genes, solver, spread)
+
+    def over_targets(
+        self,
+        summarise: Callable[[Any, Any], Any],
+        merge: Callable[[Any, Any], Any] | None = None,
+        order: Int[Any, " samples"] | None = None,
+    ) -> Any:
+        """Summarise each block's weights and scales: a `map`, or with `merge` a `fold`.
+
+        The targets' samples are taken in the given `order`.
+        """
+        n_genes, n_samples = self.genes.shape
+        order = np.arange(n_samples, dtype=np.int32) if order is None else order
+
+        def kernel(*arguments: Any) -> Any:
+            return summarise(*jax.device_get(_ridge_weights(*arguments)))
+
+        blocks = self.driver.blocks(
+            self.genes,
+            np.arange(n_genes, dtype=np.int32),
+            work_per_row=48 * (n_samples + len(self.spread)),
+            most_rows=4096 if self.driver.on_gpu else 512,
+        )
+        shared, label = (self.solver, order), "Fitting targets"
+        if merge is None:
+            return self.driver.map(kernel, blocks, *shared, label=label)
+        return jax.device_get(self.driver.fold(kernel, merge, blocks, *shared, label=label))
+
+    def scored(
+        self, summarise: Callable[[Any, Any], Any], merge: Callable[[Any, Any], Any] | None = None
+    ) -> Any:
+        """`over_targets` for each block's scores, and its weights in the genes' own units."""
+        squares = self.over_targets(lambda w, _: (_evidence(w) ** 2).sum(0), operator.add)
+        typical = squares.sum() / (squares > 0).sum().clip(1).astype(squares.dtype)
+        favour = (squares / typical.clip(1e-30)) ** (_HUB_POWER / 2)
+
+        def of_block(weights: Any, scale: Any) -> Any:
+            score = (_evidence(weights) * favour[None]).astype(scale.dtype)
+            return summarise(
+                score, weights.astype(scale.dtype) * scale[:, None] / self.spread[None]
+            )
+
+        return self.over_targets(of_block, merge)
+
+
+def filled(values: Float[Any, "genes samples"]) -> Float[Any, "genes samples"]:
+    """Fill each gene's gaps with its mean."""
+    xp = namespace(values)
+    return xp.where(xp.isnan(values), xp.nanmean(values, axis=1, keepdims=True), values)
+
+
+def _evidence(weights: Float[Any, "targets regulators"]) -> Float[Any, "targets regulators"]:
+    """The size of each weight, discounted where its target has many large ones."""
+    return abs(weights) / ((weights**2).sum(1, keepdims=True) ** 0.25).clip(1e-30)
+
+
+@jax.jit
+def _ridge_weights(
+    values: Float[Array, "targets samples"],
+    genes: Int[Array, " targets"],
+    solver: _Solver,
+    order: Int[Array, " samples"],
+) -> tuple[Float[Array, "targets regulators"], Float[Array, " targets"]]:
+    """Regress each target on all regulators but itself."""
+    y, scale = standardised(solver.covariates.removed_from(filled(values)))
+    y, is_own = y.astype(jnp.float32)[:, order], genes[:, None] == solver.sources[None]
+    # Leaving an input out is the same as adding to the target as much of it as makes its weight 0.
+    own = is_own.argmax(1)
+    added = (y * solver.operator[own]).sum(1) / (1 - solver.leverage[own])
+    y += jnp.where(is_own.any(1), added, 0)[:, None] * solver.x[own]
+    return jnp.where(is_own, 0, matmul(y, solver.operator.T)), scale
