@@ -58,5 +58,6 @@ def written(study, folder, as_text):
         if isinstance(value, pd.DataFrame):
             table, value = value, folder / f"{name}.tsv"
             table.to_csv(value, sep="\t", index=table.index.name is not None)
-        arguments += [f"--{name.replace('_', '-')}", *(value if type(value) is tuple else [value])]
+        values = () if value is True else value if type(value) is tuple else [value]
+        arguments += [f"--{name.replace('_', '-')}", *values]
     return arguments

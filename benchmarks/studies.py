@@ -30,7 +30,8 @@ def classify(times):
 
 def strong_sets(times):
     """A multiple of the triples, not of the genes."""
-    return simulate.strong_sets(n_genes=round(597 * times ** (1 / 3)), n_samples=25)
+    study = simulate.strong_sets(n_genes=round(597 * times ** (1 / 3)), n_samples=25)
+    return with_options(study, exhaustive=True)
 
 
 def four_classes(times):

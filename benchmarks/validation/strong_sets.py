@@ -1,16 +1,19 @@
-"""Long checks of strong-sets: a planted triple, the guards on noise, and held-out samples.
+"""Long checks of strong-sets: a planted triple, the tests on noise, and held-out samples.
 
-python -m benchmarks.validation.strong_sets planted noise khan cohorts
+python -m benchmarks.validation.strong_sets planted noise coverage cohorts
 """
 
 import argparse
+import functools
 import os
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 
 import gxjax
+from gxjax.methods import find_panel
 
 DATA = Path(os.environ.get("GXJAX_TEST_DATA", "../shared/data"))
 GENES = ["gene_1", "gene_2", "gene_3"]
@@ -32,6 +35,7 @@ def planted():
             triple[:, labels == side] -= triple[:, labels == side].mean(1, keepdims=True)
         values[-3:] = triple / triple.std() + shift * labels
         options = {"label": "class", "sigma": sigma, "permutations": 0, "folds": 0, "depth": 100}
+        options["exhaustive"] = True
         sets = gxjax.strong_sets(study(values, labels), **options).sets
         own = gxjax.strong_sets(study(values[-3:], labels), **options).sets
         first, second = sets.query("size == 3").iloc[:2].to_dict("records")
@@ -60,52 +64,48 @@ def noise(runs=200):
     print(found.groupby("size")[["error", "called", "cv_error"]].mean().round(3))
     print(f"Standard error of cv_error: {found.groupby('size')['cv_error'].sem().max():.3f}")
     print(f"Runs with any p_search ≤ 0.05: {found.groupby('run')['called'].any().mean():.1%}")
+    print(f"Runs with a supported panel: {found.groupby('run')['supported'].any().mean():.1%}")
 
 
-def lasso_errors(train, labels, test, truth):
-    """Of the least penalised L1 logistic models with at most 2 and at most 3 genes."""
-    from sklearn.linear_model import LogisticRegression
+def coverage(runs=200):
+    """How often the interval of cv_error holds the true error of the set that the study chose."""
+    matrix = gxjax.read(DATA / "nki295/expression.tsv.gz", samples=DATA / "nki295/samples.tsv")
+    tumours, random = matrix.to_numpy(), np.random.default_rng(0)
+    search = functools.partial(find_panel, top=1, depth=1, permutations=0)
 
-    train, test = ((x - train.mean(0)) / train.std(0) for x in (train, test))
-    errors = {}
-    for strength in np.geomspace(0.03, 1, 120):
-        model = LogisticRegression(
-            l1_ratio=1,
-            C=strength,
-            solver="liblinear",
-            class_weight="balanced",
-            intercept_scaling=100,
-            random_state=0,
-        ).fit(train, labels)
-        if (n_genes := np.count_nonzero(model.coef_)) > 8:
-            break
-        errors |= {size: (model.predict(test) != truth).sum() for size in (2, 3) if n_genes <= size}
-    return errors
+    def simulated(shift):
+        labels = np.arange(2000) % 2
+        return random.normal(size=(100, 2000)) + shift * np.outer(
+            np.arange(100) < 3, labels
+        ), labels
 
+    def real(column):
+        genes = random.choice(len(tumours), 100, replace=False)
+        return tumours[genes], matrix.samples[column].to_numpy(int)
 
-def khan():
-    folder = DATA / "khan_srbct"
-    train, test = (
-        gxjax.read(
-            folder / "expression.tsv.gz", samples=folder / "samples.tsv", keep=f"split={part}"
-        )
-        for part in ("train", "test")
-    )
-    result = gxjax.strong_sets(train, label="class")
-    print(result)
-    best = gxjax.predict(result, test).accuracy.query("best and size > 1")
-    logs = [np.log(part.to_numpy()).T for part in (train, test)]
-    lasso = {
-        target: lasso_errors(
-            logs[0], train.samples["class"] == target, logs[1], test.samples["class"] == target
-        )
-        for target in best["target"].unique()
-    }
-    best["l1_wrong"] = [lasso[t][d] for t, d in zip(best["target"], best["size"], strict=True)]
-    best = best.merge(result.validation, on=["target", "size"])
-    columns = ["target", "size", *GENES, "error", "cv_error", "p_search", "wrong", "l1_wrong"]
-    print(best[columns].round(3).to_string(index=False))
-    print(best.groupby("size")[["wrong", "l1_wrong", "calls"]].sum())
+    studies = {f"three genes shifted by {s}": functools.partial(simulated, s) for s in (0, 1, 2)}
+    studies |= {f"nki295, {c}": functools.partial(real, c) for c in ("esr1", "metastasis")}
+    for name, draw in studies.items():
+        rows = []
+        for seed in range(runs):
+            x, labels = draw()
+            sides = [random.permutation(np.flatnonzero(labels == side)) for side in (0, 1)]
+            known = np.r_[sides[0][:25], sides[1][:15]]
+            panel = jax.device_get(search(x[:, known], labels[known], jax.random.key(seed)))
+            for size, own in panel.by_size.items():
+                fit, tested = own.evaluation.classifier, own.cross_validation
+                calls = fit.weights[0, :size] @ x[own.sets.genes[0]] + fit.intercept[0] > 0.5
+                true = (calls[sides[0][25:]].mean() + 1 - calls[sides[1][15:]].mean()) / 2
+                z = abs(tested.errors.overall - true) / np.sqrt(true * (1 - true) + 1e-12)
+                rows.append(
+                    {
+                        "true": true,
+                        "cv_error": tested.errors.overall,
+                        "covered": tested.lower <= true <= tested.upper,
+                        "if independent": z * np.sqrt(2 * tested.n_effective) <= 1.96,
+                    }
+                )
+        print(name, pd.DataFrame(rows).astype(float).mean().round(3).to_dict(), flush=True)
 
 
 def cohorts():
@@ -126,7 +126,14 @@ def cohorts():
             old, new = frame[order[:n_fitted]], frame[order[n_fitted:]]
             given = {"samples": matrix.samples, "scale": scale}
             result = gxjax.strong_sets(
-                old, label=label, size=2, permutations=0, depth=100, no_report=True, **given
+                old,
+                label=label,
+                size=2,
+                permutations=0,
+                exhaustive=True,
+                depth=100,
+                no_report=True,
+                **given,
             )
             row = {"cv_error": result.validation.query("size == 2")["cv_error"].mean().round(3)}
             shifts = {"none": 0, "+1": 1, "-2": -2, "each": random.normal(size=new.shape[1])}
@@ -140,7 +147,7 @@ def cohorts():
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (planted, noise, khan, cohorts)}
+    checks = {check.__name__: check for check in (planted, noise, coverage, cohorts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="+", choices=checks)
     for name in parser.parse_args().checks:

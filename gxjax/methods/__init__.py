@@ -13,6 +13,7 @@ from gxjax.methods.network.lasso import Lasso, lasso, lasso_path
 from gxjax.methods.network.ranking import EdgeRanking, rank_edges
 from gxjax.methods.network.snapshot import rank_snapshot_edges
 from gxjax.methods.network.working_sets import LassoPath
+from gxjax.methods.strong_sets.panels import GenePanel, SetsOfSize, find_panel
 from gxjax.methods.strong_sets.ranking import BestSets
 from gxjax.methods.strong_sets.search import SetSearch, search_sets
 from gxjax.methods.strong_sets.smooth import soft_choice, soft_spread_error
@@ -30,6 +31,7 @@ __all__ = [
     "CoxFit",
     "EdgeRanking",
     "Factors",
+    "GenePanel",
     "Imputation",
     "KaplanMeier",
     "KnnClassifier",
@@ -41,12 +43,14 @@ __all__ = [
     "Mixture",
     "RobustFit",
     "SetSearch",
+    "SetsOfSize",
     "SignatureScore",
     "SpreadClassifier",
     "Status",
     "baseline_edges",
     "correlation_pvalues",
     "cox",
+    "find_panel",
     "fit_mixture",
     "heterogeneity_factors",
     "impute_knn",

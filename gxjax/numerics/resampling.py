@@ -8,6 +8,11 @@ from jax import lax
 from jaxtyping import Array, Bool, Int, Int32, PRNGKeyArray
 
 
+def key_of(seed: int) -> PRNGKeyArray:
+    """Make the key of a command's draws, with which a pure function repeats them."""
+    return jax.random.key(seed)
+
+
 def _falling_digits(key: PRNGKeyArray, count: int, length: int) -> Int32[Array, "length count"]:
     """Row i is uniform on 0 … length − i − 1. The dtype is named, so x64 changes no draw."""
     remaining = jnp.arange(length, 0, -1, dtype=jnp.int32)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 from gxjax.errors import InputError
 from gxjax.options.common import AnalysisOptions
-from gxjax.options.declaration import option
+from gxjax.options.declaration import Options, option, same_as
 
 
 class StrongSetsOptions(AnalysisOptions):
-    """Search every set of up to three genes for those that separate a class from the rest."""
+    """Find the smallest panel of genes that separates a class from the rest, and test it."""
 
     label: str = option("The sample column of classes.")
     target: str | None = option("The class to separate. The default is each in turn.", default=None)
@@ -33,7 +33,7 @@ class StrongSetsOptions(AnalysisOptions):
         "Search only these genes: a list, or a table with ids in its first column.", default=None
     )
     reference_genes: tuple[str, ...] = option(
-        "Housekeeping genes by which to level each sample, so that a panel needs only these and "
+        "Housekeeping genes by which to centre each sample, so that a panel needs only these and "
         "its own. The default is all genes, if there are 100 or more.",
         default=(),
     )
@@ -44,26 +44,25 @@ class StrongSetsOptions(AnalysisOptions):
         most=0.5,
     )
     permutations: int | None = option(
-        "Searches with shuffled labels, for p_search; 0 for none. "
-        "The default is 99, for the sizes that fit --guard-work.",
+        "Searches with shuffled labels, for p_search; 0 for none. The default is 99.",
         default=None,
         least=0,
         most=100_000,
     )
     folds: int | None = option(
-        "Folds of the cross-validation that repeats the search; 0 for none. "
-        "The default is 10, for the sizes that fit --guard-work.",
+        "Folds of the cross-validation that repeats the search; 0 for none. The default is 10.",
         default=None,
         least=0,
         most=10_000,
     )
     guard_work: float | None = option(
-        "Budget of shuffles and folds, in sets screened × samples. It does not limit a count that "
-        "you give, unless you give this too. The default is 2e11, or the search's own work.",
+        "Budget of the search with its shuffles and folds, in triples screened × samples. Past it, "
+        "pairs and larger sets are searched among the best single genes. The default is 2e11.",
         default=None,
         least=0,
         most=1e18,
     )
+    exhaustive: bool = option("Search every pair and triple, whatever it costs.", default=False)
     most_sets: float = option(
         "Refuse a search of more sets than this.", default=2e12, least=1, most=3e13
     )
@@ -82,3 +81,13 @@ class StrongSetsOptions(AnalysisOptions):
                 f"--include names {len(self.include)} genes, but a set has at most "
                 f"{self.size}. Raise --size."
             )
+
+
+class PanelOptions(Options):
+    """The options of `find_panel` in a comparison."""
+
+    size: int = same_as(StrongSetsOptions, "size")
+    sigma: float = same_as(StrongSetsOptions, "sigma")
+    folds: int = option(
+        "Folds of the cross-validation; 0 for none.", default=10, least=0, most=1000
+    )

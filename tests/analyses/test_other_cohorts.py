@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import gxjax
 from gxjax import InputError
-from tests.analyses.test_strong_sets import FRAME, LABELS, SHEET, UNGUARDED, baseline, run
+from tests.analyses.test_strong_sets import FRAME, LABELS, SHEET, UNTESTED, baseline, run
 from tests.analyses.test_strong_sets_prediction import NEW
 
 CANDIDATES = pd.Series(FRAME.index)  # so that the search keeps its compiled shape
@@ -29,7 +29,7 @@ HOUSEKEEPING = ["h0", "h1", "h2"]
 
 
 def fitted(frame=OLD, **options):
-    return run(frame, candidates=CANDIDATES, no_report=True, **UNGUARDED | options)
+    return run(frame, candidates=CANDIDATES, no_report=True, **UNTESTED | options)
 
 
 @functools.cache
@@ -140,7 +140,7 @@ def test_a_small_panel_is_not_levelled_and_refuses_a_shifted_cohort():
 
 
 def test_a_cohort_of_one_class_is_not_taken_for_a_shifted_one():
-    result = run(FRAME + 3 * LABELS, **UNGUARDED)
+    result = run(FRAME + 3 * LABELS, **UNTESTED)
     calls = gxjax.predict(result, (NEW + 3).iloc[:, LABELS == 1]).classes
     assert set(calls["predicted"]) == {"tumour"}
 

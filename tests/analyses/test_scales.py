@@ -16,7 +16,7 @@ from gxjax.analyses.study import prepare_study, scale_of
 from gxjax.engine import start_engine
 from gxjax.facts.common import ScaleFacts, ScaleStep, SubjectFacts
 from gxjax.facts.version_1.common import Version1Result, recover_facts
-from tests.analyses.test_strong_sets import FRAME, UNGUARDED, baseline, run
+from tests.analyses.test_strong_sets import FRAME, UNTESTED, baseline, run
 
 RANDOM = np.random.default_rng(0)
 SHAPE = 3000, 6
@@ -162,7 +162,7 @@ def test_cycles_go_through_a_store_a_search_and_predict(cli):
     assert json.loads(cli("info", "ct.tsv", "--json"))["scale"] == "undecided"
     cli("import", "ct.tsv", "--scale", "ct", "--out", "ct.h5")
     assert json.loads(cli("info", "ct.h5", "--json"))["scale"] == "ct"
-    result = run("ct.h5", scale=None, no_report=True, **UNGUARDED)
+    result = run("ct.h5", scale=None, no_report=True, **UNTESTED)
     assert_allclose(result.classifiers["weight_1"], baseline().classifiers["weight_1"])
     pd.testing.assert_frame_equal(
         gxjax.predict(result, 33 - FRAME).classes, gxjax.predict(baseline(), FRAME).classes

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 from scipy.cluster import hierarchy
 
 import gxjax
-from gxjax.analyses.strong_sets import workload
+from gxjax.analyses.strong_sets import analysis
 from tests.kernels.test_strong_sets_reference import balanced, brute_force, plain_errors
 
 # Every test keeps this shape where it can, because a new one compiles its own programs.
@@ -19,7 +19,7 @@ STUDY = gxjax.simulate.strong_sets(n_genes=90, n_samples=20)
 FRAME, SHEET = STUDY.matrix.to_frame(), STUDY.matrix.samples
 LABELS = (SHEET["tissue"] == "tumour").to_numpy(float)
 X = FRAME.to_numpy() / FRAME.to_numpy().std(1, keepdims=True)
-UNGUARDED = {"permutations": 0, "folds": 0}
+UNTESTED = {"permutations": 0, "folds": 0}
 
 
 def run(frame=FRAME, sheet=SHEET, **options):
@@ -70,7 +70,7 @@ def test_as_published_neither_scales_nor_balances():
     values = FRAME.to_numpy() * np.linspace(1, 30, 90)[:, None]
     sheet = SHEET.assign(tissue=["a"] * 6 + ["b"] * 14)
     frame = pd.DataFrame(values, FRAME.index, FRAME.columns)
-    sets = run(frame, sheet, top=10_000, as_published=True, scale="linear", **UNGUARDED).sets
+    sets = run(frame, sheet, top=10_000, as_published=True, scale="linear", **UNTESTED).sets
     pairs = values[np.array(list(itertools.combinations(range(90), 2)))]
     best = np.sort(plain_errors(pairs, (sheet["tissue"] == "b").to_numpy(float), 0.6))[:100]
     assert_allclose(sets.query("size == 2")["error"][:100], best, atol=1e-12)
@@ -94,7 +94,7 @@ def test_a_panel_grows_from_forced_genes_among_candidates(cli):
     panel = "--include g80 --include g70 --permutations 9 --folds 2"
     printed = cli("strong-sets", *arguments.split(), *panel.split())
     assert "Candidates: 12; not in the matrix: 'unknown'" in printed
-    assert "by beam search" in printed
+    assert "sets of 4 among all 14 genes, by beam search" in printed
     result = gxjax.load("gxjax-strong-sets")
     sets = result.sets
     assert (sets[["gene_1", "gene_2"]] == ["g70", "g80"]).all(axis=None)
@@ -111,7 +111,7 @@ def test_a_panel_grows_from_forced_genes_among_candidates(cli):
 
 def test_small_classes_stay_in_the_rest():
     sheet = SHEET.assign(tissue=["a"] * 9 + ["b"] * 9 + ["c"] * 2)
-    result = run(sheet=sheet, **UNGUARDED)
+    result = run(sheet=sheet, **UNTESTED)
     assert list(result.sets["target"].unique()) == ["a", "b"]
     assert "Not searched, as each side needs 3 samples: 'c'." in result.summary
     labels = (sheet["tissue"] == "a").to_numpy(float)
@@ -126,8 +126,8 @@ def test_a_sample_without_values_is_not_imputed():
 
 
 def test_a_long_search_is_announced_first(monkeypatch, capsys):
-    monkeypatch.setattr(workload, "_LONG_SECONDS", 0)
-    run(**UNGUARDED)
+    monkeypatch.setattr(analysis, "_LONG_SECONDS", 0)
+    run(**UNTESTED)
     assert re.match(r"Searching 121,575 sets: about \d+ s", capsys.readouterr().err)
 
 
@@ -155,8 +155,9 @@ def test_refusals(options, message):
 
 def test_genes_may_be_named_by_symbol():
     symbols = pd.DataFrame({"symbol": "ABC" + FRAME.index.str[1:]}, FRAME.index)
-    by_id = run(FRAME, include="g01", candidates=["g05", "g06", "g07"])
-    found = run(FRAME, genes=symbols, include="ABC01", candidates=["ABC05", "ABC06", "ABC07"])
+    pairs = functools.partial(run, size=2, **UNTESTED)
+    by_id = pairs(include="g01", candidates=["g05", "g06", "g07"])
+    found = pairs(genes=symbols, include="ABC01", candidates=["ABC05", "ABC06", "ABC07"])
     assert found.sets.equals(by_id.sets)
     assert "--include 'ABC01' is the matrix's 'g01'" in str(found)
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import gxjax
-from tests.analyses.test_strong_sets import FRAME, LABELS, SHEET, UNGUARDED, baseline, run
+from tests.analyses.test_strong_sets import FRAME, LABELS, SHEET, UNTESTED, baseline, run
 
 NEW = gxjax.simulate.strong_sets(seed=1, n_genes=90, n_samples=20).matrix.to_frame()
 
@@ -29,7 +29,7 @@ def test_scores_are_those_of_ridge_regression_on_the_standardised_training_genes
 
 
 def test_one_linear_sample_with_its_genes_in_another_order(tmp_path):
-    run(2**FRAME, scale="linear", out=tmp_path, **UNGUARDED)
+    run(2**FRAME, scale="linear", out=tmp_path, **UNTESTED)
     one = gxjax.predict(tmp_path, 2 ** NEW.iloc[::-1, [4]])
     assert_frame_equal(
         one.predictions, predictions().query("sample == 's05'").reset_index(drop=True)
@@ -85,7 +85,7 @@ def test_a_gap_or_an_absent_gene_is_never_taken_as_zero():
 def test_among_several_classes_the_strongest_claim_wins():
     sheet = SHEET.assign(tissue=pd.Series(list("abc" * 7)[:20], SHEET.index))
     new_sheet = sheet.assign(tissue=["d", *sheet["tissue"][1:]])
-    result = gxjax.predict(run(sheet=sheet, **UNGUARDED), NEW, samples=new_sheet)
+    result = gxjax.predict(run(sheet=sheet, **UNTESTED), NEW, samples=new_sheet)
     assert "Labels with no sets of their own, scored as the rest: 'd'." in result.summary
     assert set(result.accuracy["calls"]) == {20}
     scores = result.predictions.query("size == 1").pivot(
@@ -96,3 +96,13 @@ def test_among_several_classes_the_strongest_claim_wins():
         result.classes.query("size == 1")["predicted"].fillna("none").tolist() == expected.tolist()
     )
     assert expected.nunique() == 4
+
+
+def test_calls_are_those_of_the_headline_panel():
+    marked = 9 * np.outer(FRAME.index == "g07", LABELS)
+    result = gxjax.predict(run(FRAME + marked), NEW + marked)
+    assert result.summary[1] == "By the best sets of size 1: normal (10), tumour (10)."
+    singles = result.classes.query("size == 1").drop(columns="size").reset_index(drop=True)
+    assert_frame_equal(result.calls, singles)
+    assert "supported no panel" not in str(result)
+    assert "supported no panel for 'tumour'" in str(gxjax.predict(run(**UNTESTED), NEW))

@@ -7,17 +7,23 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gxjax.methods import search_sets
-from gxjax.methods.strong_sets.beam import BEAM_WIDTH, extend
-from gxjax.methods.strong_sets.bricks import Grid, grid_for
-from gxjax.methods.strong_sets.problem import prepare_search
-from gxjax.methods.strong_sets.ranking import bar_at, merge_sets
+from gxjax.methods.strong_sets.bounds import gene_pool
+from gxjax.methods.strong_sets.budget import BEAM_WIDTH, plan_search
+from gxjax.methods.strong_sets.ranking import merge_sets, threshold_at
+from gxjax.methods.strong_sets.scoring import extend, prepare_search
 from gxjax.methods.strong_sets.search import least_errors
-from gxjax.methods.strong_sets.sweep import sweep
+from gxjax.methods.strong_sets.sweep import Tiling, sweep, tiling_for
 from tests.kernels.compiling import unoptimised
 from tests.kernels.test_strong_sets_reference import balanced, brute_force, plain_errors
 
 TOP = 40
-SWEEP, LEAST_ERRORS = unoptimised(sweep, 3, 4, 5), unoptimised(least_errors, 5, 6, 7, 8)
+SWEEP = unoptimised(sweep, 4, 5, 6)
+
+
+@unoptimised
+def least_errors_of(x, labels, weights, caps):
+    search = prepare_search(x, labels, 0.6, weights)
+    return least_errors(search, plan_search(*x.shape, 3), dict(enumerate(caps, start=1)), 2**14)
 
 
 def awkward_genes(seed, n_genes=60, n_samples=20):
@@ -57,11 +63,12 @@ def test_both_lists_equal_brute_force(x64, size, sigma, balance):
 @pytest.mark.parametrize(
     ("size", "n_samples", "tile"), [(3, 20, (2, 8, 3)), (3, 20, (16, 16, 50)), (2, 70, (4, 16, 2))]
 )
-def test_any_tile_and_any_split_of_the_bricks_gives_the_same_lists(x64, size, n_samples, tile):
+def test_any_tiling_and_any_split_of_the_tiles_gives_the_same_lists(x64, size, n_samples, tile):
     x, labels = awkward_genes(7, n_samples=n_samples)
-    search, grid = prepare_search(x, labels, 0.6), Grid(60, size, *tile, anchored=False)
-    spans = np.array([[0, 7], [7, grid.n_bricks]], np.int32)
-    parts = [SWEEP(search, span, bar_at(np.float64(np.inf)), grid, TOP, True) for span in spans]
+    search, tiling = prepare_search(x, labels, 0.6), Tiling(60, size, *tile, anchored=False)
+    spans = np.array([[0, 7], [7, tiling.n_tiles]], np.int32)
+    pool, anything = gene_pool(search, 60), threshold_at(np.float64(np.inf))
+    parts = [SWEEP(search, pool, span, anything, tiling, TOP, True) for span in spans]
     assert_best(merge_sets(*parts), brute_force(x, labels, 0.6, size), TOP, 1e-10)
 
 
@@ -119,7 +126,9 @@ def test_forced_genes_are_in_every_set_and_every_subset(x64, forced, size):
 def test_the_beam_finds_the_best_children_of_its_parents(x64):
     x, labels = awkward_genes(4)
     parents = search_sets(x, labels, 0.6, 3, TOP, np.ones(20)).by_error.genes[:BEAM_WIDTH]
-    found = extend(prepare_search(x, labels, 0.6), parents, TOP, True).by_error
+    found = extend(
+        prepare_search(x, labels, 0.6), parents, np.arange(60, dtype=np.int32), TOP, True
+    ).by_error
     usable = set(range(60)) - {6, 7}
     children = {tuple(sorted([*p, g])) for p in parents.tolist() for g in usable - set(p)}
     errors = plain_errors(x[np.array(list(children))], labels, 0.6)
@@ -130,7 +139,7 @@ def test_the_beam_finds_the_best_children_of_its_parents(x64):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_skipping_bricks_loses_no_least_error_below_the_cap(x64, seed):
+def test_skipping_tiles_loses_no_least_error_below_the_cap(x64, seed):
     random, labels = np.random.default_rng(seed), (np.arange(14) < 5) * 1.0
     x = random.standard_t(3 + 5 * seed, (100, 14)) + seed * np.outer(
         random.random(100) ** 9, labels
@@ -139,18 +148,18 @@ def test_skipping_bricks_loses_no_least_error_below_the_cap(x64, seed):
     sets = [np.array(list(itertools.combinations(range(100), d))) for d in (1, 2, 3)]
     least = np.array([plain_errors(x[genes], labels, 0.6, weights).min() for genes in sets])
     for caps in np.full(3, np.inf), least * (1 + 1e-9):
-        found = LEAST_ERRORS(x, labels, weights, np.float64(0.6), caps, 3, 2**14, 0, False)
+        found = least_errors_of(x, labels, weights, caps)
         assert_allclose([found[d].error[0] for d in (1, 2, 3)], least, 1e-10)
 
 
-def test_bricks_cover_each_set_once_and_count_past_2_to_the_31():
-    grid = Grid(37, 3, 2, 8, 1, anchored=False)
-    blocks = np.transpose(jax.jit(grid.blocks)(np.arange(grid.n_bricks, dtype=np.int32)))
+def test_tiles_cover_each_set_once_and_count_past_2_to_the_31():
+    tiling = Tiling(37, 3, 2, 8, 1, anchored=False)
+    blocks = np.transpose(jax.jit(tiling.blocks)(np.arange(tiling.n_tiles, dtype=np.int32)))
     assert len(set(map(tuple, blocks))) == len(blocks)
     needed = {(i // 2, j // 8, k // 8) for i, j, k in itertools.combinations(range(37), 3)}
     assert needed <= set(map(tuple, blocks))
 
-    grid = grid_for(40_000, 3, False, 2**20)
-    assert 1 < grid.n_bricks * grid.brick_sets / math.comb(40_000, 3) < 1.03
-    last = jax.jit(grid.blocks)(np.array([grid.n_bricks - 1], np.int32))
-    assert_array_equal(np.ravel(last), [39_999 // edge for edge in grid.edges])
+    tiling = tiling_for(40_000, 3, False, 2**20)
+    assert 1 < tiling.n_tiles * tiling.tile_sets / math.comb(40_000, 3) < 1.03
+    last = jax.jit(tiling.blocks)(np.array([tiling.n_tiles - 1], np.int32))
+    assert_array_equal(np.ravel(last), [39_999 // edge for edge in tiling.edges])

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.special import ndtr
 
-from gxjax.methods.strong_sets import reach, screen, survivors
-from gxjax.methods.strong_sets.problem import prepare_search
+from gxjax.methods.strong_sets import bounds, screen, sweep
+from gxjax.methods.strong_sets.scoring import prepare_search
 from tests.kernels.test_strong_sets_reference import balanced, plain_errors
 
 LABELS = (np.arange(16) < 5) * 1.0
@@ -28,12 +28,12 @@ def test_the_polynomial_leaves_room_for_rounding():
 
 
 @functools.partial(jax.jit, static_argnames="sharp")
-def bounds(x, sigma, sharp):
+def screened(x, sigma, sharp):
     search = prepare_search(x, LABELS, sigma, sharp=sharp)
-    blocks, samples = screen.screen_inputs(search, [12] * 3)
-    brick, place = jax.tree.map(lambda a: a[0], blocks), jnp.argsort(search.order)[TRIPLES]
-    pairs = screen.correlations(brick, samples)
-    return [screen.error_bound(brick, pairs, samples, side)[*place.T] for side in (-1, 1)]
+    blocks, samples = screen.screen_inputs(search, jnp.arange(12, dtype=jnp.int32), [12] * 3)
+    tile, place = jax.tree.map(lambda a: a[0], blocks), TRIPLES
+    pairs = screen.correlations(tile, samples)
+    return [screen.error_bound(tile, pairs, samples, side)[*place.T] for side in (-1, 1)]
 
 
 @pytest.mark.parametrize("sharp", [False, True])
@@ -47,7 +47,7 @@ def test_the_screen_brackets_the_error_or_abstains(
     x += np.outer(10 ** random.uniform(-1, log_effect, 12), LABELS)
     x *= 10 ** random.uniform(-log_units, log_units, (12, 1))
     with jax.enable_x64():
-        lower, upper = map(np.asarray, bounds(x, np.float64(sigma), sharp))
+        lower, upper = map(np.asarray, screened(x, np.float64(sigma), sharp))
     errors = plain_errors(x[TRIPLES], LABELS, sigma)
     assert not (errors < lower).any()
     assert not (errors > upper).any()
@@ -55,41 +55,46 @@ def test_the_screen_brackets_the_error_or_abstains(
 
 @pytest.mark.parametrize(("sigma", "sharp"), [(0.4, False), (0, True)])
 def test_the_screen_is_tight_on_ordinary_genes(x64, sigma, sharp):
-    lower, upper = bounds(np.random.default_rng(0).normal(size=(12, 16)), np.float64(sigma), sharp)
+    lower, upper = screened(
+        np.random.default_rng(0).normal(size=(12, 16)), np.float64(sigma), sharp
+    )
     assert np.mean(upper - lower) < 0.005
 
 
 def test_each_tangent_stays_below_the_curve_as_far_as_its_limit():
     t = np.linspace(-300, 30, 100_001)[:, None]
-    line = reach.INTERCEPTS - reach.SLOPES * np.maximum(t, -reach.LIMITS)
+    line = bounds.INTERCEPTS - bounds.SLOPES * np.maximum(t, -bounds.LIMITS)
     assert (line <= ndtr(-t) + 1e-12).all()
 
 
 def test_the_chords_start_before_any_floor_that_a_gene_can_choose():
     v = np.linspace(1e-3, 1, 1000)
-    weight = (1 - reach.THETA) * v**2 + reach.THETA / 3
-    assert (reach.LIMITS.min() * weight / v >= reach.KNOTS[0]).all()
+    weight = (1 - bounds.THETA) * v**2 + bounds.THETA / 3
+    assert (bounds.LIMITS.min() * weight / v >= bounds.KNOTS[0]).all()
 
 
 @jax.jit
-def in_reach(x, sigma, bars):
-    genes = prepare_search(x, LABELS, sigma, balanced(LABELS)).reach
-    total = jax.vmap(lambda bar, triple: genes.towards(bar)[triple].sum(0))(bars, TRIPLES)
-    return reach.within_reach(total)
+def passes(x, sigma, thresholds):
+    pool = bounds.gene_pool(prepare_search(x, LABELS, sigma, balanced(LABELS)), 12)
+    places = jnp.argsort(pool.genes)[TRIPLES]
+    total = jax.vmap(lambda most, own: pool.bounds.contributions(most)[own].sum(0))(
+        thresholds, places
+    )
+    return bounds.may_meet_threshold(total)
 
 
 @given(seeds, st.floats(0.05, 3), st.floats(1, 30), st.floats(0, 10), st.floats(0, 3))
-def test_every_set_is_within_reach_of_its_own_error(seed, sigma, tails, effect, shared):
+def test_every_set_may_meet_its_own_error(seed, sigma, tails, effect, shared):
     random = np.random.default_rng(seed)
     x = random.standard_t(tails, (12, 16)) + shared * random.standard_t(tails, 16)
     x += effect * np.outer(random.normal(size=12), LABELS)
     errors = plain_errors(x[TRIPLES], LABELS, sigma, balanced(LABELS))
     with jax.enable_x64():
-        assert in_reach(x, np.float64(sigma), errors).all()
+        assert passes(x, np.float64(sigma), errors).all()
 
 
 @given(seeds, st.floats(0.2, 2), st.floats(0, 3), st.integers(0, 3))
-def test_so_are_near_copies_that_share_their_outliers(seed, sigma, effect, n_outliers):
+def test_so_may_near_copies_that_share_their_outliers(seed, sigma, effect, n_outliers):
     """Here the bound is at its tightest, since splitting it among the genes loses nothing."""
     random = np.random.default_rng(seed)
     gene = effect * LABELS + 0.05 * random.normal(size=16)
@@ -97,22 +102,22 @@ def test_so_are_near_copies_that_share_their_outliers(seed, sigma, effect, n_out
     x = random.choice([-1, 1], (12, 1)) * (gene + 0.01 * random.normal(size=(12, 16)))
     errors = plain_errors(x[TRIPLES], LABELS, sigma, balanced(LABELS))
     with jax.enable_x64():
-        assert in_reach(x, np.float64(sigma), errors).all()
+        assert passes(x, np.float64(sigma), errors).all()
 
 
-def test_noise_is_out_of_reach_of_a_small_error(x64):
+def test_noise_cannot_meet_a_small_error(x64):
     x = np.random.default_rng(0).normal(size=(12, 16))
-    assert in_reach(x, np.float64(0.6), np.full(len(TRIPLES), 0.02)).mean() < 0.05
+    assert passes(x, np.float64(0.6), np.full(len(TRIPLES), 0.02)).mean() < 0.05
 
 
 @jax.jit
 def located(masks):
-    words = survivors.pack(masks)
-    return survivors.locate(words, survivors.running_count(words), jnp.arange(masks.size))
+    words = sweep.pack_mask(masks)
+    return sweep.locate_survivors(words, sweep.running_count(words), jnp.arange(masks.size))
 
 
 @given(seeds, st.floats(0, 1))
 def test_survivors_are_the_true_entries(seed, density):
     masks = np.random.default_rng(seed).random((3, 128)) < density
-    brick, entry = map(np.asarray, located(masks))
-    assert_array_equal(np.sort((128 * brick + entry)[: masks.sum()]), np.flatnonzero(masks))
+    tile, entry = map(np.asarray, located(masks))
+    assert_array_equal(np.sort((128 * tile + entry)[: masks.sum()]), np.flatnonzero(masks))

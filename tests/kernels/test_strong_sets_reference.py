@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import ndtr
 
 from gxjax.methods import spread_classifier, spread_error
-from gxjax.methods.strong_sets.refitting import appraise
+from gxjax.methods.strong_sets.evaluation import evaluate_sets
 from tests.kernels.compiling import unoptimised
 
 
@@ -100,5 +100,8 @@ def test_leave_one_out_refits_without_each_sample(x64, as_published):
         wrong.append((fitted.weights @ (x[:, k] / unit) + fitted.intercept > 0.5) != labels[k])
     assert 0 < np.mean(wrong) < 0.5
     padded = np.vstack([x, np.zeros(16)])
-    found = unoptimised(appraise, 3)(padded, labels, np.array([0.6]), as_published)
-    assert_allclose(found.left_out, wrong)
+    found = unoptimised(evaluate_sets, 4)(padded[None], labels, labels >= 0, 0.6, not as_published)
+    rates, wrong = found.loo_errors, np.array(wrong)
+    by_class = [wrong[labels == side].mean() for side in (1, 0)]
+    overall = wrong.mean() if as_published else np.mean(by_class)
+    assert_allclose(np.ravel([rates.overall, rates.target, rates.rest]), [overall, *by_class])

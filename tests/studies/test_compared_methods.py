@@ -124,6 +124,15 @@ def test_knn_vote_makes_the_published_calls():
     assert (ours["classes"][blank] >= 0).sum() > 100
 
 
+def test_find_panel_is_the_commands_search():
+    ours, command = outputs(
+        "strong-sets", *({"use": use, "size": 1} for use in ("find_panel", "strong-sets"))
+    )
+    assert ours.keys() == command.keys()
+    for name, expected in command.items():
+        assert_allclose(ours[name], expected, rtol=1e-9)
+
+
 @pytest.mark.parametrize("as_published", [False, True])
 def test_spread_error_gives_the_commands_classifier_and_errors(as_published):
     (command,) = outputs(

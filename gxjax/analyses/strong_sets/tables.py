@@ -1,96 +1,159 @@
-"""The result's tables, from the listed sets of every class."""
+"""The result's tables, its model and its plots' details, from the panel of every class."""
+
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.strong_sets.appraisal import SIGMAS, padded
-from gxjax.analyses.strong_sets.classes import Target, error_rates
-from gxjax.analyses.strong_sets.guards import Guards, HeldOut
-from gxjax.analyses.strong_sets.tree import choose_genes, gene_tree
+from gxjax.methods.strong_sets.evaluation import SIGMAS, ClassRates
+from gxjax.methods.strong_sets.panels import GenePanel, PanelSettings, SetsOfSize
+from gxjax.methods.strong_sets.tree import gene_tree
+from gxjax.options.strong_sets import StrongSetsOptions
 
-_TOP_SINGLES = 3
+Names = NDArray[np.object_]
+Values = NDArray[np.float64]
+
+_TOP_SINGLES, _MOST_CLASSES_DRAWN, _MOST_SHUFFLES_DRAWN = 3, 8, 999
 _SCORES = ["sigma", "error", "improvement", "loo_error", "p_search", "strong"]
-_DETAILS = ["search", "error_rank", "improvement_rank", "target_error", "rest_error"]
-_LOO_DETAILS = ["loo_target_error", "loo_rest_error"]
+_RANKS = ["search", "error_rank", "improvement_rank"]
+_BY_CLASS = ["target_error", "rest_error", "loo_target_error", "loo_rest_error"]
 
 
-def numbered(stem: str, count: int) -> list[str]:
-    return [f"{stem}_{i}" for i in range(1, count + 1)]
-
-
-def set_tables(
-    sets: pd.DataFrame, names: NDArray[np.object_], size: int
+def result_tables(
+    panels: dict[str, GenePanel],
+    names: Names,
+    values: Values,
+    settings: PanelSettings,
+    options: StrongSetsOptions,
+    memory: int,
 ) -> dict[str, pd.DataFrame]:
-    genes = np.array([*names, None], object)[padded(sets["members"], size)]
-    sets = sets.assign(**dict(zip(numbered("gene", size), genes.T, strict=True)))
-    sets = sets.astype({"error_rank": "Int64", "improvement_rank": "Int64"})
-    which = ["target", "size", *numbered("gene", size)]
-    shown = sets.loc[_in_papers_table(sets) | (sets["error_rank"] == 1).fillna(False)]
+    rows, genes, weights = (
+        [f"{stem}_{i + 1}" for i in range(options.size)] for stem in ("row", "gene", "weight")
+    )
+    each = [
+        _sets(own).assign(target=target, size=size, search=settings.plan.kind(size))
+        for target, panel in panels.items()
+        for size, own in panel.by_size.items()
+    ]
+    sets = pd.concat(each, ignore_index=True).assign(sigma=options.sigma)
+    members = sets.reindex(columns=rows).fillna(-1).to_numpy(np.intp)
+    sets[genes] = np.array([*names, None], object)[members]
+    which = ["target", "size", *genes]
+
+    in_paper = sets["strong"] | ((sets["size"] == 1) & (sets["error_rank"] <= _TOP_SINGLES))
+    shown = sets.loc[in_paper | (sets["error_rank"] == 1).fillna(False)]
     spreads = shown.loc[shown.index.repeat(len(SIGMAS)), which]
-    classifier = [*numbered("weight", size), "intercept"]
     return {
-        "sets": sets.loc[:, [*which, *_SCORES, *_DETAILS, *_LOO_DETAILS]],
-        "strong": sets.loc[_in_papers_table(sets), [*which, *_SCORES[:-1], *_DETAILS[:3]]],
+        "sets": sets.loc[:, [*which, *_SCORES, *_RANKS, *_BY_CLASS]],
+        "strong": sets.loc[in_paper, [*which, *_SCORES[:-1], *_RANKS]],
         "spreads": spreads.assign(
             sigma=np.tile(SIGMAS, len(shown)), error=np.concatenate(shown["error_at"].tolist())
         ),
-        "classifiers": sets.loc[:, [*which, *classifier, "error", "strong"]],
+        "classifiers": sets.reindex(columns=[*which, *weights, "intercept", "error", "strong"]),
+        "validation": _validation(panels, settings),
+        "genes": _genes(members, members[in_paper.to_numpy(bool)], names, values, memory),
     }
 
 
-def _in_papers_table(sets: pd.DataFrame) -> pd.Series:
-    return sets.loc[:, "strong"] | ((sets["size"] == 1) & (sets["error_rank"] <= _TOP_SINGLES))
+def _sets(own: SetsOfSize) -> pd.DataFrame:
+    """A row for each listed set of one size. A rank is missing past the end of its list."""
+    sets, evaluation = own.sets, own.evaluation
+    columns: dict[str, Any] = _rates("", evaluation.errors) | _rates("loo_", evaluation.loo_errors)
+    columns |= {"error": sets.error, "improvement": sets.improvement, "strong": sets.strong}
+    columns |= {"p_search": own.p_search, "intercept": evaluation.classifier.intercept}
+    columns["error_at"] = list(evaluation.error_at)
+    for name in ("error_rank", "improvement_rank"):
+        columns[name] = pd.Series(getattr(sets, name), dtype="Int64").replace(0, pd.NA)
+    for i, rows in enumerate(sets.genes.T):
+        columns |= {f"row_{i + 1}": rows, f"weight_{i + 1}": evaluation.classifier.weights[:, i]}
+    return pd.DataFrame(columns).loc[sets.genes[:, 0] >= 0]
 
 
-def validation_table(
-    target: Target, sets: pd.DataFrame, held_out: dict[int, HeldOut], guards: Guards
+def _rates(prefix: str, rates: ClassRates | None) -> dict[str, Any]:
+    names = (f"{prefix}{part}error" for part in ("", "target_", "rest_"))
+    values = (rates.overall, rates.target, rates.rest) if rates else (np.nan,) * 3
+    return dict(zip(names, values, strict=True))
+
+
+def _validation(panels: dict[str, GenePanel], settings: PanelSettings) -> pd.DataFrame:
+    """A row for each class and size, about its best set by error and the search that found it."""
+
+    def row(target: str, size: int) -> dict[str, Any]:
+        own = panels[target].by_size[size]
+        folds, plan = own.cross_validation, settings.plan
+        found = {
+            "target": target,
+            "size": size,
+            "search": plan.kind(size),
+            "error": own.sets.error[0],
+            "p_search": own.p_search[0],
+            **_rates("cv_", folds.errors if folds else None),
+            "stability": folds.stability if folds else np.nan,
+            "sets": plan.n_sets(size),
+            "permutations": settings.permutations,
+            "folds": settings.folds,
+            "cv_samples": folds.n_called if folds else 0,
+            "cv_lower": folds.lower if folds else np.nan,
+            "cv_upper": folds.upper if folds else np.nan,
+            "genes": plan.n_kept(size),
+            "supported": own.supported,
+            "headline": size == panels[target].size,
+        }
+        return {name: np.asarray(value).item() for name, value in found.items()}
+
+    return pd.DataFrame([row(target, size) for target in panels for size in settings.plan.sizes])
+
+
+def _genes(
+    listed: NDArray[np.intp], strong: NDArray[np.intp], names: Names, values: Values, memory: int
 ) -> pd.DataFrame:
-    """A row for each size, about its best set by error and the search that found it."""
-    rows = []
-    for best in sets.drop_duplicates("size").to_dict("records"):
-        size, rates, stability = best["size"], [np.nan] * 3, np.nan
-        if folds := held_out.get(size):
-            rates = error_rates(folds.errors, target.labels, guards.options.as_published)
-            stability = folds.chosen.count(best["members"]) / len(folds.chosen)
-        rows.append(
-            {name: best[name] for name in ("target", "size", "search", "error", "p_search")}
-            | dict(zip(("cv_error", "cv_target_error", "cv_rest_error"), rates, strict=True))
-            | {
-                "stability": stability,
-                "sets": guards.load.n_sets(size),
-                "permutations": 0 if np.isnan(best["p_search"]) else guards.n_permutations,
-                "folds": guards.n_folds if folds else 0,
-                "cv_samples": int(np.isfinite(folds.errors).sum()) if folds else 0,
-            }
-        )
-    return pd.DataFrame(rows)
+    n_listed, n_strong = (np.bincount(a[a >= 0], minlength=len(names)) for a in (listed, strong))
+    first = np.lexsort((-n_listed, -n_strong))[: np.count_nonzero(n_listed)]
+    tree = gene_tree(values, first, memory)
+    return pd.DataFrame(
+        {
+            "gene": names[tree.rows],
+            "position": np.arange(1, len(tree.rows) + 1),
+            "cluster": tree.cluster,
+            "next_correlation": tree.next_correlation,
+            "listed_sets": n_listed[tree.rows],
+            "strong_sets": n_strong[tree.rows],
+        }
+    )
 
 
-def gene_table(
-    sets: pd.DataFrame, names: NDArray[np.object_], values: NDArray[np.float64], memory: int
-) -> pd.DataFrame:
-    def counts(rows: pd.DataFrame) -> NDArray[np.intp]:
-        genes = np.array([gene for members in rows["members"] for gene in members], np.intp)
-        return np.bincount(genes, minlength=len(names))
-
-    listed, strong = counts(sets), counts(sets.loc[_in_papers_table(sets)])
-    first = np.lexsort((-listed, -strong))[: np.count_nonzero(listed)]
-    rows = choose_genes(values, first, memory)
-    tree = gene_tree(values[rows])
-    rows = rows[tree.index]
-    table = tree.assign(gene=names[rows], listed_sets=listed[rows], strong_sets=strong[rows])
-    return table.loc[:, ["gene", *tree.columns, "listed_sets", "strong_sets"]]
+def target_table(panels: dict[str, GenePanel], rests: dict[str, str], label: str) -> pd.DataFrame:
+    """For `predict`: each class, what its rest is called, and the size of its headline panel."""
+    sides = pd.DataFrame({"label": label, "target": list(rests), "rest": list(rests.values())})
+    return sides.assign(
+        size=[int(panel.size) for panel in panels.values()],
+        supported=[bool(panel.supported) for panel in panels.values()],
+    )
 
 
-def listed_values(
-    sets: pd.DataFrame, names: NDArray[np.object_], values: NDArray[np.float64]
-) -> pd.DataFrame:
+def listed_values(panels: dict[str, GenePanel], names: Names, values: Values) -> pd.DataFrame:
     """Genes × samples, for the genes of any of the sets."""
-    rows = np.unique(np.concatenate(sets["members"].tolist()))
+    genes = [own.sets.genes.ravel() for panel in panels.values() for own in panel.by_size.values()]
+    rows = np.setdiff1d(np.concatenate(genes), [-1])
     return pd.DataFrame(values[rows], pd.Index(names[rows], name="gene"))
 
 
-def level_table(listed: pd.DataFrame) -> pd.DataFrame:
-    """The listed genes' means and SDs, by which `predict` notices data on another scale."""
-    return pd.DataFrame({"mean": listed.mean(axis=1), "sd": listed.std(axis=1)}).reset_index()
+def details(
+    panels: dict[str, GenePanel], labels: NDArray[np.bool_], values: Values
+) -> dict[str, pd.DataFrame]:
+    """For the first few classes: the samples under the panel and best pair, and the shuffles."""
+    parts: dict[str, list[pd.DataFrame]] = {"scores": [], "pairs": [], "shuffles": []}
+    for (target, panel), inside in zip(panels.items(), labels[:_MOST_CLASSES_DRAWN], strict=False):
+        sides = pd.DataFrame({"target": target, "inside": inside})
+        best = panel.by_size[int(panel.size)].evaluation
+        scores = {"size": int(panel.size), "score": best.scores[0], "spread": best.score_spread[0]}
+        parts["scores"].append(sides.assign(**scores))
+        if pairs := panel.by_size.get(2):
+            (x, y), spread = values[pairs.sets.genes[0]], pairs.evaluation.classifier.spread[0]
+            parts["pairs"].append(sides.assign(x=x, y=y, x_spread=spread[0], y_spread=spread[1]))
+        for size, own in panel.by_size.items():
+            if len(least := own.shuffled_errors[:_MOST_SHUFFLES_DRAWN]):
+                shuffles = {"target": target, "size": size, "error": least, "cap": float(own.cap)}
+                parts["shuffles"].append(pd.DataFrame(shuffles))
+    return {name: pd.concat(frames) for name, frames in parts.items() if frames}

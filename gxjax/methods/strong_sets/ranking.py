@@ -1,4 +1,4 @@
-"""The best N gene sets by error and by improvement, and how two such lists merge."""
+"""The best N gene sets by error and by improvement, and the strong sets that lead both lists."""
 
 import functools
 
@@ -19,10 +19,11 @@ class Sets(eqx.Module):
     improvement: Float[Array, " n"]
 
     def only(self, real: Bool[Array, " n"]) -> "Sets":
+        xp = real.__array_namespace__()
         return Sets(
-            jnp.where(real[:, None], self.genes, -1),
-            jnp.where(real, self.error, jnp.inf),
-            jnp.where(real, self.improvement, -jnp.inf),
+            xp.where(real[:, None], self.genes, -1),
+            xp.where(real, self.error, xp.inf),
+            xp.where(real, self.improvement, -xp.inf),
         )
 
     def leading(self, cost: Float[Array, " n"], top: int) -> "Sets":
@@ -32,14 +33,30 @@ class Sets(eqx.Module):
 
 
 class BestSets(eqx.Module):
-    """Both lists, best first. Ties go to the lower gene indices."""
+    """Two lists of sets, best first. Ties go to the lower gene indices.
+
+    Each has `.genes` (sets × size, rising within a set), `.error` and `.improvement`. An empty slot
+    has genes −1, error ∞ and improvement −∞.
+
+    Attributes:
+        by_error: The sets of least error.
+        by_improvement: The sets that improve most on their own subsets.
+    """
 
     by_error: Sets
     by_improvement: Sets
 
 
-class Bar(eqx.Module):
-    """A set can make a list only with an error this low, or an improvement this high.
+class ListedSets(Sets):
+    """The leaders of both lists as one, by rising error. A rank of 0 is past its list's end."""
+
+    error_rank: Int32[Array, " n"]
+    improvement_rank: Int32[Array, " n"]
+    strong: Bool[Array, " n"]
+
+
+class Threshold(eqx.Module):
+    """The error, or else the improvement, that a set needs to enter a list.
 
     Once the list by error holds nothing but zeros, it also needs a gene no later than `gene`.
     """
@@ -48,18 +65,18 @@ class Bar(eqx.Module):
     improvement: Float[Array, ""]
     gene: Int32[Array, ""]
 
-    def raised_to(self, other: "Bar") -> "Bar":
-        return Bar(
+    def tightened_by(self, other: "Threshold") -> "Threshold":
+        return Threshold(
             jnp.minimum(self.error, other.error),
             jnp.maximum(self.improvement, other.improvement),
             jnp.minimum(self.gene, other.gene),
         )
 
 
-def bar_at(error: Float[ArrayLike, ""]) -> Bar:
-    """The bar of a search that wants only sets with at most this error."""
+def threshold_at(error: Float[ArrayLike, ""]) -> Threshold:
+    """The threshold of a search that wants only sets with at most this error."""
     error = jnp.asarray(error)
-    return Bar(error, jnp.full_like(error, -jnp.inf), jnp.int32(_ANY_GENE))
+    return Threshold(error, jnp.full_like(error, -jnp.inf), jnp.int32(_ANY_GENE))
 
 
 @functools.partial(jax.jit, static_argnames=("top", "size", "dtype"))
@@ -70,10 +87,10 @@ def no_sets(top: int, size: int, dtype: jnp.dtype) -> BestSets:
 
 
 @jax.jit
-def bar_of(best: BestSets) -> Bar:
+def threshold_of(best: BestSets) -> Threshold:
     error = best.by_error.error[-1]
     gene = jnp.where(error == 0, best.by_error.genes[-1, 0], _ANY_GENE)
-    return Bar(error, best.by_improvement.improvement[-1], gene)
+    return Threshold(error, best.by_improvement.improvement[-1], gene)
 
 
 @jax.jit
@@ -85,3 +102,32 @@ def merge_sets(best: BestSets, new: BestSets) -> BestSets:
         both.by_error.leading(both.by_error.error, top),
         both.by_improvement.leading(-both.by_improvement.improvement, top),
     )
+
+
+def join_lists(best: BestSets, top: int, n_strong: int | None) -> ListedSets:
+    """Join the first `top` of each list and the strong sets. NumPy's arrays stay in NumPy.
+
+    Strong sets are the `n_strong` whose worse rank is best or, with None, all in both lists.
+    """
+    (depth, size), xp = best.by_error.genes.shape, best.by_error.genes.__array_namespace__()
+    both = jax.tree.map(lambda *parts: xp.concatenate(parts), best.by_error, best.by_improvement)
+    places = xp.lexsort(both.genes.T[::-1]).astype(xp.int32)
+    sets = jax.tree.map(lambda column: column[places], both)
+
+    # A set that is in both lists now has two rows together, of which the first is kept.
+    real, by_error = sets.genes[:, 0] >= 0, places < depth
+    strong = in_both = real & by_error & (sets.genes == xp.roll(sets.genes, -1, 0)).all(1)
+    error_rank = xp.where(by_error, places + 1, 0)
+    improvement_rank = xp.maximum(xp.where(in_both, xp.roll(places, -1), places) + 1 - depth, 0)
+    if n_strong is not None:
+        # Two sets can share their worse rank, and then the one of less error comes first.
+        cost = xp.where(in_both, xp.maximum(2 * error_rank + 1, 2 * improvement_rank), 4 * depth)
+        strong = in_both & (cost <= xp.sort(cost)[min(n_strong, depth) - 1])
+    leads = [(rank > 0) & (rank <= top) for rank in (error_rank, improvement_rank)]
+    kept = real & ~xp.roll(in_both, 1) & (strong | leads[0] | leads[1])
+
+    sets, ranks = sets.only(kept), (xp.where(kept, r, 0) for r in (error_rank, improvement_rank))
+    joined = ListedSets(sets.genes, sets.error, sets.improvement, *ranks, strong)
+    length = min(top, depth) if size == 1 else 2 * min(top, depth) + (n_strong or 0)
+    order = xp.argsort(joined.error, stable=True)[:length]
+    return jax.tree.map(lambda column: column[order], joined)

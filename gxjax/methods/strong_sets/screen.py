@@ -1,7 +1,7 @@
-"""Float32 bounds on ε_σ for every set in a brick, to decide which are worth scoring exactly.
+"""Float32 bounds on ε_σ for every set in a tile, to decide which are worth scoring exactly.
 
 A bound is NaN where float32 cannot promise it. All the arithmetic for a set is of kinds that XLA
-fuses into one loop, so that a brick costs no memory but its mask.
+fuses into one loop, so that a tile costs no memory but its mask.
 """
 
 import functools
@@ -16,8 +16,8 @@ from jax import lax
 from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float32, Int32
 
-from gxjax.methods.strong_sets.problem import Search
-from gxjax.methods.strong_sets.ranking import Bar
+from gxjax.methods.strong_sets.ranking import Threshold
+from gxjax.methods.strong_sets.scoring import SearchProblem
 from gxjax.numerics.precision import matmul, ratio_or_zero
 from gxjax.numerics.tiles import even_tile, pad_to, to_tiles
 from gxjax.numerics.xla import materialise
@@ -33,7 +33,7 @@ _MOST_UNROLLED = 64
 Entries = dict[tuple[int, int], Array]
 
 
-class Block(eqx.Module):
+class ScreenGenes(eqx.Module):
     """The screen's view of `edge` genes, each over its SD. Samples come in unrolled chunks."""
 
     values: Float32[Array, "*blocks chunks chunk edge"]
@@ -45,8 +45,8 @@ class Block(eqx.Module):
     place: Int32[Array, "*blocks edge"]
 
 
-class Samples(eqx.Module):
-    """`doubt` is how far from the boundary rounding could hide a sample's side."""
+class ScreenSamples(eqx.Module):
+    """The screen's view of the samples. Within `doubt` of the boundary, a side is unknown."""
 
     shares: Float32[Array, "chunks chunk"]
     signs: Float32[Array, "chunks chunk"]
@@ -56,13 +56,15 @@ class Samples(eqx.Module):
 
 
 def bytes_per_set(n_samples: int) -> int:
-    """Past one chunk of samples, each set's classifier is kept in memory between the chunks."""
+    """The screen's memory for a set. Between chunks of samples it keeps the classifier too."""
     return 4 if n_samples <= _MOST_UNROLLED else 32
 
 
-def screen_inputs(search: Search, edges: Sequence[int]) -> tuple[list[Block], Samples]:
-    """The blocks for each axis. An unusable gene, or padding, has the `place` 0."""
-    genes, chunk = search.genes.at(search.order), even_tile(len(search.labels), _MOST_UNROLLED)
+def screen_inputs(
+    search: SearchProblem, order: Int32[Array, " kept"], edges: Sequence[int]
+) -> tuple[list[ScreenGenes], ScreenSamples]:
+    """Cut genes into blocks for each axis. An unusable gene, or padding, has the `place` 0."""
+    genes, chunk = search.genes.at(order), even_tile(len(search.labels), _MOST_UNROLLED)
     inverse_sd = ratio_or_zero(1, jnp.sqrt(genes.variance))
     unit = genes.variance.max()  # ε_σ has no units; this keeps float32 in range
     values = pad_to(genes.centred * inverse_sd[:, None], chunk, axis=1)
@@ -71,10 +73,10 @@ def screen_inputs(search: Search, edges: Sequence[int]) -> tuple[list[Block], Sa
         genes.label_covariance * inverse_sd,
         unit * inverse_sd**2,
         (search.sigma * genes.class_sd) ** 2 / unit,
-        search.single_error[search.order],
+        search.single_error[order],
     )
-    places = jnp.where(search.usable[search.order], jnp.arange(len(values), dtype=jnp.int32) + 1, 0)
-    whole = Block(*[a.astype(jnp.float32) for a in scores], gene=search.order, place=places)
+    places = jnp.where(search.usable[order], jnp.arange(len(values), dtype=jnp.int32) + 1, 0)
+    whole = ScreenGenes(*[a.astype(jnp.float32) for a in scores], gene=order, place=places)
     blocks = {
         edge: jax.tree.map(lambda a, edge=edge: jnp.moveaxis(to_tiles(a, edge), 1, -1), whole)
         for edge in set(edges)
@@ -85,24 +87,30 @@ def screen_inputs(search: Search, edges: Sequence[int]) -> tuple[list[Block], Sa
         matmul(search.shares, search.labels) - 0.5,
         5e-4 + 1e-4 * jnp.abs(values).max(),
     )
-    samples = Samples(*(a.astype(jnp.float32) for a in about), sharp=search.sharp)
+    samples = ScreenSamples(*(a.astype(jnp.float32) for a in about), sharp=search.sharp)
     return [blocks[edge] for edge in edges], samples
 
 
 def may_enter(
-    brick: Sequence[Block], samples: Samples, bar: Bar, improvement: bool, anchored: bool
+    tile: Sequence[ScreenGenes],
+    samples: ScreenSamples,
+    threshold: Threshold,
+    improvement: bool,
+    anchored: bool,
 ) -> Bool[Array, "*edges"]:
-    """False for the sets that cannot clear the bar, and for all but one order of a set's genes."""
-    size = len(brick)
-    laid = [_laid(block, axis, size) for axis, block in enumerate(brick)]
+    """A mask of the sets whose bounds meet the threshold, with each set in only one order."""
+    size = len(tile)
+    laid = [_laid(block, axis, size) for axis, block in enumerate(tile)]
     rising = [a.place < b.place for a, b in itertools.pairwise(laid)]
     real = functools.reduce(operator.and_, rising, laid[0].place > 0)
-    pairs, improving = correlations(brick, samples), jnp.float32(-jnp.inf)
+    pairs, improving = correlations(tile, samples), jnp.float32(-jnp.inf)
     if improvement:
-        subsets = materialise(lambda: _subset_errors(brick, pairs, samples, anchored))
-        improving = functools.reduce(jnp.minimum, subsets) - bar.improvement.astype(jnp.float32)
+        subsets = materialise(lambda: _subset_errors(tile, pairs, samples, anchored))
+        improving = functools.reduce(jnp.minimum, subsets) - threshold.improvement.astype(
+            jnp.float32
+        )
 
-    most, shrink = bar.error.astype(jnp.float32), jnp.float32(1)
+    most, shrink = threshold.error.astype(jnp.float32), jnp.float32(1)
     if not samples.sharp:
         # An error below SLACK cannot be seen, but it needs every margin to be at least `least`.
         # Shrinking the margins moves that point to CLIP.
@@ -110,30 +118,30 @@ def may_enter(
         least = -ndtri((most / lightest).clip(1e-30, 0.5))
         tiny = (least > 2) & (improving < 0)
         most, shrink = jnp.where(tiny, _SATURATED, most), jnp.where(tiny, 1.01 * CLIP / least, 1)
-    early = functools.reduce(operator.or_, [block.gene <= bar.gene for block in laid])
+    early = functools.reduce(operator.or_, [block.gene <= threshold.gene for block in laid])
     most = jnp.maximum(jnp.where(early, most, -jnp.inf), improving)
-    return real & ~(error_bound(brick, pairs, samples, -1, shrink) > most)
+    return real & ~(error_bound(tile, pairs, samples, -1, shrink) > most)
 
 
-def correlations(brick: Sequence[Block], samples: Samples) -> Entries:
-    """Between the genes of each two axes."""
-    flat = [block.values.reshape(samples.shares.size, -1) for block in brick]
+def correlations(tile: Sequence[ScreenGenes], samples: ScreenSamples) -> Entries:
+    """Correlate the genes of each two axes."""
+    flat = [block.values.reshape(samples.shares.size, -1) for block in tile]
     return {
         (i, j): matmul((flat[i] * samples.shares.reshape(-1, 1)).T, flat[j])
-        for i, j in itertools.combinations(range(len(brick)), 2)
+        for i, j in itertools.combinations(range(len(tile)), 2)
     }
 
 
 def _subset_errors(
-    brick: Sequence[Block], pairs: Entries, samples: Samples, anchored: bool
+    tile: Sequence[ScreenGenes], pairs: Entries, samples: ScreenSamples, anchored: bool
 ) -> list[Array]:
-    """Upper bounds. The pair of the two weaker genes is seldom the best, and is left out."""
-    size, singles = len(brick), [block.single_error + 1e-6 for block in brick]
+    """Bound the subsets' errors from above. The two weaker genes are seldom best, so skipped."""
+    size, singles = len(tile), [block.single_error + 1e-6 for block in tile]
     if size == 2:
         return [_on_axes(single, [axis], size) for axis, single in enumerate(singles)]
     bounds = []
     for axis in (1, 2):
-        bound = error_bound([brick[0], brick[axis]], {(0, 1): pairs[0, axis]}, samples, 1)
+        bound = error_bound([tile[0], tile[axis]], {(0, 1): pairs[0, axis]}, samples, 1)
         bound = jnp.fmin(bound, singles[0][:, None])
         bound = bound if anchored else jnp.minimum(bound, singles[axis][None])
         bounds.append(_on_axes(bound, [0, axis], size))
@@ -141,10 +149,14 @@ def _subset_errors(
 
 
 def error_bound(
-    brick: Sequence[Block], pairs: Entries, samples: Samples, side: int, shrink: Array | float = 1.0
+    tile: Sequence[ScreenGenes],
+    pairs: Entries,
+    samples: ScreenSamples,
+    side: int,
+    shrink: Array | float = 1.0,
 ) -> Float32[Array, "*edges"]:
-    """From below if `side` is −1, and from above if it is 1."""
-    laid = [_laid(block, axis, len(brick)) for axis, block in enumerate(brick)]
+    """Bound each set's error, from below if `side` is −1, and from above if it is 1."""
+    laid = [_laid(block, axis, len(tile)) for axis, block in enumerate(tile)]
     squared_spread = functools.reduce(jnp.maximum, [block.squared_spread for block in laid])
     ridges = [squared_spread * block.inverse_variance for block in laid]
     direction, determinant = _direction(laid, pairs, ridges)
@@ -190,7 +202,7 @@ def septic(t: Array) -> Array:
 
 
 def _direction(
-    laid: Sequence[Block], pairs: Entries, ridges: Sequence[Array]
+    laid: Sequence[ScreenGenes], pairs: Entries, ridges: Sequence[Array]
 ) -> tuple[list[Array], Array]:
     """The classifier's weights times the determinant of its system, and that determinant."""
     size = len(laid)
@@ -205,7 +217,7 @@ def _direction(
 
 
 def _adjugate(a: Entries, size: int) -> Entries:
-    """Of a symmetric matrix of order 2 or 3."""
+    """The adjugate of a symmetric matrix of order 2 or 3."""
     if size == 2:
         return {(0, 0): a[1, 1], (1, 1): a[0, 0], (0, 1): -a[0, 1], (1, 0): -a[0, 1]}
     adjugate = {}
@@ -216,7 +228,7 @@ def _adjugate(a: Entries, size: int) -> Entries:
 
 
 def _inverse_root(x: Float32[Array, "..."]) -> Float32[Array, "..."]:
-    """To 5e-6 by Newton's method. XLA would end the fused loop at an `rsqrt` or a division."""
+    """1/√x to 5e-6, by Newton's method. XLA would end the fused loop at `rsqrt` or a division."""
     guess = 0x5F375A86 - (lax.bitcast_convert_type(x, jnp.int32) >> 1)
     y = lax.bitcast_convert_type(guess, jnp.float32)
     for _ in range(2):
@@ -224,12 +236,12 @@ def _inverse_root(x: Float32[Array, "..."]) -> Float32[Array, "..."]:
     return y
 
 
-def _laid(block: Block, axis: int, size: int) -> Block:
+def _laid(block: ScreenGenes, axis: int, size: int) -> ScreenGenes:
     return jax.tree.map(lambda values: _on_axes(values, [axis], size), block)
 
 
 def _on_axes(values: Array, axes: Sequence[int], size: int) -> Array:
-    """Lay the last axes of `values` along the given axes of a brick with `size` dimensions."""
+    """Lay the last axes of `values` along the given axes of a tile with `size` dimensions."""
     return jnp.expand_dims(values, [axis - size for axis in range(size) if axis not in axes])
 
 

@@ -25,27 +25,39 @@ _SATURATED = 48.0
 def soft_choice(
     scores: Float[ArrayLike, " genes"], size: int, temperature: Float[ArrayLike, ""]
 ) -> Float[Array, " genes"]:
-    """Memberships between 0 and 1 that add up to `size`, and tend to 1 for the highest scores.
+    """Choose `size` genes softly, by memberships that tend to 1 for the highest scores.
 
-    Each is a sigmoid of the score's lead over a common threshold. Tied genes share their place,
-    and a score of −∞ keeps a gene out. All are NaN if a score is NaN or +∞, if fewer than `size`
-    are finite, or if the temperature is not positive.
+    Each is a sigmoid of the score's lead over a common threshold. Tied genes share their place.
+
+    Args:
+        scores: A score for each gene. −∞ keeps a gene out.
+        size: How many genes to choose. It is static.
+        temperature: The lead over which a membership rises. A low one gives the hard choice.
+
+    Returns:
+        Each gene's membership, from 0 to 1, adding up to `size`. All are NaN if a score is NaN or
+        +∞, if fewer than `size` are finite, or if the temperature is not positive.
+
+    Example:
+        >>> import numpy as np
+        >>> soft_choice(np.array([3.0, 0, 1, 1]), 2, 0.01).round(2).tolist()
+        [1.0, 0.0, 0.5, 0.5]
     """
     scores = as_float(scores)
     if scores.ndim != 1 or not 1 <= size <= len(scores):
         raise ValueError(f"Cannot choose {size} genes by scores of shape {scores.shape}.")
     temperature = jnp.asarray(temperature, scores.dtype)
-    last, reach = lax.stop_gradient(
+    last, limit = lax.stop_gradient(
         (lax.top_k(scores, size)[0].min(), 2 * _SATURATED * temperature)
     )
-    leads = (scores - last).clip(-reach, reach) / temperature
+    leads = (scores - last).clip(-limit, limit) / temperature
     usable = (scores < jnp.inf).all() & jnp.isfinite(last) & is_positive(temperature)
     return nan_unless(usable, jax.nn.sigmoid(leads - _threshold(leads, size)))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _threshold(leads: Float[Array, " genes"], size: int) -> Float[Array, ""]:
-    """By bisection. The last gene chosen has a lead of 0, which bounds the search."""
+    """Find the threshold by bisection, within a range about the last chosen gene's lead of 0."""
 
     def halve(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         middle, step = state
@@ -70,11 +82,28 @@ def soft_spread_error(
     membership: Float[ArrayLike, " genes"],
     weights: Float[ArrayLike, " samples"] | None = None,
 ) -> Float[Array, ""]:
-    """ε_σ of a set to which genes partly belong. With zeros and ones it is `spread_error`.
+    """Find ε_σ of a set to which genes partly belong. With zeros and ones it is `spread_error`.
 
     A gene's spread has its variance divided by the gene's membership, so an outsider is all noise.
-    The time is linear in the genes. Incomplete genes take no part. The error is NaN for a
-    membership outside 0 to 1, and for labels, weights or a σ that `spread_classifier` cannot use.
+    The time is linear in the genes.
+
+    Args:
+        x: Genes × samples. Incomplete genes take no part.
+        labels: Each sample's class, 0 or 1.
+        sigma: The spread, in within-class SDs.
+        membership: How far each gene belongs, from 0 to 1.
+        weights: Each sample's weight; equal by default. A sample of weight 0 takes no part.
+
+    Returns:
+        The error, a scalar. It is NaN for a membership outside 0 to 1, and for labels, weights or
+        a σ that `spread_classifier` cannot use.
+
+    Example:
+        >>> import numpy as np
+        >>> x = np.array([[0.0, 1, 2, 4, 5, 6], [1, 0, 1, 0, 1, 0]])
+        >>> labels = np.array([0, 0, 0, 1, 1, 1])
+        >>> round(float(soft_spread_error(x, labels, 0.6, np.array([1.0, 0]))), 3)
+        0.016
     """
     x = as_float(x)
     labels, sigma, membership = (jnp.asarray(a, x.dtype) for a in (labels, sigma, membership))
@@ -103,7 +132,7 @@ def soft_spread_error(
 def _expected_maximum(
     values: Float[Array, " genes"], chances: Float[Array, " genes"]
 ) -> Float[Array, ""]:
-    """Of a set that takes each gene with its own chance, given that it takes any."""
+    """The mean largest value of a set that takes each gene by its chance, if it takes any."""
     order = jnp.argsort(lax.stop_gradient(values), descending=True)
     values, chances = values[order], chances[order]
     is_largest = chances * jnp.cumprod(jnp.pad(1 - chances[:-1], (1, 0), constant_values=1))

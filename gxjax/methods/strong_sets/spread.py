@@ -47,10 +47,20 @@ class GeneSummary(eqx.Module):
 
 
 class SpreadClassifier(eqx.Module):
-    """Class 1 is where weights·x + intercept exceeds ½. `status` is a `Status`."""
+    """A linear classifier, which scores new samples when called. Class 1 is a score above ½.
+
+    Attributes:
+        weights: Each gene's weight in the score.
+        intercept: The score's constant term.
+        spread: The SD of a spread sample along each gene.
+        error: ε_σ, the weighted mean of `sample_errors`.
+        sample_errors: The share of each spread sample that is on the wrong side.
+        status: A `Status`.
+    """
 
     weights: Float[Array, " d"]
     intercept: Float[Array, ""]
+    spread: Float[Array, " d"]
     error: Float[Array, ""]
     sample_errors: Float[Array, " samples"]
     status: Int32[Array, ""]
@@ -85,7 +95,7 @@ def summarise_genes(
     labels: Float[Array, " samples"],
     shares: Float[Array, " samples"],
 ) -> GeneSummary:
-    """Samples with no share take no part."""
+    """Find each gene's moments. Samples with no share take no part."""
     origin = lax.stop_gradient(x)[:, jnp.argmax(shares > 0)]
     shifted = x - origin[:, None]
     mean = matmul(shifted, shares)
@@ -127,7 +137,7 @@ def classifier_of(
     sigma: Float[Array, ""],
     kept: Bool[Array, " genes"] | None = None,
 ) -> SpreadClassifier:
-    """A gene that is not `kept` takes no part, and gets the weight 0."""
+    """Fit the classifier of a set. A gene that is not `kept` gets the weight 0."""
     used = jnp.ones_like(genes.mean) if kept is None else kept.astype(genes.mean.dtype)
     spread = sigma * (genes.class_sd * used).max()
     # With no spread, a vanishing ridge stands in for the pseudo-inverse.
@@ -137,7 +147,7 @@ def classifier_of(
     errors = blurred_errors(fitted + prior, labels, spread * sqrt_or_zero((weights**2).sum()))
     intercept = prior - (weights * genes.mean).sum()
     error = matmul(errors, shares)
-    return SpreadClassifier(weights, intercept, error, errors, jnp.int32(Status.OK))
+    return SpreadClassifier(weights, intercept, spread * used, error, errors, jnp.int32(Status.OK))
 
 
 def _ridge_fit(
@@ -165,7 +175,7 @@ def _ridge_fit(
 
 
 def _eliminate(system: Float[Array, "d d"], right: Float[Array, " d"]) -> Float[Array, " d"]:
-    """Gauss–Jordan elimination vectorises over many sets, which a LAPACK call for each does not."""
+    """Solve by Gauss–Jordan elimination, which vectorises over many sets as LAPACK does not."""
     table = jnp.column_stack([system, right])
     for pivot in range(len(table)):
         row = table[pivot] / table[pivot, pivot]
@@ -184,7 +194,7 @@ def blurred_errors(
 
 
 def counted_errors(margins: Array) -> Array:
-    """1 on the wrong side of the boundary, and ½ on it."""
+    """Count a sample as 1 on the wrong side of the boundary, and ½ on it."""
     on_boundary = jnp.abs(margins) <= epsilon(margins) ** 0.5
     return jnp.where(on_boundary, 0.5, (margins < 0).astype(margins.dtype))
 
@@ -207,11 +217,26 @@ def spread_classifier(
     sigma: Float[ArrayLike, ""],
     weights: Float[ArrayLike, " samples"] | None = None,
 ) -> SpreadClassifier:
-    """The least-squares classifier of 0/1 labels when each sample is spread into a Gaussian.
+    """Fit the least-squares classifier of samples that are each spread into a Gaussian.
 
-    The Gaussian's SD is `sigma` times the largest within-class SD of any of the genes. Samples of
-    weight 0 take no part. Everything is NaN, and `.status` says why, if there is a gap, another
-    label, only one class, a negative weight or a negative `sigma`.
+    The Gaussian's SD is `sigma` times the largest within-class SD of any of the genes.
+
+    Args:
+        x: The set's genes × samples.
+        labels: Each sample's class, 0 or 1.
+        sigma: The spread, in within-class SDs.
+        weights: Each sample's weight; equal by default. A sample of weight 0 takes no part.
+
+    Returns:
+        The classifier and its errors. They are NaN, and `.status` says why, if there is a gap,
+        another label, only one class, a negative weight or a negative `sigma`.
+
+    Example:
+        >>> import numpy as np
+        >>> x, labels = np.array([[0.0, 1, 2, 4, 5, 6]]), np.array([0, 0, 0, 1, 1, 1])
+        >>> fitted = spread_classifier(x, labels, 0.6)
+        >>> (fitted(np.array([[2.5, 3.5]])) > 0.5).tolist()
+        [False, True]
     """
     x = as_float(x)
     labels, sigma = jnp.asarray(labels, x.dtype), jnp.asarray(sigma, x.dtype)
@@ -229,8 +254,21 @@ def spread_error(
     sigma: Float[ArrayLike, ""],
     weights: Float[ArrayLike, " samples"] | None = None,
 ) -> Float[Array, ""]:
-    """ε_σ: the share of the spread samples on the wrong side of their classifier.
+    """Find ε_σ, the share of the spread samples on the wrong side of their classifier.
 
-    It is NaN for values that `spread_classifier` cannot use, whose `.status` says why.
+    Args:
+        x: The set's genes × samples.
+        labels: Each sample's class, 0 or 1.
+        sigma: The spread, in within-class SDs.
+        weights: Each sample's weight; equal by default. A sample of weight 0 takes no part.
+
+    Returns:
+        The error, a scalar. It is NaN for values that `spread_classifier` cannot use.
+
+    Example:
+        >>> import numpy as np
+        >>> x, labels = np.array([[0.0, 1, 2, 4, 5, 6]]), np.array([0, 0, 0, 1, 1, 1])
+        >>> round(float(spread_error(x, labels, 0.6)), 3)
+        0.016
     """
     return spread_classifier(x, labels, sigma, weights).error

@@ -36,7 +36,7 @@ def _of_strong_sets(result: Result) -> Page:
     plot = Plot(
         "scores",
         "Each sample's scores",
-        "The score from the best of the largest sets, for each class. Above the dashed line a "
+        "The score from each class's headline panel. Above the dashed line a "
         "class claims the sample. A score near the line, or two above it, is a doubtful call. "
         "Scores are not probabilities.",
         _scores,
@@ -49,6 +49,7 @@ def _of_strong_sets(result: Result) -> Page:
         "several claims the strongest won. Nothing was refitted."
     )
     tables = {
+        "calls": "One call for each sample, by the study's headline panels.",
         "classes": "One call for each sample and size of set. It is missing if no class claims it.",
         "predictions": "Each sample's score and side, by each of the best and the strong sets.",
         "accuracy": "Every set's calls on the samples that have a label.",
@@ -58,7 +59,8 @@ def _of_strong_sets(result: Result) -> Page:
 
 def _scores(result: Result, ax: Axes) -> None:
     best = result.predictions.loc[result.predictions["best"]]
-    best = best.loc[best["size"] == best["size"].max()]
+    # A result of format version 1 marks no panel, and was read by its largest sets.
+    best = best.loc[best.get("panel", best["size"] == best["size"].max())]
     scores = best.pivot(index="sample", columns="target", values="score").dropna(how="all")
     if scores.empty:
         raise NothingToPlot("No sample has the values of a best set's genes.")

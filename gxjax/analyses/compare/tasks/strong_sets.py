@@ -9,12 +9,13 @@ from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
 from gxjax.analyses.compare.task import Analysed, Found, Kernel, Replicate, Scores, Task, Truth
-from gxjax.analyses.strong_sets.classes import error_rates
 from gxjax.errors import InputError
-from gxjax.methods.strong_sets.refitting import appraise, refit
+from gxjax.methods.strong_sets.evaluation import evaluate_sets
+from gxjax.methods.strong_sets.panels import find_panel
 from gxjax.methods.strong_sets.search import LARGEST_SIZE
 from gxjax.numerics.xla import wide_jit
 from gxjax.options.compare import SpreadOptions
+from gxjax.options.strong_sets import PanelOptions
 from gxjax.simulate.strong_sets import optimal_error, true_errors
 
 _ESTIMATES = {"bias": "error", "loo_bias": "loo_error", "cv_bias": "cv_error"}
@@ -61,36 +62,56 @@ def _read(analysed: Analysed) -> dict[str, Any]:
 
 
 def _whole_set(studies: Replicate, options: SpreadOptions) -> Found:
-    labels, how = studies.labels[0], (options.as_published, options.leave_one_out)
+    labels = studies.labels[0]
     if studies.values.shape[1] > LARGEST_SIZE or len(labels) < 4:
         raise InputError(
             f"spread_error takes all of a study's genes as its set, so it needs n-genes of "
-            f'{LARGEST_SIZE} at most, and 4 samples. To search among more, use = "strong-sets".'
+            f'{LARGEST_SIZE} at most, and 4 samples. To search among more, use = "find_panel".'
         )
-    fit, left_out = jax.device_get(_fitted(studies.values, labels, options.sigma, *how))
-    found = {"weights": fit.weights, "intercept": fit.intercept, "error": fit.error}
-    if options.leave_one_out:
-        found["loo_error"] = error_rates(left_out, labels, options.as_published)[0]
-    return found
+    how = not options.as_published, options.leave_one_out
+    return jax.device_get(_evaluated(studies.values, labels, options.sigma, *how))
 
 
-@wide_jit("as_published", "leave_one_out")
-def _fitted(
+@wide_jit("standardise", "leave_one_out")
+def _evaluated(
     values: Float[Array, "studies genes samples"],
     labels: Int[Array, " samples"],
     sigma: Float[Array, ""],
-    as_published: bool,
+    standardise: bool,
     leave_one_out: bool,
-) -> tuple[Any, Array | None]:
-    labels = labels.astype(values.dtype)
+) -> dict[str, Array]:
+    found = evaluate_sets(
+        values, labels, np.ones(len(labels), bool), sigma, standardise, np.empty(0)
+    )
+    fit, left_out = found.classifier, {"loo_error": found.loo_errors.overall}
+    whole = {"weights": fit.weights, "intercept": fit.intercept, "error": fit.error}
+    return whole | left_out if leave_one_out else whole
 
-    def one(x: Array) -> tuple[Any, Array | None]:
-        if not leave_one_out:
-            return refit(x, labels, jnp.ones(len(labels), bool), sigma, as_published), None
-        found = appraise(x, labels, sigma[None], as_published)
-        return found.classifier, found.left_out
 
-    return jax.vmap(one)(values)
+def _searched(studies: Replicate, options: PanelOptions) -> Found:
+    if options.folds == 1:
+        raise InputError("folds must be 2 or more, or 0 to skip cross-validation.")
+    return jax.device_get(_best_of_largest(studies, options.sigma, options.size, options.folds))
+
+
+@wide_jit("sigma", "size", "folds")
+def _best_of_largest(studies: Replicate, sigma: float, size: int, folds: int) -> dict[str, Array]:
+    def one(x: Array, labels: Array, seed: Array) -> dict[str, Array]:
+        counts = {"size": size, "top": 1, "depth": 1, "permutations": 0, "folds": folds}
+        own = find_panel(x, labels, jax.random.key(seed), sigma, **counts).by_size[
+            min(size, len(x))
+        ]
+        best = jax.tree.map(lambda part: part[0], own.evaluation)
+        found = {
+            "weights": jnp.zeros_like(x[:, 0]).at[own.sets.genes[0]].set(best.classifier.weights),
+            "intercept": best.classifier.intercept,
+            "error": own.sets.error[0],
+            "loo_error": best.loo_errors.overall,
+        }
+        tested = own.cross_validation
+        return found if tested is None else found | {"cv_error": tested.errors.overall}
+
+    return jax.vmap(one)(*studies)
 
 
 TASK = Task(
@@ -99,6 +120,11 @@ TASK = Task(
     score=_score,
     unanswered=_unanswered,
     read=_read,
-    kernels={"spread_error": Kernel(_whole_set, SpreadOptions)},
+    kernels={
+        "spread_error": Kernel(_whole_set, SpreadOptions),
+        "find_panel": Kernel(
+            _searched, PanelOptions, lambda genes, samples, _: 2**16 + genes * samples
+        ),
+    },
     unscored={"permutations": 0},
 )

@@ -1,0 +1,161 @@
+"""A set's classifier for genes in their own units, its errors, and its calls on other samples.
+
+With `standardise`, genes are divided by their SD and both classes weigh the same, and both are
+worked out from the fitted samples alone. A gene of zeros pads a smaller set.
+"""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from gxjax.methods.strong_sets.spread import (
+    SpreadClassifier,
+    counted_errors,
+    fit_classifier,
+    variance_over,
+)
+from gxjax.numerics.precision import matmul, ratio_or_zero, sqrt_or_zero
+
+SIGMAS = np.arange(11) / 10
+
+
+class ClassRates(eqx.Module):
+    """A rate over all samples, in class 1 and in class 0. It is NaN where no sample counts."""
+
+    overall: Float[Array, "*sets"]
+    target: Float[Array, "*sets"]
+    rest: Float[Array, "*sets"]
+
+
+class SetEvaluation(eqx.Module):
+    """A set's classifier, its spread errors by class and at each of `SIGMAS`, and its scores.
+
+    `loo_errors` are those of each sample under the classifier that was fitted without it.
+    `score_spread` is the SD of a spread sample's score.
+    """
+
+    classifier: SpreadClassifier
+    errors: ClassRates
+    loo_errors: ClassRates
+    error_at: Float[Array, " sigmas"]
+    scores: Float[Array, " samples"]
+    score_spread: Float[Array, ""]
+
+
+def weighting(
+    x: Float[Array, "genes samples"],
+    labels: Float[Array, " samples"],
+    fitted: Bool[Array, " samples"],
+    standardise: bool,
+) -> tuple[Float[Array, " genes"], Float[Array, " samples"]]:
+    """Find each gene's multiplier and each sample's weight. A flat gene's multiplier is 0."""
+    if not standardise:
+        return jnp.ones(len(x), x.dtype), fitted.astype(x.dtype)
+    variance = variance_over(x - x[:, jnp.argmax(fitted), None], fitted)
+    return ratio_or_zero(1, sqrt_or_zero(variance)), class_weights(labels, fitted)
+
+
+def class_weights(
+    labels: Float[Array, " samples"], counted: Bool[Array, " samples"]
+) -> Float[Array, " samples"]:
+    """Share a weight of 1 among the counted samples of each class."""
+    ones = counted.astype(labels.dtype)
+    sizes = jnp.where(labels == 1, matmul(ones, labels), matmul(ones, 1 - labels))
+    return ratio_or_zero(ones, sizes)
+
+
+def refit(
+    x: Float[Array, "d samples"],
+    labels: Float[Array, " samples"],
+    fitted: Bool[Array, " samples"],
+    sigma: Float[Array, ""],
+    standardise: bool,
+) -> SpreadClassifier:
+    """Fit a set's classifier on the `fitted` samples, and give it in the units of `x`."""
+    scale, weights = weighting(x, labels, fitted, standardise)
+    found = fit_classifier(x * scale[:, None], labels, sigma, weights)
+    return replace(found, weights=found.weights * scale, spread=ratio_or_zero(found.spread, scale))
+
+
+@functools.partial(jax.jit, static_argnames="standardise")
+def evaluate_sets(
+    sets: Float[Array, "sets d samples"],
+    labels: Float[Array, " samples"],
+    present: Bool[Array, " samples"],
+    sigma: Float[Array, ""],
+    standardise: bool,
+    sigmas: Float[Any, " sigmas"] = SIGMAS,
+) -> SetEvaluation:
+    """Evaluate each of a stack of sets on the samples that are `present`."""
+    labels, numbers = labels.astype(sets.dtype), jnp.arange(len(labels))
+    every_sigma = jnp.append(sigma, sigmas).astype(sets.dtype)
+
+    def evaluate(x: Array) -> SetEvaluation:
+        def held_out_score(sample: Array) -> Array:
+            found = refit(x, labels, present & (numbers != sample), every_sigma[0], standardise)
+            return (found.weights * x[:, sample]).sum() + found.intercept
+
+        whole = lax.map(lambda sigma: refit(x, labels, present, sigma, standardise), every_sigma)
+        found = jax.tree.map(lambda part: part[0], whole)
+        left_out = wrong_calls(lax.map(held_out_score, numbers), labels)
+        return SetEvaluation(
+            classifier=found,
+            errors=class_rates(found.sample_errors, labels == 1, present, standardise),
+            loo_errors=class_rates(left_out, labels == 1, present, standardise),
+            error_at=whole.error[1:],
+            scores=linear_scores(found.weights, found.intercept, x),
+            score_spread=sqrt_or_zero(((found.weights * found.spread) ** 2).sum()),
+        )
+
+    return jax.vmap(evaluate)(sets)
+
+
+def wrong_calls(
+    scores: Float[Array, " samples"], labels: Float[Array, " samples"]
+) -> Float[Array, " samples"]:
+    """Count each wrong call as 1. A sample with no score stays NaN."""
+    return jnp.where(jnp.isnan(scores), jnp.nan, counted_errors((2 * labels - 1) * (scores - 0.5)))
+
+
+# The functions below take NumPy's arrays as well as JAX's, so that `predict` compiles nothing.
+
+
+def values_of(
+    values: Float[Any, "genes samples"], genes: Int[Any, "*sets size"], width: int
+) -> Float[Any, "*sets width samples"]:
+    """Gather the values of sets. The gene −1, and the padding up to `width`, are all zeros."""
+    xp = genes.__array_namespace__()
+    padding = [(0, 0)] * (genes.ndim - 1) + [(0, width - genes.shape[-1])]
+    genes = xp.pad(genes, padding, constant_values=-1)
+    return xp.where(genes[..., None] >= 0, values[genes], 0)
+
+
+def linear_scores(
+    weights: Float[Any, "*sets d"], intercept: Float[Any, "*sets"], x: Float[Any, "*sets d samples"]
+) -> Float[Any, "*sets samples"]:
+    """Score samples. One with a gap in a set's genes gets NaN."""
+    return (weights[..., None] * x).sum(-2) + intercept[..., None]
+
+
+def class_rates(
+    outcomes: Float[Any, "*sets samples"],
+    inside: Bool[Any, "*sets samples"],
+    counted: Bool[Any, "*sets samples"],
+    balanced: bool,
+) -> ClassRates:
+    """Average the counted samples' outcomes. If `balanced`, both classes weigh the same overall."""
+    xp = outcomes.__array_namespace__()
+
+    def mean(members: Any) -> Any:
+        count = members.sum(-1).astype(outcomes.dtype)
+        return xp.where(members, outcomes, 0).sum(-1) / xp.where(count > 0, count, xp.nan)
+
+    target, rest = mean(counted & inside), mean(counted & ~inside)
+    return ClassRates((target + rest) / 2 if balanced else mean(counted), target, rest)

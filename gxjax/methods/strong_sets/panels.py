@@ -1,0 +1,448 @@
+"""The whole default: the search, again on shuffles and in folds, and the panel they support."""
+
+import functools
+from dataclasses import dataclass, replace
+from typing import Any
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32, PRNGKeyArray
+
+from gxjax.methods.strong_sets import budget, validation
+from gxjax.methods.strong_sets.budget import SearchPlan
+from gxjax.methods.strong_sets.evaluation import (
+    SetEvaluation,
+    evaluate_sets,
+    linear_scores,
+    refit,
+    values_of,
+    weighting,
+    wrong_calls,
+)
+from gxjax.methods.strong_sets.ranking import ListedSets, Sets, join_lists
+from gxjax.methods.strong_sets.scoring import SearchProblem, prepare_search
+from gxjax.methods.strong_sets.screen import bytes_per_set
+from gxjax.methods.strong_sets.search import (
+    best_lists,
+    check_size,
+    is_sharp,
+    least_errors,
+    rescored,
+    with_derivatives,
+)
+from gxjax.methods.strong_sets.spread import problem_status
+from gxjax.methods.strong_sets.sweep import sets_per_step
+from gxjax.numerics.driver import Driver, TracedDriver
+from gxjax.numerics.precision import as_float
+from gxjax.numerics.status import Status, first_failure, is_ok, nan_unless
+from gxjax.numerics.xla import one_at_a_time, quick_jit, wide_jit
+from gxjax.preparation.imputation import fill_gaps
+
+N_STRONG, SMALLEST_CLASS = 10, 3
+# Every fold imputes, in a time that grows with the square of the genes taken together.
+_MOST_IMPUTED_TOGETHER = 8192
+
+
+@dataclass(frozen=True)
+class PanelSettings:
+    """What shapes the programs. Strong sets are sought in the first `depth` of both lists.
+
+    `n_strong` is as in `join_lists`. `neighbours` is 0 if no gap is to be filled.
+    """
+
+    plan: SearchPlan
+    top: int
+    depth: int
+    n_strong: int | None
+    permutations: int
+    folds: int
+    standardise: bool
+    sharp: bool
+    neighbours: int
+
+
+class SetsOfSize(eqx.Module):
+    """The listed sets of one size, and the tests of the search that found them.
+
+    Attributes:
+        sets: The best by error and by improvement, and the strong sets, by rising error. It has
+            `.genes`, `.error`, `.improvement`, `.error_rank`, `.improvement_rank` (0 past the end
+            of a list) and `.strong`. An empty slot has genes −1.
+        evaluation: Each set's `.classifier`, in the units of the input and with zeros for the
+            weights past its size, and its `.errors` and `.loo_errors` by class.
+        p_search: Each set's p-value; NaN without shuffles.
+        shuffled_errors: Each shuffle's least error, or ∞ if that is above `cap`.
+        cap: The highest error that has a p-value.
+        cross_validation: The held-out `.errors`, the `.lower` and `.upper` ends of the overall
+            one's 95% interval, and the best set's `.stability`; None without folds.
+        supported: Whether the best set beats both the shuffles and, in the folds, chance.
+    """
+
+    sets: ListedSets
+    evaluation: SetEvaluation
+    p_search: Float[Array, " sets"]
+    shuffled_errors: Float[Array, " shuffles"]
+    cap: Float[Array, ""]
+    cross_validation: validation.CrossValidation | None
+    supported: Bool[Array, ""]
+
+
+class GenePanel(eqx.Module):
+    """The smallest panel that the tests support, and all that the search found.
+
+    Attributes:
+        genes: The panel's rows, and then −1 up to the largest size.
+        size: How many genes it has.
+        supported: False if no size passed the tests. The panel is then only the best guess.
+        p_search: Its p-value against the same search of shuffled labels.
+        cv_error: Its cross-validated error, with the search repeated in each fold.
+        by_size: The `SetsOfSize` of each size, whose first set is that size's best.
+        status: A `Status`.
+    """
+
+    genes: Int32[Array, " largest"]
+    size: Int32[Array, ""]
+    supported: Bool[Array, ""]
+    p_search: Float[Array, ""]
+    cv_error: Float[Array, ""]
+    by_size: dict[int, SetsOfSize]
+    status: Int32[Array, ""]
+
+
+def find_panel(
+    x: Float[ArrayLike, "genes samples"],
+    labels: Float[ArrayLike, " samples"],
+    key: PRNGKeyArray,
+    sigma: Float[ArrayLike, ""] = 0.6,
+    *,
+    subjects: Int[ArrayLike, " samples"] | None = None,
+    size: int = 3,
+    top: int = 100,
+    depth: int = 10_000,
+    permutations: int = budget.PERMUTATIONS,
+    folds: int = budget.FOLDS,
+    forced: int = 0,
+    neighbours: int = 0,
+    work: float = budget.WORK,
+) -> GenePanel:
+    """Find the smallest gene set that separates two classes, as `gxjax strong-sets` does.
+
+    Genes are divided by their SD and both classes weigh the same. The whole search, with any
+    narrowing, is repeated on shuffled labels and inside the folds of a cross-validation.
+
+    Args:
+        x: Logged expression, genes × samples. Constant genes are left out.
+        labels: Each sample's class, 0 or 1. Each class needs three samples.
+        key: The random key of the shuffles and folds.
+        sigma: The spread, in within-class SDs.
+        subjects: Each sample's subject, from 0 to samples − 1; by default its own. A subject is
+            shuffled and held out whole. −1 marks padding, which counts only towards `work`.
+        size: The most genes in a set, up to 8. This and the arguments below are static.
+        top: The length of the lists by error and by improvement.
+        depth: How far down both lists to look for the strong sets.
+        permutations: The number of shuffles; 0 for none.
+        folds: The number of folds; 0 for none.
+        forced: How many of the first genes every set must hold.
+        neighbours: How many nearest genes fill a gap, afresh in each fold. The command uses 10.
+            With 0, incomplete genes are left out.
+        work: The budget, in triples screened × samples. Past it, larger sets are searched among
+            the best single genes. With `math.inf` the search is exhaustive.
+
+    Returns:
+        The panel and the lists. The listed sets' scores and classifiers have derivatives, with the
+        sets and any imputed values held fixed. Input that cannot be used gives genes of −1, NaN
+        and a `.status` that says why.
+
+    Example:
+        >>> x, labels = np.random.default_rng(0).normal(size=(8, 20)), np.arange(20) % 2
+        >>> x[5] += 5 * labels
+        >>> panel = find_panel(x, labels, jax.random.key(0), size=1, top=2, permutations=19)
+        >>> panel.genes.tolist(), bool(panel.supported), float(panel.cv_error)
+        ([5], True, 0.0)
+    """
+    check_size(size, forced)
+    if folds == 1 or min(folds, permutations, neighbours) < 0 or top < 1:
+        raise ValueError("No count can be negative, top must be positive, and folds cannot be 1.")
+    x = as_float(x)
+    each = work / budget.n_searches(permutations, folds)
+    plan = budget.plan_search(*x.shape, size, forced, each)
+    settings = PanelSettings(
+        plan, top, depth, N_STRONG, permutations, folds, True, is_sharp(sigma), neighbours
+    )
+    subjects = np.arange(x.shape[1], dtype=np.int32) if subjects is None else subjects
+    return _find_panel(x, labels, subjects, key, sigma, settings)
+
+
+@wide_jit("settings")
+def _find_panel(
+    x: Array,
+    labels: Array,
+    subjects: Array,
+    key: PRNGKeyArray,
+    sigma: Array,
+    settings: PanelSettings,
+) -> GenePanel:
+    present, sigma = subjects >= 0, jnp.asarray(sigma, x.dtype)
+    labels = jnp.where(present, labels, 0).astype(x.dtype)
+    status = problem_status(labels, sigma, present)
+    fewest = jnp.minimum(labels.sum(), present.sum(dtype=x.dtype) - labels.sum())
+    further = first_failure(
+        (fewest >= SMALLEST_CLASS, Status.TOO_FEW_SAMPLES),
+        ((subjects < len(subjects)).all(), Status.BAD_SETTING),
+    )
+    status = jnp.where(is_ok(status), further, status)
+    # Constant genes are left out, so a problem that cannot be used has no sets.
+    x, inside = jnp.where(is_ok(status) & present[None], x, 0), labels == 1
+
+    def search(x: Array, inside: Array, *rest: Array) -> tuple[Array, GenePanel]:
+        values, (panel,) = search_panels(TracedDriver(), x, inside[None], *rest, settings)
+        return values, panel
+
+    fixed_x, fixed_sigma = lax.stop_gradient((x, sigma))
+    filled, panel = one_at_a_time(search)(fixed_x, inside, subjects, key, fixed_sigma)
+    data = jnp.where(jnp.isnan(x), filled, x), inside, present, sigma
+    panel = with_derivatives(functools.partial(_reevaluated, settings), data, panel)
+    return nan_unless(is_ok(status), replace(panel, status=status))
+
+
+def _reevaluated(settings: PanelSettings, data: tuple[Array, ...], panel: GenePanel) -> GenePanel:
+    """Work out again the parts of a panel that are smooth in the values and in σ."""
+    problem, by_size = _problem(*data, *_manner(settings)), {}
+    for size, own in panel.by_size.items():
+        sets = values_of(data[0], own.sets.genes, len(panel.genes))
+        evaluation = evaluate_sets(sets, *data[1:], settings.standardise)
+        by_size[size] = replace(own, sets=rescored(problem, own.sets), evaluation=evaluation)
+    return replace(panel, by_size=by_size)
+
+
+def search_panels(
+    driver: Driver,
+    pool: Float[Any, "genes samples"],
+    labels: Bool[Any, "targets samples"],
+    subjects: Int[Any, " samples"],
+    key: PRNGKeyArray,
+    sigma: Float[Any, ""],
+    settings: PanelSettings,
+) -> tuple[Float[Any, "searched samples"], list[GenePanel]]:
+    """Give the searched genes with their gaps filled, and the `GenePanel` of each row of `labels`.
+
+    The rows of the `pool` past the plan's genes only help to fill gaps.
+    """
+    plan, present = settings.plan, subjects >= 0
+    values = _filled(driver, pool, present, settings)
+    # Most tiles are skipped when only the best set is wanted, so short steps waste less.
+    step = driver.affordable(sets_per_step() // 8, 2 * bytes_per_set(plan.n_samples))
+
+    def best_sets(values: Any, labels: Any, fitted: Any, caps: Any) -> dict[int, Sets]:
+        manner = plan, settings.standardise, settings.sharp, step
+        return _best_sets(values, labels, fitted, sigma, caps, *manner)
+
+    def repeated(kernel: Any, rows: Any, label: str) -> Any:
+        blocks = driver.blocks(jax.device_get(rows), work_per_row=plan.worker_bytes, most_rows=1)
+        return driver.map(lambda row: kernel(jax.device_get(row)[0]), blocks, label=label)
+
+    def fold(training: Any) -> list[tuple[dict[int, Sets], dict[int, Array]]]:
+        own = _filled(driver.of_this_worker(), pool, training, settings)
+        uncapped = dict.fromkeys(plan.sizes, np.array(np.inf, values.dtype))
+        tested = []
+        for inside in labels:
+            best = jax.device_get(best_sets(own, inside, training, uncapped))
+            fitted, measured = (
+                {size: values_of(part, best[size].genes, plan.sizes[-1]) for size in best}
+                for part in (own, pool)
+            )
+            wrong = _held_out_calls(fitted, measured, inside, training, sigma, settings.standardise)
+            tested.append((best, wrong))
+        return tested
+
+    training, tested = None, [None] * len(labels)
+    if settings.folds:
+        training = validation.draw_folds(key, settings.folds, labels, subjects)
+        tested = repeated(fold, training, "Searching in folds")
+
+    panels = []
+    for number, inside in enumerate(labels):
+        label = "Searching" + f" class {number + 1} of {len(labels)}" * (len(labels) > 1)
+        lists, evaluations = _lists(driver, values, inside, present, sigma, settings, label)
+        caps, shuffled = jax.device_get(_caps(lists, plan)), None
+        if settings.permutations:
+            shuffles = validation.draw_shuffles(key, settings.permutations, inside, subjects)
+            kernel = functools.partial(best_sets, values, fitted=present, caps=caps)
+            shuffled = repeated(kernel, shuffles, f"{label} in shuffles")
+        folds = tested[number] and (training, *tested[number])
+        found = lists, evaluations, caps, shuffled, folds
+        panels.append(jax.device_get(_judged(*found, inside, subjects, settings.standardise)))
+    return values, panels
+
+
+def _manner(settings: PanelSettings) -> tuple[bool, int, bool]:
+    return settings.standardise, settings.plan.forced, settings.sharp
+
+
+@functools.partial(jax.jit, static_argnames=("standardise", "forced", "sharp"))
+def _problem(
+    values: Float[Array, "genes samples"],
+    inside: Bool[Array, " samples"],
+    fitted: Bool[Array, " samples"],
+    sigma: Float[Array, ""],
+    standardise: bool,
+    forced: int,
+    sharp: bool,
+) -> SearchProblem:
+    values, labels = jnp.where(fitted[None], values, 0), inside.astype(values.dtype)
+    scale, weights = weighting(values, labels, fitted, standardise)
+    return prepare_search(values * scale[:, None], labels, sigma, weights, forced, sharp)
+
+
+def _lists(
+    driver: Driver,
+    values: Any,
+    inside: Any,
+    present: Any,
+    sigma: Any,
+    settings: PanelSettings,
+    label: str,
+) -> tuple[dict[int, ListedSets], dict[int, SetEvaluation]]:
+    """Search the real labels, and evaluate each listed set."""
+    plan, lists, evaluations = settings.plan, {}, {}
+
+    def length(size: int) -> int:
+        deep = size > 1 and plan.kind(size) != "beam"
+        return min(max(settings.top, settings.depth * deep), plan.n_sets(size))
+
+    problem = _problem(values, inside, present, sigma, *_manner(settings))
+    tops = {size: length(size) for size in plan.sizes}
+    kernel = functools.partial(evaluate_sets, standardise=settings.standardise)
+    width = plan.sizes[-1]
+    for size, best in best_lists(driver, problem, plan, tops, label).items():
+        lists[size] = join_lists(jax.device_get(best), settings.top, settings.n_strong)
+        blocks = driver.blocks(
+            values_of(values, lists[size].genes, width),
+            work_per_row=8 * (16 + width) * width * plan.n_samples,
+            most_rows=256 if driver.on_gpu else 64,
+        )
+        found = driver.map(kernel, blocks, inside, present, sigma, label="Leaving samples out")
+        evaluations[size] = found
+    return lists, evaluations
+
+
+@quick_jit("plan")
+def _caps(lists: dict[int, ListedSets], plan: SearchPlan) -> dict[int, Float[Array, ""]]:
+    """Find the errors that shuffles must try to beat: past the budget, only each best set's."""
+
+    def cap(size: int, errors: Array) -> Array:
+        worst = jnp.where(errors < jnp.inf, errors, 0).max()
+        return validation.with_ties(errors[0] if plan.exhaustive and not plan.fits(size) else worst)
+
+    return {size: cap(size, sets.error) for size, sets in lists.items()}
+
+
+@wide_jit("plan", "standardise", "sharp", "step_sets")
+def _best_sets(
+    values: Float[Array, "genes samples"],
+    inside: Bool[Array, " samples"],
+    fitted: Bool[Array, " samples"],
+    sigma: Float[Array, ""],
+    caps: dict[int, Float[Array, ""]],
+    plan: SearchPlan,
+    standardise: bool,
+    sharp: bool,
+    step_sets: int,
+) -> dict[int, Sets]:
+    problem = _problem(values, inside, fitted, sigma, standardise, plan.forced, sharp)
+    return least_errors(problem, plan, caps, step_sets)
+
+
+@quick_jit("standardise")
+def _held_out_calls(
+    fitted: dict[int, Float[Array, "1 d samples"]],
+    measured: dict[int, Float[Array, "1 d samples"]],
+    inside: Bool[Array, " samples"],
+    training: Bool[Array, " samples"],
+    sigma: Float[Array, ""],
+    standardise: bool,
+) -> dict[int, Float[Array, "1 samples"]]:
+    """Fit each size's set on the training samples, and mark its wrong calls on the `measured`."""
+
+    def calls(x: Array, new: Array) -> Array:
+        labels = inside.astype(x.dtype)
+        found = refit(jnp.where(training[None], x, 0), labels, training, sigma, standardise)
+        return wrong_calls(linear_scores(found.weights, found.intercept, new), labels)
+
+    wrong = jax.vmap(calls)(*(jnp.concatenate([*part.values()]) for part in (fitted, measured)))
+    return dict(zip(fitted, jnp.split(wrong, len(fitted)), strict=True))
+
+
+@quick_jit("balanced")
+def _judged(
+    lists: dict[int, ListedSets],
+    evaluations: dict[int, SetEvaluation],
+    caps: dict[int, Float[Array, ""]],
+    shuffled: dict[int, Sets] | None,
+    folds: tuple[Array, dict[int, Sets], dict[int, Array]] | None,
+    inside: Bool[Array, " samples"],
+    subjects: Int[Array, " samples"],
+    balanced: bool,
+) -> GenePanel:
+    """Judge the lists by the shuffles' best sets, and by the folds' samples, sets and calls."""
+    sizes, errors = list(lists), {size: sets.error for size, sets in lists.items()}
+    least = {size: errors[size][:0] for size in sizes}
+    p = {size: jnp.full_like(errors[size], jnp.nan) for size in sizes}
+    if shuffled is not None:
+        least = {d: jnp.where(s.error <= caps[d], s.error, jnp.inf) for d, s in shuffled.items()}
+        adjusted = validation.adjusted_p(least, errors)
+        p = {size: jnp.where(errors[size] <= caps[size], adjusted[size], jnp.nan) for size in sizes}
+    best_p, tested = jnp.stack([p[size][0] for size in sizes]), None
+    if folds is not None:
+        training, chosen, wrong = folds
+        same = jnp.stack([(chosen[size].genes == lists[size].genes[:1]).all(1) for size in sizes])
+        rest = training, inside.astype(best_p.dtype), subjects, balanced
+        summarise = jax.vmap(lambda *own: validation.cross_validation(*own, *rest))
+        tested = summarise(jnp.stack([*wrong.values()]), same)
+    place, supported = validation.choose_size(
+        None if shuffled is None else best_p, tested, len(sizes)
+    )
+
+    def of_size(i: int, size: int) -> SetsOfSize:
+        own = jax.tree.map(lambda part: part[i], tested)
+        shuffles = p[size], least[size], caps[size]
+        return SetsOfSize(lists[size], evaluations[size], *shuffles, own, supported[i])
+
+    leaders = [jnp.pad(lists[d].genes[0], (0, sizes[-1] - d), constant_values=-1) for d in sizes]
+    return GenePanel(
+        genes=jnp.stack(leaders)[place],
+        size=sizes[0] + place,
+        supported=supported[place],
+        p_search=best_p[place],
+        cv_error=best_p[0] * jnp.nan if tested is None else tested.errors.overall[place],
+        by_size={size: of_size(i, size) for i, size in enumerate(sizes)},
+        status=jnp.int32(Status.OK),
+    )
+
+
+def _filled(driver: Driver, pool: Any, fitted: Any, settings: PanelSettings) -> Any:
+    """Fill the searched genes' gaps from the `fitted` samples alone.
+
+    Neighbours are genes of like shape, whatever their level, within runs of consecutive rows.
+    """
+    count, n_genes = settings.neighbours, settings.plan.n_genes
+    if not count:
+        return pool[:n_genes]
+    shapes, mean, sd = jax.device_get(_shapes(pool, fitted))
+    xp = shapes.__array_namespace__()
+    groups = xp.array_split(shapes, -(-len(shapes) // _MOST_IMPUTED_TOGETHER))
+    shapes = xp.concatenate([fill_gaps(driver, group, count, fitted) for group in groups])
+    return xp.where(xp.isnan(pool), mean + sd * xp.nan_to_num(shapes), pool)[:n_genes]
+
+
+@jax.jit
+def _shapes(pool: Float[Array, "genes samples"], fitted: Array) -> tuple[Array, Array, Array]:
+    """Standardise the `fitted` values, with their mean and SD. Others, and flat genes, are NaN."""
+    known = jnp.where(fitted[None], pool, jnp.nan)
+    least, most = jnp.nanmin(known, 1, keepdims=True), jnp.nanmax(known, 1, keepdims=True)
+    mean = jnp.where(most > least, jnp.nanmean(known, 1, keepdims=True), jnp.nan_to_num(least))
+    sd = jnp.where(most > least, jnp.nanstd(known, 1, keepdims=True), 0)
+    return (known - mean) / sd, mean, sd
