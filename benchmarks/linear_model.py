@@ -3,20 +3,20 @@
 import tempfile
 from pathlib import Path
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 import gxjax
 from benchmarks.harness import ON_GPU, Peer, time_gxjax
 from benchmarks.peers.r import has_r, run_r
-from gxjax.analyses.differential.fitting import fit_model, model_blocks
-from gxjax.analyses.differential.parametric import moderated_test
 from gxjax.data.design import build_design
 from gxjax.data.store import write_store
 from gxjax.engine import start_engine
 from gxjax.methods.differential.factors import no_factors
-from gxjax.methods.differential.model import LinearModel
+from gxjax.methods.differential.model import LinearModel, fit_model, model_blocks
+from gxjax.methods.differential.parametric import moderated_test, with_p
+from gxjax.methods.differential.regression import factorise
+from gxjax.methods.differential.variances import fit_prior
 
 FORMULA = "~ batch + age + group"
 LIMMA = """
@@ -30,9 +30,11 @@ def from_store(path, design):
     with start_engine("auto", 2 * 10**9) as engine:
         values = gxjax.read(path).values
         blocks = model_blocks(engine, values, design.shape[1], weighted=False)
-        factors = no_factors(len(design), values.dtype)
-        fit = fit_model(engine, blocks, LinearModel(jnp.asarray(design), factors, None, 1, False))
-        return moderated_test(fit, fit.prior()).f
+        basis = factorise(design, np.ones(len(design)), n_tested=1)
+        model = LinearModel(basis, basis, no_factors(len(design), values.dtype), None, False)
+        fits = fit_model(engine, blocks, model)
+        parts = moderated_test(fits, fit_prior(fits, fits.testable, len(design)))
+        return with_p(engine, fits.testable, fits.effect, *parts).f
 
 
 def compare(quick):

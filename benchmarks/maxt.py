@@ -10,7 +10,7 @@ from benchmarks.harness import ON_GPU, Peer, best_setting, fastest, time_gxjax
 from benchmarks.peers.cores import CORES, on_threads
 from benchmarks.peers.r import has_r, run_r
 from gxjax.methods import max_t
-from gxjax.numerics.resampling import random_relabellings
+from gxjax.numerics.resampling import random_permutations
 
 KEY = jax.random.key(0)
 MULTTEST = """
@@ -87,7 +87,7 @@ def measure(n_genes, n_samples, n_permutations, target=None, with_multtest=False
     # Two products with the labels, and 15 operations from their sums to a running maximum.
     comparison.work["float32"] = n_genes * n_permutations * (4 * n_samples + 15)
     y, labels = two_groups(n_genes, n_samples)
-    relabellings = np.asarray(random_relabellings(KEY, n_permutations, labels > 0), np.float32)
+    relabellings = labels[random_permutations(KEY, n_permutations, n_samples)]
     batch = best_setting(lambda b: with_numpy(y, labels, relabellings[:1024], b), (8, 32, 128, 512))
     seconds, p = fastest(lambda: with_numpy(y, labels, relabellings, batch), budget=1)
     worst = np.abs(p - ours.p_fwer).max() * (n_permutations + 1)

@@ -5,6 +5,7 @@ replicates, and its time is scaled up.
 """
 
 import functools
+import time
 
 import numpy as np
 
@@ -30,6 +31,7 @@ def compare(quick):
     )
     if quick:
         return
+    yield default_differential(10_000)
     alone = {
         name: (functools.partial(peer, leave_one_out=False), 1000)
         for name, peer in (("SciPy", loops.scipy_spread), ("scikit-learn", loops.ridge_spread))
@@ -71,6 +73,22 @@ def compare(quick):
         "lasso_path",
         {"scikit-learn": (loops.lasso_ranking, 128)},
     )
+
+
+def default_differential(n_replicates):
+    """The default test has no peer. Its target is 5.5 ms of CPU time for each replicate."""
+    config = {"simulator": "differential", "study": {"n_genes": 200, "group_sizes": (6, 6)}}
+    config["methods"], cpu_ms = {"differential": {"permutations": 200}}, []
+
+    def run():
+        start = time.process_time()
+        gxjax.compare(config, replicates=n_replicates)
+        cpu_ms.append(1000 * (time.process_time() - start) / n_replicates)
+
+    job = f"{n_replicates:,} replicates: default differential test, 200 × 12, 200 permutations"
+    comparison, _ = time_gxjax(job, None, run)
+    comparison.figures |= {"CPU ms each": min(cpu_ms), "with compiling": cpu_ms[0]}
+    return comparison
 
 
 def _race(n_replicates, job, target, problem, method, peers):

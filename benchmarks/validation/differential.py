@@ -1,4 +1,4 @@
-"""The error rates and power of `differential`, beside limma on the same studies.
+"""The error rates and power of `differential`, beside the moderated test and limma.
 
 python -m benchmarks.validation.differential [null] [fdr] [power] [real] [--runs N]
 """
@@ -14,7 +14,7 @@ import gxjax
 from benchmarks.peers.r import has_r, run_r
 from benchmarks.validation.differential_studies import DATA, counts, gaussian, shuffled_golub
 
-PERMUTATIONS = 1000
+PERMUTATIONS = 250
 NULL = {
     "Golub 27 v 11, raw": partial(shuffled_golub, sizes=(27, 11), floored=False),
     "Golub 27 v 11, floored log": partial(shuffled_golub, sizes=(27, 11), floored=True),
@@ -30,6 +30,7 @@ NULL = {
     "Gaussian 10 v 40": partial(gaussian, sizes=(10, 40)),
     "Gaussian 10 v 40, first SD doubled": partial(gaussian, sizes=(10, 40), first_sd=2),
     "Gaussian 4 v 12, first SD doubled": partial(gaussian, sizes=(4, 12), first_sd=2),
+    "Gaussian 4 v 12, genes' own variance ratios": partial(gaussian, sizes=(4, 12), ratio_sd=0.7),
     "8 pairs": partial(gaussian, sizes=(8, 8), batch="pairs"),
     "9 v 9, strong batch": partial(gaussian, sizes=(9, 9), batch="uneven"),
     "6 v 18, strong batch, first SD doubled": partial(
@@ -92,9 +93,10 @@ def rates(make, runs, methods):
     """By method: the share of runs with a family-wise call; at FDR 5%, false share and finds."""
     studies = [make(np.random.default_rng(seed)) for seed in range(runs)]
     adjusted = {}
-    if "gxjax" in methods:
-        tables = (s.analyse(permutations=PERMUTATIONS, seed=i) for i, s in enumerate(studies))
-        adjusted["gxjax"] = np.array([table[["p_fwer", "q"]].to_numpy().T for table in tables])
+    for method in ("robust", "moderated"):
+        if method in methods:
+            options = {"inference": method, "n_permutations": PERMUTATIONS}
+            adjusted[method] = np.array([s.adjusted(i, **options) for i, s in enumerate(studies)])
     if "limma" in methods and has_r("edgeR"):
         adjusted["limma"] = with_limma(studies)
     changed, found = np.array([study.changed for study in studies]), {}
@@ -121,10 +123,10 @@ def main():
     parser.add_argument("parts", nargs="*", default=["null", "fdr", "power", "real"])
     parser.add_argument("--runs", type=int)
     parser.add_argument("--only", default="", help="a regular expression for the cases to run")
-    parser.add_argument("--methods", nargs="+", default=["gxjax", "limma"])
+    parser.add_argument("--methods", nargs="+", default=["robust", "moderated", "limma"])
     arguments = parser.parse_args()
     parts = {
-        "null": (NULL, 400, "any call {0:.1%}"),
+        "null": (NULL, 400, "any call {0:.1%}, at FDR 5% {1:.1%}"),
         "fdr": (ONE_WAY, 40, "false share {1:.1%}"),
         "power": (POWER, 40, "{2:.1f} found, false share {1:.1%}"),
     }
@@ -137,7 +139,7 @@ def main():
             if re.search(arguments.only, name):
                 found = rates(make, arguments.runs or runs, arguments.methods)
                 shown = (f"{method}: {form.format(*row)}" for method, row in found.items())
-                print(f"{part:<6}{name:<42}", *shown, sep="  ", flush=True)
+                print(f"{part:<6}{name:<46}", *shown, sep="  ", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,13 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 
 import gxjax
+from gxjax.methods import differential_test, log_cpm, tmm
+from gxjax.preparation.counts import expressed
 
 DATA = Path(os.environ.get("GXJAX_TEST_DATA", "../shared/data"))
 N_GENES = 2000
@@ -34,6 +37,26 @@ class Study(NamedTuple):
         )
         return result.genes.set_index(result.genes["gene"].astype(int)).sort_index()
 
+    def adjusted(self, seed, **options):
+        """`p_fwer` and `q` from the pure function, padded so that most studies share a program."""
+        terms = pd.get_dummies(self.sheet[self.sheet.columns[::-1]], drop_first=True)
+        n_tested, n = terms.columns.str.startswith("group").sum(), len(terms)
+        more = (0, (16 if n <= 16 else 50) - n)
+        design = np.pad(np.column_stack([np.ones(n), terms]), [more, (0, 0)]).astype(float)
+        if design.shape[1] > n_tested + 1:
+            design = np.pad(design, [(0, 0), (9 - design.shape[1], 0)])
+        y, present = np.pad(self.values, [(0, 0), more]), np.arange(len(design)) < n
+        with jax.enable_x64():
+            if self.scale == "linear":  # the command's generalised logarithm
+                y = np.log2((y + np.hypot(y, 3 * np.median(y[y < 0]))) / 2)
+            if self.scale == "counts":
+                kept = expressed(self.values, self.values.sum(0), self.sheet.value_counts().min())
+                options["library_sizes"] = sizes = np.asarray(tmm(y, kept).sizes)
+                y = np.where(kept[:, None], log_cpm(y, sizes), np.nan)
+            options |= {"n_tested": int(n_tested), "has_gaps": bool(np.isnan(self.values).any())}
+            test = differential_test(y, design, jax.random.key(seed), present=present, **options)
+            return np.array([test.p_fwer, test.q])
+
 
 def groups(sizes):
     return np.repeat(np.arange(len(sizes)), sizes)
@@ -49,11 +72,18 @@ def effects(random, share, one_way):
     return size * (np.arange(N_GENES) < share * N_GENES)
 
 
-def gaussian(random, sizes, *, first_sd=1, share=0, one_way=False, batch=None, gaps=0, boost=1):
-    """`batch` is "pairs", or "uneven" for a batch that holds most of the first group."""
+def gaussian(
+    random, sizes, *, first_sd=1, share=0, one_way=False, batch=None, gaps=0, boost=1, ratio_sd=0
+):
+    """`batch` is "pairs", or "uneven" for a batch that holds most of the first group.
+
+    `ratio_sd` spreads the genes' log ratios of the first group's variance to the others'.
+    """
     group = groups(sizes)
     effect = effects(random, share, one_way) * boost
     noise = random.normal(size=(N_GENES, len(group))) * np.where(group == 0, first_sd, 1)
+    if ratio_sd:
+        noise *= np.exp(np.outer(random.normal(0, ratio_sd / 2, N_GENES), group == 0))
     noise += np.outer(effect, group == 1)
     columns = {"group": group}
     if batch:

@@ -17,7 +17,7 @@ from sklearn.linear_model import LassoLars
 
 from gxjax import methods as m
 from gxjax.methods.classify.correlation import TIE, shuffle_orders
-from gxjax.numerics.resampling import random_relabellings
+from gxjax.numerics.resampling import random_permutations
 
 SHAPES = ((22_283, 3, np.float64), (16_654, 7, np.float64), (33_297, 5, np.float32))
 KEY, HEAT, SIGMA, SHUFFLES, STEP = jax.random.key(0), 0.2, 0.6, 5, 1e-6
@@ -83,7 +83,7 @@ def plain_max_t(x):
 
     observed = z(labels_of(x) == 1)
     order = np.argsort(np.abs(observed))
-    shuffles = np.asarray(random_relabellings(KEY, SHUFFLES, labels_of(x) == 1))
+    shuffles = np.asarray(labels_of(x) == 1)[random_permutations(KEY, SHUFFLES, x.shape[1])]
     maxima = np.maximum.accumulate(np.abs([z(group)[order] for group in shuffles]), axis=1)
     counts = (maxima >= np.abs(observed[order]) * (1 - 1e-9)).sum(0)
     p = (np.maximum.accumulate(counts[::-1])[::-1] + 1) / (SHUFFLES + 1)

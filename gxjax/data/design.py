@@ -1,7 +1,7 @@
 """A study's design: which directions among the samples are tested, and which are allowed for."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from gxjax.data.formula import (
 from gxjax.data.times import times_in
 from gxjax.errors import InputError, some
 
-AT_BASELINE = "Because of the interaction, the effect is at"
 _WORDS_IN_A_SENTENCE = 5
 
 
@@ -29,7 +28,9 @@ class Design:
 
     `groups` numbers the samples' tested groups, and is all zeros for a continuous term. Samples
     may be exchanged within a stratum. `interacts` marks the untested columns that are interactions
-    with the tested term. Samples that are compared within `subjects` have their numbers.
+    with the tested term, which is then measured where their other variables are at the `baseline`.
+    Samples that are compared within `subjects` have their numbers. An effect that is the difference
+    of two groups has their names as `compared`, the reference first.
     """
 
     matrix: NDArray[np.float64]
@@ -38,6 +39,8 @@ class Design:
     strata: NDArray[np.intp]
     interacts: NDArray[np.bool_]
     notes: tuple[str, ...]
+    baseline: dict[str, str] = field(default_factory=dict)
+    compared: tuple[str, ...] = ()
     subjects: NDArray[np.intp] | None = None
 
     @property
@@ -133,10 +136,13 @@ def build_design(
     strata = groups[stratum].codes.astype(np.intp) if stratum else np.zeros(len(own), np.intp)
     codes = [groups[name].codes if name in groups else np.zeros(len(own)) for name in tested]
     cells = np.unique(codes, axis=1, return_inverse=True)[1].ravel()
-    notes = *_typing_notes(samples, variables, groups), *_interaction_notes(columns, tested, groups)
+    notes, baseline = _typing_notes(samples, variables, groups), _baseline(columns, tested, groups)
+    compared = levels if len(levels) == 2 and not contrasts else ()
     interacts = np.array([{*tested} < {*term} for term in columns.terms])[~is_tested]
     interacts = np.pad(interacts, (0, others.shape[1] - len(interacts)))
-    design = Design(np.hstack([others, own]), effects, cells, strata, interacts, notes)
+    design = Design(
+        np.hstack([others, own]), effects, cells, strata, interacts, (*notes,), baseline, compared
+    )
     return design.with_others(others)
 
 
@@ -201,16 +207,10 @@ def _typing_notes(
     return [f"Design: {', '.join(typed)}.", *hints]
 
 
-def _interaction_notes(
-    columns: ModelMatrix, tested: list[str], groups: dict[str, Any]
-) -> list[str]:
-    """A term that is also in an interaction is measured at the other variables' baseline."""
+def _baseline(columns: ModelMatrix, tested: list[str], groups: dict[str, Any]) -> dict[str, str]:
+    """Find the level of each variable that the tested term interacts with, where it is measured."""
     partners = {name for term in columns.terms if {*tested} < {*term} for name in term} - {*tested}
-    baseline = [
-        f"{name} = {groups[name].categories[0] if name in groups else 0}"
-        for name in sorted(partners)
-    ]
-    return [f"{AT_BASELINE} {', '.join(baseline)}."] * bool(baseline)
+    return {n: groups[n].categories[0] if n in groups else "0" for n in sorted(partners)}
 
 
 def _check_estimable(

@@ -7,6 +7,8 @@ from gxjax.methods.classify.vote import knn_vote
 from gxjax.methods.cluster.mixture import Mixture, fit_mixture
 from gxjax.methods.differential.factors import Factors, heterogeneity_factors
 from gxjax.methods.differential.maxt import MaxT, max_t
+from gxjax.methods.differential.normalisation import Voom, voom
+from gxjax.methods.differential.procedure import DifferentialTest, differential_test
 from gxjax.methods.differential.regression import RobustFit, robust_z
 from gxjax.methods.network.baselines import baseline_edges
 from gxjax.methods.network.lasso import Lasso, lasso, lasso_path
@@ -29,6 +31,7 @@ __all__ = [
     "BestSets",
     "CorrelationTest",
     "CoxFit",
+    "DifferentialTest",
     "EdgeRanking",
     "Factors",
     "GenePanel",
@@ -47,9 +50,11 @@ __all__ = [
     "SignatureScore",
     "SpreadClassifier",
     "Status",
+    "Voom",
     "baseline_edges",
     "correlation_pvalues",
     "cox",
+    "differential_test",
     "find_panel",
     "fit_mixture",
     "heterogeneity_factors",
@@ -73,4 +78,5 @@ __all__ = [
     "spread_classifier",
     "spread_error",
     "tmm",
+    "voom",
 ]

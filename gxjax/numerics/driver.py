@@ -294,6 +294,8 @@ class TracedDriver:
         return step(jnp.ones(len(jax.tree.leaves(rows)[0]), bool), rows, *shared)
 
     def cond(self, condition: Any, if_true: Callable[[], T], if_false: Callable[[], T]) -> T:
+        if isinstance(condition, bool):  # known already, so the other branch need not be traced
+            return if_true() if condition else if_false()
         return lax.cond(condition, if_true, if_false)
 
     def while_loop(

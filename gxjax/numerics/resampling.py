@@ -1,22 +1,20 @@
-"""Uniform random permutations and relabellings, drawn without sorting (which is slow in XLA)."""
+"""Permutations: random ones, drawn without sorting (which is slow in XLA), and complete lists."""
 
 import functools
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int, Int32, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, Int32, PRNGKeyArray
+
+# Arrangements are counted exactly up to this many. Eleven classes in a stratum would have more.
+MOST_COUNTED, _MOST_CLASSES = 2**24, 10
 
 
 def key_of(seed: int) -> PRNGKeyArray:
     """Make the key of a command's draws, with which a pure function repeats them."""
     return jax.random.key(seed)
-
-
-def _falling_digits(key: PRNGKeyArray, count: int, length: int) -> Int32[Array, "length count"]:
-    """Row i is uniform on 0 … length − i − 1. The dtype is named, so x64 changes no draw."""
-    remaining = jnp.arange(length, 0, -1, dtype=jnp.int32)
-    return jax.random.randint(key, (length, count), 0, remaining[:, None], dtype=jnp.int32)
 
 
 @functools.partial(jax.jit, static_argnames=("count", "length"))
@@ -51,15 +49,67 @@ def _shuffled(
     return lax.fori_loop(jnp.int32(1), jnp.int32(len(items)), exchange, start)
 
 
-@functools.partial(jax.jit, static_argnames="count")
-def random_relabellings(
-    key: PRNGKeyArray, count: int, labels: Bool[Array, " samples"]
-) -> Bool[Array, "count samples"]:
-    """Shuffle two-group labels by selection sampling."""
+class Arrangements(NamedTuple):
+    """The distinct ways to arrange values within their strata, in which equal values are alike.
 
-    def choose(wanted: Array, digits: Array) -> tuple[Array, Array]:
-        chosen = digits < wanted
-        return wanted - chosen.astype(jnp.int32), chosen
+    `classes` numbers the values so that only equal ones of one stratum share a number. `count` is
+    how many arrangements there are, up to `MOST_COUNTED`. The other fields follow `order`, which
+    sorts the places by stratum and class.
+    """
 
-    wanted = jnp.full(count, labels.sum(dtype=jnp.int32))
-    return lax.scan(choose, wanted, _falling_digits(key, count, len(labels)))[1].T
+    classes: Int[Array, " n"]
+    count: Int[Array, ""]
+    order: Int[Array, " n"]
+    starts_stratum: Bool[Array, " n"]
+    left_in_stratum: Int[Array, " n"]
+    class_ends: Int[Array, " n"]
+
+    @classmethod
+    def of(cls, values: Float[Array, " n"], strata: Int[Array, " n"], tolerance: float) -> Self:
+        """Count the arrangements of values, of which those within `tolerance` are equal."""
+        order, places = jnp.lexsort((values, strata)), jnp.arange(len(values))
+        starts_stratum = (places == 0) | (strata[order] != jnp.roll(strata[order], 1))
+        starts_class = starts_stratum | (values[order] - jnp.roll(values[order], 1) > tolerance)
+        starts = jnp.stack([starts_stratum, starts_class], 1)
+
+        def extended(state: tuple, starts: Array) -> tuple[tuple, Array]:
+            """The mth place of a stratum, as the cth of its class, multiplies the count by m/c."""
+            count, seen = state[0], jnp.where(starts, 1, state[1] + 1)
+            fits = count // seen[1] <= MOST_COUNTED // seen[0]
+            count = jnp.where(fits, _times_fraction(count, *seen), MOST_COUNTED)
+            return (jnp.minimum(count, MOST_COUNTED), seen), seen[0]
+
+        start = jnp.ones((), int), jnp.zeros(2, int)
+        (count, _), seen = lax.scan(extended, start, starts)
+        stratum, classes = starts.astype(int).cumsum(0).T - 1
+        left = jnp.zeros_like(places).at[stratum].add(1)[stratum] - seen + 1
+        ends = jnp.zeros_like(places).at[classes].max(places + 1)
+        return cls(places.at[order].set(classes), count, order, starts_stratum, left, ends)
+
+    def listed(self, numbers: Int[Array, " rows"]) -> Int[Array, "rows n"]:
+        """Give the `classes` in the arrangements with these numbers, from 0 to `count` − 1."""
+        choices = jnp.arange(min(len(self.order), _MOST_CLASSES))[:, None]
+
+        def choose(state: tuple, place: Array) -> tuple[tuple, Array]:
+            """The arrangements that remain are split among the classes, by their unused values."""
+            number, total, first, unused = state
+            starts, left = self.starts_stratum[place], self.left_in_stratum[place]
+            first = jnp.where(starts, self.classes[self.order[place]], first)
+            ends = self.class_ends.at[first + choices].get(mode="fill", fill_value=0) - place
+            unused = jnp.where(starts, jnp.where(ends > 0, jnp.minimum(ends, left), left), unused)
+            bounds = _times_fraction(total[None], unused, left)
+            passed = bounds <= number[None]
+            lower = jnp.where(passed, bounds, 0).max(0)
+            upper = jnp.where(passed, total[None], bounds).min(0)
+            state = number - lower, upper - lower, first, jnp.where(passed, unused, unused - 1)
+            return state, first + passed.sum(0, dtype=first.dtype)
+
+        unused = jnp.zeros((len(choices), len(numbers)), int)
+        start = numbers.astype(int), jnp.full(len(numbers), self.count), self.classes[0], unused
+        chosen = lax.scan(choose, start, jnp.arange(len(self.order)))[1]
+        return jnp.zeros_like(chosen).at[self.order].set(chosen).T
+
+
+def _times_fraction(whole: Array, above: Array, below: Array) -> Array:
+    """`whole × above / below` where that is a whole number, without overflow on the way."""
+    return whole // below * above + whole % below * above // below

@@ -6,9 +6,11 @@ argument's dtype, broadcast, and have derivatives in the statistic and in the de
 
 import functools
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Float
@@ -41,6 +43,26 @@ def log_p_chi_squared(x: ArrayLike, df: ArrayLike) -> Float[Array, "..."]:
     """The logarithm of the upper tail of χ². With df = 1 it is the two-sided p-value of √x."""
     x = as_float(x)
     return log_p_f(x / jnp.asarray(df, x.dtype), df, jnp.inf)
+
+
+def interval_factor(df: Float[Any, "*shape"]) -> Float[Any, "*shape"]:
+    """Give the half-width of a 95% interval in standard errors, for NumPy or JAX `df` of 1 or more.
+
+    This is the 97.5% point of t, within a relative 10⁻¹⁰.
+    """
+    place, coefficients = 2 / df - 1, _interval_polynomial()
+    logarithm = functools.reduce(lambda total, term: total * place + term, coefficients)
+    return df.__array_namespace__().exp(logarithm)
+
+
+@functools.cache
+def _interval_polynomial() -> list[float]:
+    """JAX has no quantile of t, but SciPy's is smooth in 1/df. The highest power comes first."""
+    from scipy.special import stdtrit
+
+    series = np.polynomial.chebyshev
+    fitted = series.chebinterpolate(lambda place: np.log(stdtrit(2 / (place + 1), 0.975)), 20)
+    return series.cheb2poly(fitted)[::-1].tolist()
 
 
 @jax.custom_jvp

@@ -104,19 +104,22 @@ def wide_jit(*static_argnames: str) -> Callable[[Callable[..., T]], Callable[...
     return _jit_with({"xla_cpu_prefer_vector_width": 512}, static_argnames)
 
 
-def quick_jit(*static_argnames: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+def quick_jit(
+    *static_argnames: str, most_values: float = math.inf
+) -> Callable[[Callable[..., T]], Callable[..., T]]:
     """`jax.jit` for a step on small arrays. It compiles 4 times as fast, at a third of the pace.
 
-    Inside another transformation it is a plain `jit`. Measured on a CPU with jaxlib 0.10.2.
+    It is a plain `jit` inside another transformation, and for an argument of over `most_values`.
+    Measured on a CPU with jaxlib 0.10.2.
     """
     options: dict[str, Any] = {"xla_backend_optimization_level": 0}
     if jaxlib.version.__version__ == "0.10.2":  # these two are internal, and may go
         options |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
-    return _jit_with(options, static_argnames)
+    return _jit_with(options, static_argnames, most_values)
 
 
 def _jit_with(
-    options: dict[str, Any], static_argnames: tuple[str, ...]
+    options: dict[str, Any], static_argnames: tuple[str, ...], most_values: float = math.inf
 ) -> Callable[[Callable[..., T]], Callable[..., T]]:
     def decorate(function: Callable[..., T]) -> Callable[..., T]:
         compiled = functools.partial(jax.jit, function, static_argnames=static_argnames)
@@ -128,7 +131,8 @@ def _jit_with(
             # Differentiation nests a jit too, and traces only the arguments.
             values = jax.tree.leaves((jnp.negative(1), arguments, keywords))
             nested = any(isinstance(value, Tracer) for value in values)
-            return (inner if nested else outer)(*arguments, **keywords)
+            large = any(getattr(value, "size", 0) > most_values for value in values)
+            return (inner if nested or large else outer)(*arguments, **keywords)
 
         return call
 

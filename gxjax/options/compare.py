@@ -30,10 +30,6 @@ class CompareOptions(ComputeOptions):
     seed: int = same_as(AnalysisOptions, "seed")
 
 
-class MaxTOptions(Options):
-    permutations: int = option("Relabellings.", default=999, least=1, most=10**6)
-
-
 class VoteOptions(Options):
     p0: float = option("Largest p-value that passes.", default=SIMULATED_P0, least=1e-7, most=1)
     permutations: int = same_as(ClassifyOptions, "permutations")

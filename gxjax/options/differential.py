@@ -3,7 +3,7 @@
 from typing import Literal
 
 from gxjax.options.common import AnalysisOptions
-from gxjax.options.declaration import option
+from gxjax.options.declaration import Options, option
 
 
 class DifferentialOptions(AnalysisOptions):
@@ -34,3 +34,11 @@ class DifferentialOptions(AnalysisOptions):
     permutations: int = option(
         "Resamples for the robust inference.", default=10_000, least=200, most=10**7
     )
+
+    @property
+    def chosen_inference(self) -> Literal["robust", "moderated", "asymptotic"]:
+        return self.inference or ("asymptotic" if self.as_published else "robust")
+
+
+class MaxTOptions(Options):
+    permutations: int = option("Relabellings.", default=999, least=1, most=10**6)

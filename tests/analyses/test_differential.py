@@ -1,22 +1,11 @@
-import itertools
-
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import stats
 
 import gxjax
 from benchmarks.validation import differential_studies as studies
-from gxjax.analyses.differential.moderation import fit_prior
-from gxjax.analyses.differential.pvalues import benjamini_hochberg, holm, log_p_chi_squared, log_p_f
-from gxjax.analyses.differential.rearrangements import shuffles, sign_flips
-from gxjax.methods.differential.factors import no_factors
-from gxjax.methods.differential.model import LinearModel
 
 GROUPS = pd.DataFrame({"group": list("aaaaaabbbbbb")})
 
@@ -31,14 +20,6 @@ def run(values, **options):
     return result, result.genes.set_index("gene")
 
 
-def test_the_default_holds_its_error_rate_where_the_published_test_does_not():
-    def any_calls(**options):
-        return sum((run(noise(seed), **options)[1]["p_fwer"] <= 0.05).any() for seed in range(30))
-
-    assert any_calls() <= 4
-    assert any_calls(as_published=True) >= 25
-
-
 @pytest.mark.parametrize(
     "design", [{"sizes": (4, 12)}, {"sizes": (4, 12), "batch": "uneven"}, {"sizes": (4, 4, 8)}]
 )
@@ -48,7 +29,7 @@ def test_a_small_noisy_group_fools_the_moderated_test_but_not_the_default(design
     def any_calls(**options):
         return sum((study.analyse(**options)["p_fwer"] <= 0.05).any() for study in made)
 
-    assert any_calls(permutations=200) <= 2
+    assert any_calls(permutations=200) <= 1
     assert any_calls(inference="moderated") >= 6
 
 
@@ -76,23 +57,40 @@ def test_a_large_level_costs_no_accuracy():
     assert_allclose(far["z"], near["z"], atol=1e-7)
 
 
-@given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 1)), min_size=1, max_size=6))
-def test_every_shuffle_is_listed_once_and_keeps_to_its_stratum(samples):
-    codes, strata = np.array(samples).T
-    orders = map(list, itertools.permutations(range(len(codes))))
-    expected = {tuple(codes[order]) for order in orders if (strata[order] == strata).all()}
-    listed, distinct = shuffles(codes, strata, 1000, 0)
-    assert (sorted(map(tuple, listed)), distinct) == (sorted(expected), len(expected))
-    drawn = shuffles(codes, strata, max(distinct - 1, 1), 0).codes
-    assert {*map(tuple, drawn)} <= expected
-    assert tuple(listed[0]) == tuple(drawn[0]) == tuple(codes)
+@pytest.mark.parametrize("sizes", [(2, 10), (3, 9)])
+def test_a_small_group_costs_few_of_the_moderated_tests_finds(sizes):
+    study = studies.gaussian(np.random.default_rng(0), sizes, share=0.1, boost=1.5)
+    default, moderated = (
+        (study.analyse(inference=inference)["q"][study.changed] <= 0.05).sum()
+        for inference in ("robust", "moderated")
+    )
+    assert default >= 0.9 * moderated > 70
 
 
-@pytest.mark.parametrize(("n", "rows"), [(6, 32), (200, 101)])
-def test_sign_changes_are_distinct_and_start_with_none(n, rows):
-    codes = sign_flips(np.arange(n), 100, 0).codes.astype(int)
-    assert (codes % n == np.arange(n)).all()
-    assert (len(np.unique(codes, axis=0)), codes[0].max()) == (rows, n - 1)
+def test_genes_with_variance_ratios_of_their_own_get_welchs_test():
+    made = [studies.gaussian(np.random.default_rng(i), (4, 12), ratio_sd=1) for i in range(3)]
+    default, moderated = (
+        sum((study.analyse(**options)["p"] <= 0.002).sum() for study in made)
+        for options in ({"permutations": 200}, {"inference": "moderated"})
+    )
+    assert default <= 18 < 30 < moderated  # 12 are expected
+
+
+def test_a_noisy_sample_is_named_and_costs_little_more_than_leaving_it_out():
+    values = noise(5)
+    values[:60, 6:] += 1
+    values[:, 3] += np.random.default_rng(0).normal(0, 2, 400)
+    result, genes = run(values)
+    assert list(result.facts.noisy_samples) == ["3"]
+    assert 4 < result.facts.noisy_samples["3"] ** 0.5 < 6.5
+    assert "Noisy samples, given less weight: '3' (" in str(result)
+    assert_allclose(result.samples["weight"], [1, 1, 1, 0.045, *[1] * 8], 0.2)
+    kept, without = (
+        (run(y, inference="moderated")[1]["q"] <= 0.05).sum()
+        for y in (values, np.where(np.arange(12) == 3, np.nan, values))
+    )
+    assert (genes["q"] <= 0.05).sum() >= 0.95 * without > 1.2 * kept
+    assert not run(noise(5))[0].facts.noisy_samples
 
 
 def test_one_sided_change_does_not_drag_the_other_genes():
@@ -153,17 +151,6 @@ def test_the_published_factors_are_refused_where_they_would_absorb_every_effect(
         run(noise(0)[:2], as_published=True)
 
 
-def test_weights_for_samples_cost_one_factorisation_for_all_genes():
-    y, precisions = jnp.asarray(noise(0)), jnp.arange(1.0, 13)
-    design = jnp.column_stack([jnp.tile(jnp.eye(6), (2, 1)), jnp.arange(12) >= 6])
-    model = LinearModel(design, no_factors(12, y.dtype), None, 1, False, precisions)
-    shared = jax.jit(LinearModel.fit)(model, y)
-    assert len(shared.axes) == 1
-    root = np.sqrt(np.asarray(precisions, float))[:, None]
-    expected = np.linalg.lstsq(np.asarray(design) * root, noise(0).T * root)[0][-1]
-    assert_allclose(shared.sandwich().effect[:, 0], expected, atol=1e-4)
-
-
 def test_a_perfect_split_ranks_first_and_is_flagged():
     genes = run(np.vstack([noise(1), np.repeat([0.0, 5.0], 6)]))[1]
     assert (genes.index[0], genes["status"].iloc[0]) == ("400", "zero_variance")
@@ -181,27 +168,58 @@ def test_repeated_ids_stay_traceable():
     assert {"twin (1)", "twin (2)"} <= set(run(frame)[1].index)
 
 
-def test_the_prior_is_recovered():
-    random = np.random.default_rng(0)
-    variances = 2.0 * 8 / random.chisquare(8, 100_000) * random.chisquare(5, 100_000) / 5
-    assert_allclose(fit_prior(variances, 5), (8, 2), 0.03)
+def test_the_strongest_genes_of_a_large_study_lead():
+    values = np.random.default_rng(0).normal(8, 1, (40, 5000))
+    values[:10, 2500:] += 1.3
+    sheet = pd.DataFrame({"group": np.repeat(["a", "b"], 2500)})
+    genes = gxjax.differential(values, samples=sheet, test="group", permutations=200).genes
+    assert {*genes["gene"][:10].astype(int)} == {*range(10)}
+    assert (genes["q"][:10] < 1e-300).all()
+    assert np.isfinite(genes.select_dtypes(float)).all(axis=None)
+    assert genes["neg_log10_p"][:10].is_unique
 
 
-@pytest.mark.parametrize("t", [2.0, 15.0, 40.0, 60.0, 300.0])
-def test_far_tails_stay_finite_and_right(t):
-    log_density = stats.t(2000).logpdf
-    tail = integrate.quad(lambda u: np.exp(log_density(u) - log_density(t)), t, t + 50)[0]
-    assert_allclose(log_p_f(np.array([t * t]), 1, 2000), np.log(2 * tail) + log_density(t), 1e-8)
+@pytest.mark.parametrize(
+    "design", [{"sizes": (4, 12)}, {"sizes": (4, 12), "batch": "uneven"}, {"sizes": (4, 4, 8)}]
+)
+def test_a_row_agrees_with_itself(design):
+    study = studies.gaussian(np.random.default_rng(0), first_sd=3, share=0.1, **design)
+    genes = study.analyse(permutations=200)
+    assert_allclose(genes["z"], genes["effect"] / genes["se"])
+    assert_allclose(genes["lower"] + genes["upper"], 2 * genes["effect"], atol=1e-12)
+    assert not np.allclose(genes["se"], genes["se_hc0"], 0.01)
+    if "t" in genes:
+        assert_allclose(genes["t"], genes["z"], atol=1e-9)
+        excludes_zero = genes["lower"] * genes["upper"] > 0
+        assert excludes_zero[genes["p"] < 0.05].all()
+        assert (genes["p"] >= 2 * stats.norm.sf(genes["t"].abs())).all()
 
 
-def test_far_chi_squared_tails_match_their_closed_forms():
-    x = np.array([0, 3, 15, 40, 60, 900, np.inf]) ** 2
-    assert_allclose(log_p_chi_squared(x, 1), np.log(2) + stats.norm.logsf(np.sqrt(x)), 1e-9, 1e-12)
-    assert_allclose(log_p_chi_squared(x[:-1], 4), np.log1p(x[:-1] / 2) - x[:-1] / 2, 1e-9)
+def test_without_resampling_the_interval_and_p_are_one_test():
+    genes = studies.gaussian(np.random.default_rng(0), (3, 3), share=0.3).analyse()
+    assert ((genes["lower"] * genes["upper"] > 0) == (genes["p"] < 0.05)).all()
 
 
-@given(st.lists(st.sampled_from([0, 0.01, 1]) | st.floats(0, 1), min_size=1, max_size=30))
-def test_adjustments_match_their_definitions(p):
-    p = np.array(p, float)
-    assert_allclose(benjamini_hochberg(p), stats.false_discovery_control(p))
-    assert_allclose(holm(p), [min(1, max((p >= q).sum() * q for q in p[p <= own])) for own in p])
+@pytest.mark.parametrize("design", ["~ group", "~ batch + group"])
+def test_genes_beyond_the_resamples_keep_distinct_p_values(design):
+    values = np.random.default_rng(0).normal(8, 0.2, (30, 20))
+    values[:3, 10:] += [[1.4], [3.6], [5.4]]
+    sheet = pd.DataFrame({"group": np.repeat(["a", "b"], 10), "batch": ["x", "y"] * 10})
+    genes = gxjax.differential(
+        values, samples=sheet, test="group", design=design, permutations=200
+    ).genes
+    assert list(genes["gene"][:3]) == ["2", "1", "0"]
+    assert (np.diff(genes["neg_log10_p"][:4]) < -2).all()
+
+
+@pytest.mark.parametrize("normalise", ["none", "factors"])
+@pytest.mark.parametrize(("n", "blocks"), [(8, None), (12, None), (12, "pair")])
+def test_a_gene_that_no_relabelling_changes_has_p_of_one(n, blocks, normalise):
+    values = np.random.default_rng(0).normal(8, 1, (400, 1)) + np.zeros(n)
+    values += np.random.default_rng(1).normal(0, 0.3, values.shape)
+    values[0] = [1] * (n - 1) + [9]
+    sheet = pd.DataFrame({"group": list("ab" * (n // 2)), "pair": np.arange(n) // 2})
+    options = {"test": "group", "blocks": blocks, "normalise": normalise}
+    genes = gxjax.differential(values, samples=sheet, **options).genes.set_index("gene")
+    assert genes.loc["0", ["p", "p_fwer", "q"]].tolist() == [1, 1, 1]
+    assert (genes["p"] == 1).sum() <= 2

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gxjax
-from gxjax.analyses.differential import analysis
+from gxjax.methods import voom
 
 HERE = Path(__file__).parent / "limma"
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -52,21 +52,16 @@ def test_other_designs(case, column, options):
     assert_allclose(genes[column], recorded("moderated")[case], 1e-6, 1e-9)
 
 
-def test_counts_follow_the_voom_pipeline(monkeypatch):
-    models, fit_model = [], analysis.fit_model
-
-    def watched(engine, blocks, model):
-        models.append(model.weights(blocks.arrays[0][:]))
-        return fit_model(engine, blocks, model)
-
-    monkeypatch.setattr(analysis, "fit_model", watched)
+def test_counts_follow_the_voom_pipeline():
     result, genes = moderated("counts", design="~ group + sex", test="sex", scale="counts")
     tested, expected = genes[genes["status"] != "low_count"], recorded("voom")
     assert list(tested.index) == list(expected.index)
     assert len(tested) < len(genes)
     assert_allclose(result.samples[["library_size", "tmm_factor"]], recorded("libraries"), 1e-6)
     assert_allclose(tested["mean"], expected["AveExpr"], 1e-6)
-    assert_allclose(models[-1], recorded("weights"), 1e-3)
+    design = pd.get_dummies(recorded("samples")[["group", "sex"]], drop_first=True).assign(one=1)
+    weights = voom(recorded("counts").loc[tested.index].to_numpy(), design.to_numpy(float)).weights
+    assert_allclose(weights, recorded("weights"), 1e-3)
     assert_allclose(tested[["effect", "t"]], expected[["logFC", "t"]], 1e-3, 1e-4)
 
 
@@ -134,12 +129,13 @@ def _prints_as(value, text):
     return f"{value:.{len(text.partition('.')[2])}f}" == text
 
 
-def test_groups_of_ten_are_left_to_welch(public_data):
+def test_leukaemias_have_variance_ratios_of_their_own(public_data):
     """Genes differ in their ratio of variances, which a pooled variance would hide."""
     golub = gxjax.read(
         public_data / "golub/expression.tsv.gz", samples=public_data / "golub/samples.tsv"
     )
     result = gxjax.differential(golub, test="class", permutations=1000, no_report=True)
+    assert result.facts.test == "Welch"
     offset, scale = result.samples[["offset", "scale"]].to_numpy().T
     raw = golub.to_numpy()
     logs = np.log2((raw + np.hypot(raw, 3 * np.median(raw[raw < 0]))) / 2)

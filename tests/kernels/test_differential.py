@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gxjax.methods import heterogeneity_factors, max_t, robust_z
-from gxjax.methods.differential.any_design import ModeratedF
-from gxjax.methods.differential.two_groups import ModeratedWelch
-from gxjax.numerics.resampling import random_relabellings
+from gxjax.methods.differential.regression import factorise, least_squares
+from gxjax.methods.differential.scores import ModeratedF, ModeratedWelch
+from gxjax.methods.differential.variances import VariancePrior
+from gxjax.numerics.resampling import random_permutations
 
 KEY = jax.random.key(0)
 
@@ -121,7 +122,9 @@ def test_a_resampled_score_is_the_moderated_f_of_the_resampled_design(x64):
     def rss(design):
         return np.linalg.lstsq(design, y.T)[1]
 
-    statistic = ModeratedF(jnp.asarray(rows), nuisance, 4.0, 0.7)
+    statistic = ModeratedF(
+        jnp.asarray(rows), factorise(basis, np.ones(10), n_tested=2), VariancePrior(4.0, 0.7, 99)
+    )
     scores = statistic(y - y @ nuisance @ nuisance.T, statistic.prepare(codes, y.dtype))
     for score, code in zip(scores.T, codes, strict=True):
         full = rss(np.hstack([nuisance, rows[code]]))
@@ -160,7 +163,7 @@ def test_max_t_matches_a_plain_step_down_under_jit_and_vmap(x64, dtype, slips):
     batch = np.random.default_rng(0).normal(size=(2, 600, 14))
     batch[:, :150] += np.linspace(0, 6, 150)[:, None] * labels
     result = jax.jit(jax.vmap(lambda y: max_t(y, labels, KEY, count)))(batch.astype(dtype))
-    relabellings = np.asarray(random_relabellings(KEY, count, jnp.asarray(labels)))
+    relabellings = labels[random_permutations(KEY, count, 14)]
     for i, y in enumerate(batch):
         expected = plain_step_down(y, labels, relabellings)
         assert expected.min() < 0.01
@@ -177,21 +180,42 @@ def test_ties_count_and_degenerate_genes_change_nothing():
 
 
 def test_moderated_welch_matches_its_definition_for_every_relabelling(x64):
-    y, prior_df, prior_variance = arrays(2, 40, 7), 5.0, 1.3
-    y -= y.mean(1, keepdims=True)
+    y, prior, lent = arrays(2, 40, 7), VariancePrior(5.0, 1.3, 99), 4.0
+    weights = np.array([1, 1, 0.1, 1, 1, 0.5, 1])
+    rows = (y - np.average(y, 1, weights)[:, None]) * np.sqrt(weights)
     labels = np.array([np.isin(range(7), c) for c in itertools.combinations(range(7), 3)])
-    scatter = ModeratedWelch.scatter_of(jnp.asarray(y), prior_df, prior_variance)
-    t_squared, df = ModeratedWelch(prior_df, prior_variance, scatter).t_and_df(y, labels.T * 1.0)
-    shrunk = (prior_df * prior_variance + (y**2).sum(1)) / (prior_df + 6)
-    for b, chosen in enumerate(labels):
-        groups, n = (y[:, chosen], y[:, ~chosen]), np.array([[3], [4]])
-        variance = np.array([group.var(1, ddof=1) for group in groups])
-        r = (variance / shrunk).mean(1, keepdims=True)
-        r /= np.average(r, weights=n - 1)
-        f = n - 1 + prior_df / 2
-        v = ((n - 1) * variance + prior_df * prior_variance * r / 2) / (n * f)
-        assert_allclose(t_squared[:, b], (groups[0].mean(1) - groups[1].mean(1)) ** 2 / v.sum(0))
-        assert_allclose(df[:, b], v.sum(0) ** 2 / (v**2 / f).sum(0))
+
+    @jax.jit
+    def scores(rows):
+        scatter = ModeratedWelch.scatter_of(rows, prior)
+        welch = ModeratedWelch(jnp.arange(2.0), labels[0], weights**0.5, prior, 1 / lent, scatter)
+        return welch(rows, welch.prepare(labels * 1, rows.dtype))
+
+    shrunk = (prior.df * prior.variance + (rows**2).sum(1)) / (prior.df + 6)
+    for score, chosen in zip(scores(rows).T, labels, strict=True):
+        groups, df = (chosen, ~chosen), np.array([[2], [3]])
+        means = [np.average(y[:, g], 1, weights[g]) for g in groups]
+        ss = np.array(
+            [(y - m[:, None]) ** 2 @ (weights * g) for m, g in zip(means, groups, strict=True)]
+        )
+        r = (ss / df / shrunk).mean(1, keepdims=True)
+        r /= np.average(r, weights=df)
+        pooled = (prior.df * prior.variance + (ss / r).sum(0)) / (prior.df + 5)
+        v = (ss + lent * r * pooled) / (df + lent) / [[weights[g].sum()] for g in groups]
+        shared = (v * lent / (df + lent)).sum(0) ** 2 / (prior.df + 5)
+        nu = v.sum(0) ** 2 / ((v**2 / (df + lent)).sum(0) + shared)
+        growth = np.log1p((means[0] - means[1]) ** 2 / v.sum(0) / nu)
+        assert_allclose(score, ((8 * nu + 1) / (8 * nu + 3)) ** 2 * nu * growth)
+
+
+def test_weights_for_samples_cost_one_factorisation_for_all_genes(x64):
+    y, weights = arrays(0), np.arange(1.0, 15)
+    design = np.column_stack([np.tile(np.eye(7), (2, 1)), np.arange(14) >= 7])
+    fit = jax.jit(least_squares)(y, factorise(design, weights, n_tested=1))
+    assert len(fit.axes) == 1
+    root = np.sqrt(weights)[:, None]
+    expected = np.linalg.lstsq(design * root, y.T * root)[0][-1]
+    assert_allclose(fit.coordinates[:, 0] * fit.to_effect.item(), expected)
 
 
 @given(st.floats(0.01, 100), st.floats(-100, 100), st.permutations(range(14)))
@@ -206,6 +230,6 @@ def test_the_mirror_image_of_a_huge_z_ties_in_float32():
     labels, random = np.arange(6) < 3, np.random.default_rng(0)
     genes = (labels + 0.02 * random.normal(size=(200, 1, 6))).astype(np.float32)
     p = jax.vmap(lambda y: max_t(y, labels, KEY, 500).p_fwer)(genes)
-    relabellings = np.asarray(random_relabellings(KEY, 500, jnp.asarray(labels)))
+    relabellings = labels[random_permutations(KEY, 500, 6)]
     same_split = np.ptp(relabellings * 1 ^ labels, axis=1) == 0
     assert_allclose(p, (same_split.sum() + 1) / 501, 1e-6)

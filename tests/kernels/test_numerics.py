@@ -11,7 +11,7 @@ from scipy import stats
 
 from gxjax.numerics.linear_algebra import solve_gram, whitening
 from gxjax.numerics.moments import merge_moments, moments
-from gxjax.numerics.resampling import random_permutations, random_relabellings
+from gxjax.numerics.resampling import Arrangements, random_permutations
 
 KEY = jax.random.key(3)
 
@@ -22,15 +22,25 @@ def test_permutations_are_uniform():
     assert stats.chisquare(list(drawn.values())).pvalue > 0.001
 
 
-def test_relabellings_are_uniform():
-    drawn = Counter(map(tuple, random_relabellings(KEY, 7000, jnp.arange(7) < 3).tolist()))
-    assert set(drawn) == set(itertools.permutations([True] * 3 + [False] * 4))
-    assert stats.chisquare(list(drawn.values())).pvalue > 0.001
+@jax.jit
+def every_arrangement(values, strata):
+    arrangements = Arrangements.of(values, strata, 1e-6)
+    return arrangements.classes, arrangements.count, arrangements.listed(jnp.arange(720))
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 1)), min_size=6, max_size=6))
+def test_every_arrangement_is_listed_once_and_keeps_to_its_stratum(samples):
+    values, strata = np.array(samples).T
+    orders = map(list, itertools.permutations(range(6)))
+    expected = {tuple(values[order]) for order in orders if (strata[order] == strata).all()}
+    classes, count, listed = jax.device_get(every_arrangement(values * 1.0, strata))
+    value_of = dict(zip(classes, values, strict=True))
+    assert sorted(tuple(map(value_of.get, row)) for row in listed[:count]) == sorted(expected)
 
 
 def test_draws_do_not_depend_on_x64():
     def draws():
-        return random_permutations(KEY, 50, 9), random_relabellings(KEY, 50, jnp.arange(9) < 4)
+        return random_permutations(KEY, 50, 9)
 
     narrow = draws()
     with jax.enable_x64():

@@ -1,6 +1,5 @@
 """Tail probabilities against mpmath, and their adjustment against statsmodels."""
 
-import jax
 import mpmath
 import numpy as np
 import pytest
@@ -10,14 +9,9 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from gxjax.numerics.multiple_testing import benjamini_hochberg, holm, stepwise_bonferroni
-from gxjax.numerics.tails import log_p_chi_squared, log_p_f, log_p_t
+from gxjax.numerics.tails import interval_factor, log_p_chi_squared, log_p_f, log_p_t
 
-
-@pytest.fixture(autouse=True)
-def float64():
-    with jax.enable_x64():
-        yield
-
+pytestmark = pytest.mark.usefixtures("x64")
 
 ROOTS = np.array([0.5, 2, 15, 21, 45, 300, 1e4])
 
@@ -79,6 +73,12 @@ def test_the_body_of_f_matches_scipy(dtype, tolerance):
 
 def test_the_tail_of_t_has_derivatives():
     check_grads(log_p_t, (np.array([0.3, -2, 40]), np.array([3.0, 12, 200])), 1)
+
+
+def test_the_interval_factor_is_the_quantile_of_t():
+    df = np.r_[np.geomspace(1, 1e7, 300), np.inf]
+    assert_allclose(interval_factor(df), stats.t.ppf(0.975, df), 1e-10)
+    assert_allclose(interval_factor(df.astype(np.float32)), stats.t.ppf(0.975, df), 1e-6)
 
 
 def test_adjustments_leave_out_padding_and_gaps():

@@ -1,4 +1,5 @@
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import gxjax.report
 from tests.report.pages import HOSTILE, check_report, open_page, search, texts_of
 
 GROUPS = ["_$a^$", "<b>组"]
+OLD_RESULT = "data/version_1/results/differential"
 
 
 def study(effect=3.0, gaps=False):
@@ -38,7 +40,10 @@ def test_the_volcano_draws_each_tested_gene_once_in_its_tier(result):
     genes = result.genes.dropna(subset="p")
     fwer, fdr = genes["p_fwer"] <= 0.05, genes["q"] <= 0.05
     assert fwer.sum() > 10
-    for line, tier in zip(axes(result, "volcano").lines, [~fdr, fdr & ~fwer, fwer], strict=False):
+    for line, tier in zip(
+        axes(result, "volcano").lines[:3], [~fdr, fdr & ~fwer, fwer], strict=True
+    ):
+        assert tier.any()
         np.testing.assert_array_equal(line.get_xydata(), genes.loc[tier, ["effect", "neg_log10_p"]])
 
 
@@ -70,7 +75,7 @@ def test_observed_z_is_the_tables_and_shuffles_lack_the_effect(result):
 
 
 def test_a_large_study_is_shuffled_on_a_sample_of_its_genes(monkeypatch, result):
-    monkeypatch.setattr("gxjax.analyses.differential.details._MOST_SHUFFLED_VALUES", 12)
+    monkeypatch.setattr("gxjax.analyses.differential.analysis._MOST_SHUFFLED_VALUES", 12)
     options = {name: result.run["options"][name] for name in ("test", "reference", "inference")}
     table = gxjax.differential(study(), **options).details["shuffled_z"]
     assert table["rank"].iloc[-1] == 256
@@ -111,7 +116,7 @@ def test_a_million_genes_give_a_small_page_that_says_what_it_holds(result, tmp_p
         (
             study(effect=0),
             {"test": "group", "permutations": 200},
-            ["No gene differs", "moderated Welch test", "maxT on 200 relabellings", "Smyth GK"],
+            ["No gene differs", "moderated t test", "maxT on 200 relabellings", "Smyth GK"],
             ["voom"],
         ),
         (
@@ -150,3 +155,23 @@ def test_the_papers_test_is_called_liberal_beside_its_finding(result):
     published = gxjax.differential(study(), test="group", inference="asymptotic")
     assert "calls too many genes" in gxjax.report.page_of(published).lead
     assert "calls too many genes" not in gxjax.report.page_of(result).lead
+
+
+def test_names_with_semicolons_and_a_noisy_sample_come_through_whole():
+    frame = study().to_frame()
+    frame["$4$"] += np.random.default_rng(1).normal(0, 3, 300)
+    sheet = pd.DataFrame({"arm": ["ctrl", "drug; 6h", "drug; 24h"] * 4}, frame.columns)
+    result = gxjax.differential(frame, samples=sheet, test="arm", permutations=200)
+    methods = gxjax.report.page_of(result).methods
+    assert "The effects drug; 6h - ctrl and drug; 24h - ctrl were tested jointly." in methods
+    assert "1 sample with far larger residuals than the rest ($4$)" in methods
+    assert "maxT on 200 shuffles and 200 sign changes" in methods
+
+
+def test_a_result_of_version_1_is_described_as_it_was_run():
+    page = gxjax.report.page_of(gxjax.load(Path(__file__).parents[1] / OLD_RESULT))
+    assert "Higher in treated" in page.lead
+    assert "the more cautious of an empirical-Bayes moderated t test" in page.methods
+    assert "an offset and a scale" in page.methods
+    assert "maxT on all 924 relabellings" in page.methods
+    assert "weight" not in page.methods

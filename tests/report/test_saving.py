@@ -72,7 +72,7 @@ def test_a_users_files_of_the_same_names_are_left_alone(capsys):
 
 @pytest.mark.parametrize(
     ("broken", "left"),
-    [("pages.differential.plots.volcano", {"report.html", "p-values.svg"}), ("report_of", set())],
+    [("pages.differential._volcano", {"report.html", "p-values.svg"}), ("report_of", set())],
 )
 def test_a_failure_in_drawing_costs_a_warning_and_not_the_tables(monkeypatch, broken, left):
     monkeypatch.setattr(f"gxjax.report.{broken}", lambda *_: 1 / 0)

@@ -61,12 +61,14 @@ def test_uniform_p_values_have_the_known_error_rates_and_monte_carlo_errors():
 
 
 def test_the_published_test_calls_false_genes_and_the_default_does_not():
-    methods = {"robust_z": {}, "differential": {"permutations": 999}, "max_t": {}}
-    study = {"n_genes": 1200, "group_sizes": (6, 6)}
-    scores = gxjax.compare(NULL, study=study, methods=methods, replicates=8, level=0.01).scores
-    published, *safe = scores.query("metric == 'fwer'")["value"]
-    assert published > 0.6
-    assert max(safe) < 0.1
+    methods = {"robust_z": {}, "differential": {"permutations": 200}, "max_t": {"permutations": 99}}
+    study = {"n_genes": 200, "group_sizes": (6, 6)}
+    scores = gxjax.compare(NULL, study=study, methods=methods, replicates=600).scores
+    published, default, max_t = scores.query("metric == 'fwer'")["value"]
+    assert published > 0.7
+    assert 0.015 < default < 0.06
+    assert max_t < 0.07
+    assert scores.query("metric == 'fdr'")["value"].iloc[1] < 0.06
 
 
 def test_the_spread_error_is_nearly_unbiased_at_the_papers_sigma():

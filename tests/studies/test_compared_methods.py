@@ -62,8 +62,13 @@ def first_study(name):
     return simulator_named(name).draw(2**31, SIMULATORS[name](**STUDIES[name]))
 
 
-def test_differential_is_scored_on_the_commands_own_calls():
-    row, study, result = both_ways("differential", replicates=2)
+@pytest.mark.parametrize("options", [{"permutations": 200}, {"reference": "control"}])
+def test_differential_is_scored_on_the_commands_own_calls(options, monkeypatch):
+    """The first options take the vmapped pure function, and the second the command itself."""
+    if "permutations" in options:
+        monkeypatch.setitem(STUDIES, "differential", {"n_genes": 200, "group_sizes": (6, 6)})
+        monkeypatch.setattr(gxjax.differential, "workflow", None)
+    row, study, result = both_ways("differential", replicates=2, **options)
     genes = result.genes.merge(study.truth, on="gene", suffixes=("", "_true"))
     changed, called = genes["effect_true"] != 0, genes["p_fwer"] <= 0.05
     assert [row["power"], row["fdr"]] == list(study.score(result).values())

@@ -19,7 +19,7 @@ import jax
 import numpy as np
 
 import gxjax
-from gxjax.analyses.compare.task import Analysed, Found, Replicate, Task
+from gxjax.analyses.compare.task import Analysed, Found, Kernel, Replicate, Task
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.numerics.xla import unfused_jit
@@ -108,7 +108,10 @@ def command(name: str, keywords: dict[str, Any], task: Task, first: Draw, engine
             raise InputError(
                 f"A method cannot set {option.name!r}: inputs and seeds are simulated."
             )
-    kind.from_keywords(first.streamed().options | keywords)  # refuse now, not after other methods
+    # Bad options are refused now, not after other methods have run.
+    checked = kind.from_keywords(first.streamed().options | keywords)
+    if (kernel := task.as_kernel(keywords, first)) is not None:
+        return _batched(kernel, checked, task, first, engine)
 
     def find(draws: list[Draw], studies: Replicate) -> Found:
         study = draws[0].labelled(studies.values[0])
@@ -120,6 +123,12 @@ def command(name: str, keywords: dict[str, Any], task: Task, first: Draw, engine
         return _stack_of_one(task.read(Analysed(tables, study, draws[0].labels)))
 
     return Runner(find, task.cells(first.values.shape), is_command=True)
+
+
+def _batched(kernel: Kernel, options: Any, task: Task, first: Draw, engine: Engine) -> Runner:
+    shape = first.values.shape
+    cells = max(kernel.cells(shape[0], shape[1], options), task.cells(shape))
+    return vmapped(lambda studies: kernel.run(studies, options), cells, engine)
 
 
 @contextlib.contextmanager
@@ -189,10 +198,8 @@ class Registry:
             known = some([name, *kernels, "FILE.py:FUNCTION"])
             raise InputError(f"There is no method {use!r}. Set `use` to one of {known}.")
         _check_plain_design(scenario)
-        kernel, shape = kernels[use], first.values.shape
-        options = kernel.options.from_keywords(method.keywords)
-        cells = max(kernel.cells(shape[0], shape[1], options), self.task.cells(shape))
-        return vmapped(lambda studies: kernel.run(studies, options), cells, engine)
+        options = kernels[use].options.from_keywords(method.keywords)
+        return _batched(kernels[use], options, self.task, first, engine)
 
     def _function(self, use: str) -> Callable[..., Any]:
         file, _, name = use.rpartition(":")

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gxjax.options.declaration import Options
 from gxjax.simulate import Simulation
+from gxjax.simulate.simulation import Draw
 
 # Arrays by name, each with a first axis of replicates.
 Found = dict[str, NDArray[Any]]
@@ -75,6 +76,7 @@ class Task:
     `outputs` says how many axes of genes each has. A method may give any of them.
     `read` takes them from the command's tables, and `unscored` switches off its other work.
     `unanswered` is the share of each replicate's answer that is missing; at 1 it cannot be scored.
+    `as_kernel` gives the pure function that equals the command with some options, where one does.
     """
 
     outputs: dict[str, int]
@@ -84,6 +86,7 @@ class Task:
     read: Callable[[Analysed], dict[str, Any]]
     kernels: dict[str, Kernel]
     unscored: dict[str, Any] = field(default_factory=dict)
+    as_kernel: Callable[[dict[str, Any], Draw], Kernel | None] = lambda keywords, first: None
 
     def cells(self, shape: tuple[int, ...]) -> int:
         """The numbers in a study, or in the largest output if that has more."""

@@ -2,23 +2,38 @@
 
 import functools
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int32
 
-from gxjax.numerics.precision import as_float, einsum, epsilon, matmul, ratio_or_zero, sqrt_or_zero
+from gxjax.numerics.driver import Driver, Rows, TracedDriver
+from gxjax.numerics.fixed_points import with_implicit_derivative, without_derivative
+from gxjax.numerics.precision import as_float, epsilon, matmul, ratio_or_zero, sqrt_or_zero
 from gxjax.numerics.status import Status, are_weights, first_failure, is_ok, nan_unless
+from gxjax.numerics.xla import quick_jit
+
+MOST_PASSES, _DERIVATIVE_TERMS = 200, 24
 
 
 class Factors(eqx.Module):
-    """The `offset` δ averages 0 and the `scale` λ averages 1, and no λ can change its sign.
+    """Each sample's `offset` δ and `scale` λ, which `correct` removes.
 
-    That holds whatever the parameters, `shift` and `log_stretch`, are trained to. `residual` is
-    the last pass's largest relative change, and `status` a `Status`.
+    The offsets average 0 and the scales 1, and no scale can change its sign, whatever the
+    parameters are trained to.
+
+    Attributes:
+        shift: The parameters of the offsets. Shape (samples,).
+        log_stretch: The parameters of the scales. Shape (samples,).
+        flipped: Whether each scale is negative. Shape (samples,).
+        residual: The last pass's largest relative change.
+        steps: The number of passes.
+        converged: Whether that change was within rounding error.
+        status: A `Status`.
     """
 
     shift: Float[Array, " samples"]
@@ -38,12 +53,13 @@ class Factors(eqx.Module):
         return _offset_and_scale(self)[1]
 
     def correct(self, y: Float[ArrayLike, "genes samples"]) -> Float[Array, "genes samples"]:
+        """Remove the factors from values of the same samples."""
         return _corrected(self, jnp.asarray(y, self.shift.dtype))
 
     __call__ = correct
 
 
-@jax.jit
+@quick_jit()
 def _offset_and_scale(factors: Factors) -> tuple[Array, Array]:
     scale = jnp.exp(factors.log_stretch) * jnp.where(factors.flipped, -1, 1)
     # Written so that scales of 1 stay exactly 1.
@@ -58,89 +74,128 @@ def _corrected(factors: Factors, y: Float[Array, "genes samples"]) -> Float[Arra
     return jnp.where(gaps, y, (jnp.where(gaps, 0, y) - offset[None]) / scale[None])
 
 
-@functools.partial(jax.jit, static_argnames=("n_samples", "dtype"))
-def no_factors(n_samples: int, dtype: jnp.dtype) -> Factors:
-    zero = jnp.zeros(n_samples, dtype)
-    progress = jnp.array(jnp.inf, dtype), jnp.int32(0), jnp.array(False)
-    return Factors(zero, zero, zero < 0, *progress, jnp.int32(Status.OK))
+def no_factors(n_samples: int, dtype: Any) -> Factors:
+    """Make factors that change nothing, from which a fit can start."""
+    zero: Any = np.zeros(n_samples, dtype)
+    progress: Any = np.array(np.inf, dtype), np.int32(0), np.False_, np.int32(Status.OK)
+    return Factors(zero, zero, zero < 0, *progress)
 
 
-class FactorSums(eqx.Module):
-    """For each sample, weighted sums over the genes that it has. Blocks merge by addition.
-
-    `a` is a gene's corrected mean less a common origin, and `e` a corrected value less that mean.
-    """
-
-    w: Float[Array, " samples"]
-    a: Float[Array, " samples"]
-    aa: Float[Array, " samples"]
-    e: Float[Array, " samples"]
-    ae: Float[Array, " samples"]
-
-
-@functools.partial(jax.jit, static_argnames="has_gaps")
-def summarise_factors(
-    y: Float[Array, "genes samples"],
-    weights: Float[Array, " genes"],
-    factors: Factors,
-    origin: Float[Array, ""],
-    has_gaps: bool = True,
-) -> FactorSums:
-    """One block's share of the regression of every sample on the genes' corrected means.
+class FactorRegression(eqx.Module):
+    """How the samples that are `present` are regressed on the genes' corrected means.
 
     The `origin`, which should be near the weighted mean of all values, prevents cancellation.
+    Without `fit_scale`, λ stays 1 and only δ is fitted.
     """
-    return _summarise(_Block.of(y, weights, origin, has_gaps), factors)[0]
+
+    origin: Float[Any, ""]
+    fit_scale: Bool[Any, ""]
+    present: Bool[Any, " samples"]
+    has_gaps: bool = eqx.field(static=True)
 
 
-class _Block(NamedTuple):
-    """`values` are measured from the `origin`, and are 0 at gaps. `present` is None without any."""
-
-    values: Float[Array, "genes samples"]
-    weights: Float[Array, " genes"]
-    present: Float[Array, "genes samples"] | None
-    n_present: Float[Array, " #genes"]
-    origin: Float[Array, ""]
-
-    @staticmethod
-    def of(y: Array, weights: Array, origin: Array, has_gaps: bool) -> "_Block":
-        if not has_gaps:
-            return _Block(y - origin, weights, None, jnp.full(1, y.shape[1], y.dtype), origin)
-        present = (~jnp.isnan(y)).astype(y.dtype)
-        values = jnp.where(jnp.isnan(y), 0, y - origin)
-        return _Block(values, weights, present, present.sum(1), origin)
+def fit_factors(
+    driver: Driver, blocks: Rows, regression: FactorRegression, start: Factors
+) -> Factors:
+    """Alternate the regressions until they settle. The blocks are of values and genes' weights."""
+    return _settled(driver, _summarise, blocks, regression, start, MOST_PASSES)
 
 
-def _summarise(
-    block: _Block, factors: Factors, nudges: tuple[ArrayLike, ArrayLike] = (0, 0)
-) -> tuple[FactorSums, tuple[Float[Array, " samples"], Float[Array, "2 genes"]]]:
-    """The values enter two products. `nudges` are added to those, whose multipliers come back."""
-    values, weights, present, n_present, origin = block
-    gain = 1 / factors.scale
-    level = (factors.offset - origin) * gain + origin
-    levels = level.sum() if present is None else matmul(present, level)
-    mean = ratio_or_zero(matmul(values, gain) + nudges[0] - levels, n_present)
-    powers = jnp.stack([weights, weights * mean, weights * mean**2])
-    sums = powers.sum(1, keepdims=True) if present is None else matmul(powers, present)
-    w, a, aa = jnp.broadcast_to(sums, (3, len(gain)))
-    total, product = (matmul(powers[:2], values) + nudges[1]) * gain[None] - sums[:2] * level[None]
-    return FactorSums(w, a, aa, total - a, product - aa), (gain, powers[:2])
+def with_derivative(factors: Factors, blocks: Rows, regression: FactorRegression) -> Factors:
+    """Give the result of `fit_factors` its derivative in the values and the weights."""
+    return with_implicit_derivative(
+        _summarise, _updated, factors, blocks, regression, n_terms=_DERIVATIVE_TERMS
+    )
+
+
+def _settled(
+    driver: Driver,
+    summarise: Any,
+    blocks: Rows,
+    regression: FactorRegression,
+    start: Factors,
+    most_passes: int,
+) -> Factors:
+    def is_done(factors: Factors) -> Any:
+        converged, steps = jax.device_get((factors.converged, factors.steps))
+        return converged | (steps >= most_passes)
+
+    blocks, regression = without_derivative((blocks, regression))
+    settled = driver.iterate(
+        summarise,
+        jnp.add,
+        lambda sums, factors: _updated(sums, factors, regression),
+        replace(start, steps=np.int32(0), converged=np.False_),
+        blocks,
+        regression,
+        until=is_done,
+        label="Normalising",
+    )
+    return jax.device_get(settled)
 
 
 @jax.jit
-def update_factors(
-    sums: FactorSums, factors: Factors, origin: Float[Array, ""], fit_scale: bool | Array = True
+def _summarise(
+    y: Float[Array, "genes samples"],
+    weights: Float[Array, " genes"],
+    factors: Factors,
+    regression: FactorRegression,
+) -> Float[Array, "5 samples"]:
+    return _sums(*_from_origin(y, regression), weights, factors, regression)
+
+
+def _from_origin(y: Array, regression: FactorRegression) -> tuple[Array, Array | None]:
+    """Give the values less the origin with 0 at gaps, and 1 for each value that there is."""
+    if not regression.has_gaps:
+        return y - regression.origin, None
+    present = ~jnp.isnan(y) & regression.present[None]
+    return jnp.where(present, y - regression.origin, 0), present.astype(y.dtype)
+
+
+def _sums(
+    values: Float[Array, "genes samples"],
+    present: Float[Array, "genes samples"] | None,
+    weights: Float[Array, " genes"],
+    factors: Factors,
+    regression: FactorRegression,
+) -> Float[Array, "5 samples"]:
+    """For each sample, sum the weights times 1, a, a², e and a e over the genes that it has.
+
+    a is a gene's corrected mean less the origin, and e a corrected value less that mean.
+    """
+    origin, gain = regression.origin, jnp.where(regression.present, 1 / factors.scale, 0)
+    counted = regression.present.astype(gain.dtype)
+    level = (factors.offset - origin) * gain + origin * counted
+    if present is None:
+        levels, count = level.sum(), counted.sum()
+    else:
+        levels, count = matmul(jnp.stack([level, counted]), present.T)
+    mean = ratio_or_zero(matmul(values, gain) - levels, count)
+    powers = jnp.stack([weights, weights * mean, weights * mean**2])
+    sums = powers.sum(1, keepdims=True) if present is None else matmul(powers, present)
+    sums = jnp.broadcast_to(sums, (3, len(gain)))
+    products = matmul(powers[:2], values) * gain[None] - sums[:2] * level[None] - sums[1:]
+    return jnp.where(regression.present[None], jnp.vstack([sums, products]), 0)
+
+
+@quick_jit()
+def _updated(
+    sums: Float[Array, "5 samples"], factors: Factors, regression: FactorRegression
 ) -> Factors:
-    """The next factors. Without `fit_scale`, λ stays 1 and only δ is fitted."""
-    mean_a, mean_e = ratio_or_zero(sums.a, sums.w), ratio_or_zero(sums.e, sums.w)
-    spread = sums.aa - mean_a * sums.a
-    spread = jnp.where(fit_scale & (spread > 64 * epsilon(spread) * sums.aa), spread, 0)
-    slope = ratio_or_zero(sums.ae - mean_a * sums.e, spread)
+    (w, a, aa, e, ae), origin, present = sums, regression.origin, regression.present
+    mean_a, mean_e = ratio_or_zero(a, w), ratio_or_zero(e, w)
+    spread = aa - mean_a * a
+    spread = jnp.where(regression.fit_scale & (spread > 64 * epsilon(spread) * aa), spread, 0)
+    slope = ratio_or_zero(ae - mean_a * e, spread)
     offset = factors.offset + factors.scale * (mean_e - slope * (mean_a + origin))
-    scale = factors.scale * (1 + slope)
-    size = sqrt_or_zero(ratio_or_zero(sums.aa, sums.w).max() + origin**2 + (offset**2).max())
+    size = sqrt_or_zero(ratio_or_zero(aa, w).max() + origin**2 + (offset**2).max())
     change = jnp.maximum(jnp.abs(slope).max(), ratio_or_zero(jnp.abs(mean_e).max(), size))
-    progress = change, factors.steps + 1, change <= epsilon(scale) ** 0.7
+
+    # Padding keeps an offset of 0 and a scale of 1, and so moves neither average.
+    scale = factors.scale * (1 + slope)
+    scale = jnp.where(present, scale / (1 + (scale - 1).mean(where=present)), 1)
+    offset = jnp.where(present, offset - scale * offset.mean(where=present), 0)
+    progress = lax.stop_gradient(change), factors.steps + 1, change <= epsilon(scale) ** 0.7
     return Factors(offset, jnp.log(jnp.abs(scale)), scale < 0, *progress, factors.status)
 
 
@@ -152,24 +207,62 @@ def heterogeneity_factors(
     fit_scale: bool = True,
     n_passes: int = 12,
 ) -> Factors:
-    """Estimate the factors, without labels, by alternating weighted regressions.
+    """Estimate each sample's offset and scale, without labels, by alternating regressions.
 
-    The default weight of a gene is one over its sum of squares, as published, and 0 if it is
-    constant. Gaps and infinities are left out. `.correct(y)` removes the factors. They are NaN if
-    there are no values, or if the `weights` are negative, not finite or all zero.
+    Derivatives are those of the fixed point, so they are right where the result has `converged`.
+
+    Args:
+        y: Expression values, in which gaps and infinities are left out. Shape (genes, samples).
+        weights: Each gene's weight. The default is one over its sum of squares, as published, and
+            0 if it is constant. Shape (genes,).
+        fit_scale: Whether to fit the scales, or leave them at 1.
+        n_passes: The most passes to make. Static.
+
+    Returns:
+        The factors, whose `.correct(y)` removes them. They are NaN if there are no values, or if
+        the weights are negative, not finite or all zero.
+
+    Example:
+        >>> y = jnp.array([[1.0], [4.0], [9.0]]) + jnp.array([[-1.0, 1.0]])
+        >>> heterogeneity_factors(y).offset.round().tolist()
+        [-1.0, 1.0]
     """
     y = as_float(y)
     y = jnp.where(jnp.isinf(y), jnp.nan, y)
-    mean, squares = _mean_and_squares(y)
+    genes = summarise_genes(y)
     weighable = weights is None or are_weights(jnp.asarray(weights, y.dtype))
-    weights = ratio_or_zero(1, squares) if weights is None else jnp.asarray(weights, y.dtype)
-    origin = lax.stop_gradient(ratio_or_zero(matmul(weights, mean), weights.sum()))
-    block = _Block.of(y, weights, origin, True)
-    factors = _fitted(block, jnp.asarray(fit_scale), n_passes)
-    finite = block.n_present.any() & jnp.isfinite(factors.shift + factors.log_stretch).all()
+    weights = ratio_or_zero(1, genes.squares) if weights is None else jnp.asarray(weights, y.dtype)
+    present = jnp.ones(y.shape[1], bool)
+    regression = FactorRegression(genes.origin(weights), jnp.asarray(fit_scale), present, True)
+    driver, start = TracedDriver(), no_factors(y.shape[1], y.dtype)
+    blocks = driver.blocks(*_from_origin(y, regression), weights, most_rows=len(y))
+    factors = _settled(driver, _sums, blocks, regression, start, n_passes)
+    factors = with_implicit_derivative(
+        _sums, _updated, factors, blocks, regression, n_terms=n_passes
+    )
+    finite = genes.n_values.any() & jnp.isfinite(factors.shift + factors.log_stretch).all()
     status = first_failure((weighable, Status.BAD_WEIGHTS), (finite, Status.NOT_FINITE))
     factors = replace(factors, converged=factors.converged & is_ok(status), status=status)
     return nan_unless(is_ok(status), factors)
+
+
+class GeneSummary(NamedTuple):
+    """Each gene's number of values, their mean, and their sum of squared deviations."""
+
+    n_values: Float[Any, " genes"]
+    mean: Float[Any, " genes"]
+    squares: Float[Any, " genes"]
+
+    def origin(self, weights: Float[Any, " genes"]) -> Float[Any, ""]:
+        """Give the weighted mean of the genes' means. No result depends on it."""
+        total = weights.sum()
+        total = total.__array_namespace__().where(total > 0, total, 1)
+        return without_derivative((weights * self.mean).sum() / total)
+
+
+def summarise_genes(y: Float[Array, "genes samples"]) -> GeneSummary:
+    """Describe each gene over the values that it has."""
+    return GeneSummary((~jnp.isnan(y)).sum(1, dtype=y.dtype), *_mean_and_squares(y))
 
 
 @jax.custom_jvp
@@ -190,35 +283,3 @@ def _mean_and_squares_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tupl
     change, deviations = (jnp.where(present, part, 0) for part in (*tangents, y - mean[:, None]))
     of_mean = ratio_or_zero(change.sum(1), present.astype(y.dtype).sum(1))
     return (mean, squares), (of_mean, 2 * (deviations * change).sum(1))
-
-
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
-def _fitted(block: _Block, fit_scale: Array, n_passes: int) -> Factors:
-    nothing = jnp.zeros(n_passes, block.values.dtype)
-    return _passes(block, fit_scale, (nothing, nothing))[0]
-
-
-@_fitted.defjvp
-def _fitted_jvp(n_passes: int, primals: tuple, tangents: tuple) -> tuple[Factors, Factors]:
-    """The exact derivative of the passes, with one product for all of them on each side of dy."""
-    (block, fit_scale), change = primals, tangents[0]
-    n_genes, n_samples = block.values.shape
-    zeros = functools.partial(jnp.zeros, dtype=block.values.dtype)
-    factors, follow, (gains, powers) = jax.linearize(
-        lambda weights, nudges: _passes(block._replace(weights=weights), fit_scale, nudges),
-        block.weights,
-        (zeros((n_passes, n_genes)), zeros((n_passes, 2, n_samples))),
-        has_aux=True,
-    )
-    nudges = matmul(gains, change.values.T), einsum("tig,gs->tis", powers, change.values)
-    return factors, follow(change.weights, nudges)
-
-
-def _passes(
-    block: _Block, fit_scale: Array, nudges: tuple[Array, Array]
-) -> tuple[Factors, tuple[Array, Array]]:
-    def one_pass(factors: Factors, nudges: tuple[Array, Array]) -> tuple[Factors, tuple]:
-        sums, multipliers = _summarise(block, factors, nudges)
-        return update_factors(sums, factors, block.origin, fit_scale), multipliers
-
-    return lax.scan(one_pass, no_factors(block.values.shape[1], block.values.dtype), nudges)

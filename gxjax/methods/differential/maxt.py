@@ -6,23 +6,24 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int32, PRNGKeyArray, Shaped
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32, PRNGKeyArray, Shaped
 
-from gxjax.methods.differential.any_design import ModeratedF
-from gxjax.methods.differential.two_groups import ModeratedWelch, SandwichZ
+from gxjax.methods.differential.scores import SandwichZ, Statistic
 from gxjax.numerics.precision import as_float, centre, epsilon, ratio_or_zero, sqrt_or_zero
-from gxjax.numerics.resampling import random_relabellings
+from gxjax.numerics.resampling import random_permutations
 from gxjax.numerics.status import Status, are_two_groups, first_failure, nan_unless
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
 from gxjax.numerics.xla import on_gpu, one_at_a_time, wide_jit
-
-Statistic = SandwichZ | ModeratedWelch | ModeratedF
 
 
 class MaxT(eqx.Module):
     """Observed Z, its family-wise p-value, and the largest |Z| under each relabelling.
 
-    `status` has each gene's `Status`.
+    Attributes:
+        z: Each gene's sandwich Z. Shape (genes,).
+        p_fwer: Its step-down family-wise p-value. Shape (genes,).
+        null_max: The largest |Z| of any gene under each relabelling. Shape (n_permutations,).
+        status: Each gene's `Status`. Shape (genes,).
     """
 
     z: Float[Array, " genes"]
@@ -60,14 +61,23 @@ def step_down(
     """Take in the next genes, which come in order of rising observed score.
 
     Returns each relabelling's largest score so far, and for each gene how many relabellings
-    reach its score on it or on a weaker gene. No relabelling may be all zeros.
+    reach its score on it or on a weaker gene. A relabelling of zeros is padding.
     """
+    return one_at_a_time(_step_down)(running_max, centred, observed, relabellings, statistic)
+
+
+def _step_down(
+    running_max: Array, centred: Array, observed: Array, relabellings: Array, statistic: Statistic
+) -> tuple[Array, Array]:
     n_genes, n_relabellings = len(centred), len(relabellings)
     gene_tile = even_tile(n_genes, 8192 if on_gpu() else 256, multiple=16)
     label_tile = even_tile(n_relabellings, relabellings_at_once(), multiple=32)
     genes = to_tiles(centred, gene_tile), to_tiles(tie_threshold(observed), gene_tile)
 
     def add(counts: Array, tile: tuple[Array, Array]) -> tuple[Array, Array]:
+        return lax.cond(tile[1].any(), add_real, lambda *_: (counts, tile[0]), counts, tile)
+
+    def add_real(counts: Array, tile: tuple[Array, Array]) -> tuple[Array, Array]:
         start, labels, real = tile[0], statistic.prepare(tile[1], centred.dtype), tile[1].any(1)
 
         def one_by_one(so_far: Array, scores: Array, thresholds: Array) -> Array:
@@ -91,6 +101,17 @@ def step_down(
     return from_tiles(maxima, n_relabellings), from_tiles(counts, n_genes)
 
 
+def family_wise_p(
+    present: Bool[Array, " genes"],
+    counts: Int[Array, " genes"],
+    order: Int[Array, " genes"],
+    total: Float[ArrayLike, ""],
+) -> Float[Array, " genes"]:
+    """Turn the counts of `step_down`, which saw the genes in `order`, into monotone p-values."""
+    p = lax.cummax(counts, reverse=True).astype(jnp.result_type(total)) / total
+    return jnp.zeros_like(p).at[jnp.where(present, order, len(p))].set(p, mode="drop")
+
+
 @wide_jit("n_permutations")
 def max_t(
     y: Float[ArrayLike, "genes samples"],
@@ -98,10 +119,26 @@ def max_t(
     key: PRNGKeyArray,
     n_permutations: int = 10_000,
 ) -> MaxT:
-    """Family-wise p-values for the robust Z of 0/1 labels, by step-down maxT.
+    """Find family-wise p-values for the sandwich Z of two groups, by step-down maxT.
 
     p is (b + 1)/(B + 1) with ties counted. Constant genes get Z = 0 and p = 1, incomplete genes
-    NaN; neither changes another gene's result. Other labels, or only one, make everything NaN.
+    NaN; neither changes another gene's result.
+
+    Args:
+        y: Expression values. Shape (genes, samples).
+        labels: 0 or 1 for each sample. Other labels, or only one of them, make everything NaN.
+            Shape (samples,).
+        key: The random key of the relabellings.
+        n_permutations: How many relabellings to draw. Static.
+
+    Returns:
+        Each gene's Z, family-wise p-value and status, and each relabelling's largest |Z|.
+
+    Example:
+        >>> labels = jnp.arange(12) % 2
+        >>> y = jax.random.normal(jax.random.key(0), (3, 12)).at[0].add(9.0 * labels)
+        >>> (max_t(y, labels, jax.random.key(1), 199).p_fwer < 0.05).tolist()
+        [True, False, False]
     """
     if n_permutations < 1:
         raise ValueError(f"n_permutations must be at least 1, not {n_permutations}.")
@@ -114,13 +151,13 @@ def max_t(
     labels = in_group.astype(centred.dtype)
     observed = SandwichZ()(lax.stop_gradient(centred), labels[:, None])[:, 0]
     order = jnp.argsort(observed)
-    relabellings = random_relabellings(key, n_permutations, in_group)
+    relabellings = in_group[random_permutations(key, n_permutations, len(labels))]
     start = jnp.zeros(n_permutations, centred.dtype)
     ranked = lax.stop_gradient((centred[order], observed[order]))
-    maxima, counts = one_at_a_time(step_down)(start, *ranked, relabellings, SandwichZ())
-    p = (lax.cummax(counts, reverse=True) + 1).astype(centred.dtype) / (n_permutations + 1)
+    maxima, counts = step_down(start, *ranked, relabellings, SandwichZ())
+    total = jnp.asarray(n_permutations + 1, centred.dtype)
+    p = family_wise_p(jnp.ones_like(complete), counts + 1, order, total)
     z, null_max = _z(centred, labels), _following(centred, relabellings, jnp.sqrt(maxima))
-    p = jnp.empty_like(p).at[order].set(p)
     z, p = (jnp.where(complete, part, jnp.nan) for part in (z, p))
     status = first_failure(
         (two_groups, Status.BAD_LABELS),

@@ -1,25 +1,35 @@
-"""A study's linear model: its design, its normalisation and the weights of its values."""
+"""A study's linear model, and its fit to every gene.
+
+The passes here and in the modules above give NumPy arrays under the engine and traced ones in the
+pure function. Light steps between passes take their functions from the arrays' own namespace, so
+they are written once, and cost the command no compilation.
+"""
+
+from typing import Any, NamedTuple
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from gxjax.methods.differential.factors import Factors
-from gxjax.methods.differential.regression import LeastSquares, least_squares
-from gxjax.numerics.linear_algebra import qr
+from gxjax.methods.differential.regression import DesignBasis, LeastSquares, least_squares
+from gxjax.numerics.driver import Driver, Rows
 from gxjax.numerics.precision import matmul, ratio_or_zero, sqrt_or_zero
 
 
 class VarianceTrend(eqx.Module):
     """The root of a log-CPM's standard deviation, on an even grid of log counts (Law et al. 2014).
 
-    A sample's log count is its log-CPM plus its `log_millions`.
+    A sample's log count is its log-CPM plus its `log_millions`. A trend that too few genes left
+    unknown is flat.
     """
 
     first: Float[Array, ""]
     step: Float[Array, ""]
     root_sd: Float[Array, " grid"]
     log_millions: Float[Array, " samples"]
+    is_known: Bool[Array, ""]
 
     def weights(self, fitted: Float[Array, "genes samples"]) -> Float[Array, "genes samples"]:
         last = len(self.root_sd) - 1
@@ -30,43 +40,95 @@ class VarianceTrend(eqx.Module):
 
 
 class LinearModel(eqx.Module):
-    """The design's last `n_tested` columns are tested. The others span the constant.
+    """What every gene's fit shares: the design, the normalisation and the weights.
 
-    A value's weight is the product of the `trend`'s and its sample's entry of `precisions`.
+    A value's weight is the product of the `trend`'s and its sample's, which the `design` holds.
+    The trend is read at the fit of the `unweighted` design.
     """
 
-    design: Float[Array, "samples terms"]
+    design: DesignBasis
+    unweighted: DesignBasis
     factors: Factors
     trend: VarianceTrend | None
-    n_tested: int = eqx.field(static=True)
     has_gaps: bool = eqx.field(static=True)
-    precisions: Float[Array, " samples"] | None = None
 
-    def weights(self, y: Float[Array, "genes samples"]) -> Float[Array, "#genes samples"] | None:
-        """None where all are 1, and one row where genes agree: both share one factorisation."""
-        weights = (~jnp.isnan(y)).astype(y.dtype) if self.has_gaps else None
-        if self.trend is not None:
-            fitted = y - least_squares(y, self.design, self.n_tested, weights).residuals
-            weights = jnp.where(jnp.isnan(y), 0, self.trend.weights(fitted))
-        if self.precisions is None:
-            return weights
-        return (1 if weights is None else weights) * self.precisions[None]
+    def weights(self, y: Float[Array, "genes samples"]) -> Float[Array, "genes samples"] | None:
+        """Give each value's own weight, or None where genes can share one factorisation."""
+        present = (~jnp.isnan(y)).astype(y.dtype) if self.has_gaps else None
+        if self.trend is None:
+            return present
+        fitted = (
+            jnp.where(jnp.isnan(y), 0, y) - least_squares(y, self.unweighted, present).residuals
+        )
+        return jnp.where(jnp.isnan(y), 0, self.trend.weights(fitted))
 
     def fit(self, y: Float[Array, "genes samples"]) -> LeastSquares:
-        return least_squares(self.factors.correct(y), self.design, self.n_tested, self.weights(y))
+        return least_squares(self.factors.correct(y), self.design, self.weights(y))
 
-    def null_residuals(self, y: Float[Array, "genes samples"]) -> Float[Array, "genes samples"]:
-        """What the untested columns leave unexplained.
 
-        Weights and gaps give each gene axes of its own, which would rule out resampling by one
-        matrix product. So a gene is carried onto the design's axes with its coordinates and its
-        residual variance, and hence its F, unchanged.
-        """
-        fit = self.fit(y)
-        basis, _ = qr(self.design)
-        residuals = fit.residuals
-        if self.has_gaps or self.trend is not None:
-            wanted = ratio_or_zero((residuals**2).sum(1), fit.df) * (len(basis) - basis.shape[1])
-            residuals -= matmul(matmul(residuals, basis), basis.T)
-            residuals *= sqrt_or_zero(ratio_or_zero(wanted, (residuals**2).sum(1)))[:, None]
-        return residuals + matmul(fit.coordinates, basis[:, -self.n_tested :].T)
+class GeneFits(NamedTuple):
+    """Each gene's fit. One that is not `testable` has harmless numbers in place of NaN.
+
+    `se` and `z` are the sandwich's, and `unscaled` is a coefficient's variance where the residual
+    variance is 1. `explained` is the sum of squares that the tested terms account for together.
+    """
+
+    effect: Float[Any, "genes tested"]
+    se: Float[Any, "genes tested"]
+    z: Float[Any, "genes tested"]
+    unscaled: Float[Any, "genes tested"]
+    explained: Float[Any, " genes"]
+    variance: Float[Any, " genes"]
+    df: Float[Any, " genes"]
+    testable: Bool[Any, " genes"]
+
+    @classmethod
+    def of(cls, fit: LeastSquares) -> "GeneFits":
+        found, df = fit.sandwich(), jnp.broadcast_to(fit.df, len(fit.residuals))
+        testable, df = fit.estimable & (df > 0), df.clip(1)
+        each = found.effect, found.se, found.z, (fit.to_effect**2).sum(2)
+        effect, se, z, unscaled = (jnp.where(testable[:, None], part, 1) for part in each)
+        explained = (fit.coordinates**2).sum(1)
+        return cls(effect, se, z, unscaled, explained, found.residual_ss / df, df, testable)
+
+    @property
+    def strongest(self) -> Any:
+        """Which of each gene's effects is the largest for its variance."""
+        return (self.effect**2 / self.unscaled).argmax(1)
+
+
+def model_blocks(driver: Driver, values: Any, n_terms: int, *, weighted: bool) -> Rows:
+    """Cut the values into blocks that all the passes of a model share."""
+    n_samples = values.shape[1]
+    work = 32 * n_samples + weighted * 8 * n_terms * (2 * n_samples + 4 * n_terms)
+    cached_rows = max(2**19 // n_samples, 256) * (64 if driver.on_gpu else 1)
+    return driver.blocks(values, work_per_row=work, most_rows=cached_rows, reused=True)
+
+
+def fit_model(driver: Driver, blocks: Rows, model: LinearModel) -> GeneFits:
+    """Fit the model to every gene."""
+    return driver.map(_fit_block, blocks, model, label="Fitting")
+
+
+@jax.jit
+def _fit_block(y: Float[Array, "genes samples"], model: LinearModel) -> GeneFits:
+    return GeneFits.of(model.fit(y))
+
+
+@jax.jit
+def null_residuals(
+    y: Float[Array, "genes samples"], tested: Bool[Array, " genes"], model: LinearModel
+) -> Float[Array, "genes samples"]:
+    """Give what the untested terms leave unexplained, or zeros for a gene that is not `tested`.
+
+    Weights and gaps give each gene axes of its own, which would rule out resampling by one matrix
+    product. So a gene is carried onto the design's axes with its coordinates and its residual
+    variance, and hence its F, unchanged.
+    """
+    fit, design = model.fit(y), model.design
+    residuals = fit.residuals
+    if model.has_gaps or model.trend is not None:
+        wanted = ratio_or_zero((residuals**2).sum(1), fit.df) * design.df
+        residuals -= matmul(matmul(residuals, design.basis), design.basis.T)
+        residuals *= sqrt_or_zero(ratio_or_zero(wanted, (residuals**2).sum(1)))[:, None]
+    return jnp.where(tested[:, None], residuals + matmul(fit.coordinates, design.tested.T), 0)

@@ -17,12 +17,18 @@ from gxjax.numerics.precision import (
     sqrt_or_zero,
 )
 from gxjax.numerics.status import Status, first_failure, is_non_negative, is_ok, nan_unless
+from gxjax.numerics.xla import quick_jit
 
 
 class RobustFit(eqx.Module):
     """Coefficients, their HC0 standard errors and Z, and each gene's residual sum of squares.
 
-    `status` has the `Status` of each Z.
+    Attributes:
+        effect: The coefficients. Shape (genes, terms).
+        se: Their sandwich standard errors. Shape (genes, terms).
+        z: Each effect over its standard error. Shape (genes, terms).
+        residual_ss: The weighted sum of squared residuals. Shape (genes,).
+        status: The `Status` of each Z. Shape (genes, terms).
     """
 
     effect: Float[Array, "genes terms"]
@@ -32,8 +38,59 @@ class RobustFit(eqx.Module):
     status: Int32[Array, "genes terms"]
 
     def __call__(self, design: Float[ArrayLike, "new terms"]) -> Float[Array, "genes new"]:
-        """The expression that the effects predict for new samples."""
+        """Predict the expression of new samples from their rows of the design."""
         return matmul(self.effect, jnp.asarray(design, self.effect.dtype).T)
+
+
+class DesignBasis(eqx.Module):
+    """An orthonormal `basis` for a design whose rows are multiplied by the `root` of their weights.
+
+    Its last columns span what the tested terms add to the others, and `to_effect` turns coordinates
+    along those into coefficients. `df` is that of the residuals of a gene with no gaps.
+    """
+
+    root: Float[Array, " samples"]
+    basis: Float[Array, "samples terms"]
+    to_effect: Float[Array, "tested tested"]
+    df: Float[Array, ""]
+    full_rank: Bool[Array, ""]
+
+    @property
+    def n_tested(self) -> int:
+        return len(self.to_effect)
+
+    @property
+    def tested(self) -> Float[Array, "samples tested"]:
+        return self.basis[:, -self.n_tested :]
+
+    @property
+    def nuisance(self) -> Float[Array, "samples others"]:
+        return self.basis[:, : -self.n_tested]
+
+
+@quick_jit("n_tested")
+def factorise(
+    design: Float[Array, "samples terms"], weights: Float[Array, " samples"], n_tested: int
+) -> DesignBasis:
+    """Find a design's basis. Samples of weight 0, and untested columns of zeros, are padding."""
+    (n_samples, n_terms), root = design.shape, sqrt_or_zero(weights)
+    columns = design * root[:, None]
+    # A column of padding gets a row of its own, and so no share in the real rows.
+    padding = ((columns == 0).all(0) & (jnp.arange(n_terms) < n_terms - n_tested)).astype(
+        root.dtype
+    )
+    columns = jnp.vstack([columns, jnp.diag(padding)])
+    basis, triangle = qr(columns)
+    inverse = invert_lower(triangle.T).T
+    # Each column, whatever its units, must leave the others' span by more than rounding.
+    inflation = jnp.linalg.norm(inverse, axis=1) * jnp.linalg.norm(columns, axis=0)
+    return DesignBasis(
+        root,
+        basis[:n_samples],
+        inverse[-n_tested:, -n_tested:],
+        (weights > 0).sum(dtype=root.dtype) - n_terms + padding.sum(),
+        (inflation * _rounding(design) < 1).all(),
+    )
 
 
 class LeastSquares(eqx.Module):
@@ -80,22 +137,21 @@ def _apply(
 
 def least_squares(
     y: Float[Array, "genes samples"],
-    design: Float[Array, "samples terms"],
-    n_tested: int,
-    weights: Float[Array, "#genes samples"] | None = None,
+    design: DesignBasis,
+    weights: Float[Array, "genes samples"] | None = None,
 ) -> LeastSquares:
-    """The design's last `n_tested` columns are tested. Values of weight 0 may be missing."""
-    basis, triangle = qr(design)
-    n_samples, n_terms = design.shape
-    tested = slice(n_terms - n_tested, None)
-    to_effect = invert_lower(triangle[tested, tested].T).T[None]
-    noise = 4 * epsilon(y) * n_samples**0.5
+    """Fit every gene. `weights` multiply the samples' own, and a value of weight 0 may be NaN."""
+    basis, to_effect, (n_samples, n_terms) = (
+        design.basis,
+        design.to_effect[None],
+        design.basis.shape,
+    )
+    tested, noise = slice(n_terms - design.n_tested, None), 4 * epsilon(y) * n_samples**0.5
     if weights is None:
         level, root, whiten = y[:, :1], 1, None
-        axes, df = basis.T[None, tested], jnp.full(1, n_samples - n_terms, y.dtype)
-        estimable = jnp.ones(1, bool)
+        axes, df, estimable = basis.T[None, tested], design.df[None], jnp.ones(1, bool)
     else:
-        present = weights > 0
+        present = (weights > 0) & (design.root > 0)[None]
         level = jnp.take_along_axis(y, present.argmax(1, keepdims=True), 1)
         y, weights = jnp.where(present, y, level), jnp.where(present, weights, 0)
         root, noise = sqrt_or_zero(weights), noise * 4 * n_terms
@@ -107,7 +163,7 @@ def least_squares(
 
     def fit(rows: Array) -> tuple[Array, Array]:
         """Coordinates and residuals, with what is only rounding error set to exactly zero."""
-        rows = rows * root
+        rows = rows * design.root[None] * root
         coordinates = on_basis = matmul(rows * root, basis)
         if whiten is not None:
             coordinates = _apply(whiten, on_basis)
@@ -132,13 +188,28 @@ def robust_z(
     design: Float[ArrayLike, "samples terms"],
     weights: Float[ArrayLike, "#genes #samples"] | None = None,
 ) -> RobustFit:
-    """Regress every gene on a design. One that is collinear or not finite makes everything NaN.
+    """Regress every gene on a design, and give each coefficient a sandwich (HC0) Z.
 
-    A gene that the design fits exactly has SE 0, and Z is ±∞, or 0 where the effect is 0 too.
-    Without `weights`, a missing value makes its own gene's results NaN. With them, even
-    `weights=1`, each gene uses the samples that it has, and is NaN if those are too few, or if
-    one has a weight that is negative or not finite. An effect that rests on a sample with no
-    residual, such as a group of one, has NaN for its SE and Z.
+    A gene that the design fits exactly has SE 0, and Z is ±∞, or 0 where the effect is 0 too. An
+    effect that rests on a sample with no residual, such as a group of one, has NaN for its SE and
+    Z. A design that is collinear or not finite makes everything NaN.
+
+    Args:
+        y: Expression values. Shape (genes, samples).
+        design: The design matrix, with its intercept. Shape (samples, terms).
+        weights: The precision of each value, which broadcasts to `y`. Without weights, a missing
+            value makes its own gene's results NaN. With them, even `weights=1`, each gene uses the
+            samples that it has, and is NaN if those are too few, or if one has a weight that is
+            negative or not finite.
+
+    Returns:
+        The effects with their standard errors, Z and status.
+
+    Example:
+        >>> design = jnp.array([[1, 0], [1, 0], [1, 1], [1, 1]])
+        >>> fit = robust_z(jnp.array([[1.0, 3.0, 6.0, 8.0]]), design)
+        >>> fit.z[:, 1].round().tolist()
+        [5.0]
     """
     y = as_float(y)
     design = jnp.asarray(design, y.dtype)
@@ -157,8 +228,9 @@ def robust_z(
         weighable = is_non_negative(weights).all(1, keepdims=True)
         weights = jnp.where(weighable, weights, 0)
     # Through shared factors or the design, one gene's NaN would reach every gene's gradient.
-    fit = least_squares(jnp.where(finite, y, 0), design, design.shape[1], weights)
-    found, independent = fit.sandwich(), _has_full_rank(lax.stop_gradient(design))
+    basis = factorise(design, jnp.ones_like(design[:, 0]), design.shape[1])
+    fit = least_squares(jnp.where(finite, y, 0), basis, weights)
+    found, independent = fit.sandwich(), basis.full_rank
     status = first_failure(
         (weighable, Status.BAD_WEIGHTS),
         (finite & jnp.isfinite(design).all(), Status.NOT_FINITE),
@@ -170,13 +242,6 @@ def robust_z(
     effect = jnp.where(fitted, found.effect, jnp.nan)
     residual_ss = jnp.where(fitted[:, 0] & fit.estimable, found.residual_ss, jnp.nan)
     return nan_unless(independent, RobustFit(effect, se, z, residual_ss, status))
-
-
-def _has_full_rank(design: Float[Array, "samples terms"]) -> Bool[Array, ""]:
-    """Whether each column, whatever its units, leaves the others' span by more than rounding."""
-    inverse = invert_lower(qr(design)[1].T)
-    inflation = jnp.linalg.norm(inverse, axis=0) * jnp.linalg.norm(design, axis=0)
-    return (inflation * _rounding(design) < 1).all()
 
 
 def _has_residuals(fit: LeastSquares) -> Bool[Array, "#genes terms"]:

@@ -1,11 +1,11 @@
 """Which genes differ between two groups."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
-from jaxtyping import Array, Float, Int
-from scipy import special
+from jaxtyping import Array, Float
 
 from gxjax.analyses.compare.task import (
     Analysed,
@@ -17,21 +17,19 @@ from gxjax.analyses.compare.task import (
     Truth,
     missing_share,
 )
-from gxjax.analyses.differential.normalisation import MOST_PASSES
-from gxjax.analyses.differential.pvalues import benjamini_hochberg, holm, stepwise_bonferroni
 from gxjax.errors import InputError
-from gxjax.methods.differential.factors import (
-    Factors,
-    no_factors,
-    summarise_factors,
-    update_factors,
-)
-from gxjax.methods.differential.maxt import max_t
-from gxjax.methods.differential.regression import robust_z
+from gxjax.methods import differential_test, heterogeneity_factors, max_t, robust_z
+from gxjax.methods.differential.factors import MOST_PASSES
+from gxjax.numerics.multiple_testing import benjamini_hochberg, holm, stepwise_bonferroni
 from gxjax.numerics.xla import wide_jit
-from gxjax.options.compare import MaxTOptions
 from gxjax.options.declaration import Options
+from gxjax.options.differential import DifferentialOptions, MaxTOptions
 from gxjax.simulate.scores import call_rates, ranking_of
+from gxjax.simulate.simulation import Draw
+
+# A larger study gains nothing from a batch, and the command keeps it within the memory budget.
+_MOST_BATCHED_VALUES = 2**18
+_ADJUSTMENTS = {"p_fwer": jax.jit(jax.vmap(holm)), "q": jax.jit(jax.vmap(benjamini_hochberg))}
 
 
 def _score(found: Found, truth: Truth) -> Scores:
@@ -45,11 +43,8 @@ def _score(found: Found, truth: Truth) -> Scores:
             least, most = np.nanmin(values), np.nanmax(values)
             raise InputError(f"{name!r} must lie from 0 to 1, not {least:g} to {most:g}.")
     if "p" in given:
-        for name, adjust in (("p_fwer", holm), ("q", benjamini_hochberg)):
-            if name not in given:
-                given[name] = given["p"].copy()
-                for p in given[name]:
-                    p[~np.isnan(p)] = adjust(p[~np.isnan(p)])
+        for name in _ADJUSTMENTS.keys() - given.keys():
+            given[name] = np.asarray(_ADJUSTMENTS[name](given["p"]))
         rankings = map(ranking_of, -given["p"], changed)
         scores["average_precision"] = [ranking["average_precision"] for ranking in rankings]
     if "p_fwer" in given:
@@ -65,35 +60,51 @@ def _read(analysed: Analysed) -> Found:
     return {name: genes[name].to_numpy() for name in TASK.outputs}
 
 
-def _factors(y: Float[Array, "genes samples"]) -> Factors:
-    """As the command fits them: until they settle, and with no work for gaps, as there are none."""
-    weights = 1 / y.var(1)
-    origin = jnp.average(y.mean(1), weights=weights)
+def _as_kernel(keywords: dict[str, Any], first: Draw) -> Kernel | None:
+    """Give the pure function that does what the command would with these options, if any."""
+    labels = tuple(first.labels.tolist())
+    plain = keywords.keys() <= {"normalise", "inference", "permutations"}
+    small = len(labels) * first.values.shape[0] <= _MOST_BATCHED_VALUES
+    if not (plain and small and min(map(labels.count, (0, 1))) > 1):
+        return None
 
-    def refined(factors: Factors) -> Factors:
-        sums = summarise_factors(y, weights, factors, origin, has_gaps=False)
-        return update_factors(sums, factors, origin)
+    def run(studies: Replicate, options: DifferentialOptions) -> Found:
+        chosen = options.normalise != "none", options.chosen_inference, options.permutations
+        return jax.device_get(_default(studies.values, studies.seed, labels, chosen))
 
-    start = no_factors(y.shape[1], y.dtype)
-    return lax.while_loop(lambda now: ~now.converged & (now.steps < MOST_PASSES), refined, start)
+    return Kernel(run, DifferentialOptions, _resampled_cells)
+
+
+def _resampled_cells(genes: int, samples: int, options: Any) -> int:
+    return (2 * genes + options.permutations // 8) * samples
+
+
+@wide_jit("labels", "chosen")
+def _default(
+    values: Float[Array, "studies genes samples"], seeds: Array, labels: tuple, chosen: tuple
+) -> dict[str, Array]:
+    design = np.column_stack([np.ones(len(labels)), labels])
+    keywords = dict(zip(("normalise", "inference", "n_permutations"), chosen, strict=True))
+
+    def one(y: Array, seed: Array) -> dict[str, Array]:
+        test = differential_test(y, design, jax.random.key(seed), has_gaps=False, **keywords)
+        return {"p": test.p, "p_fwer": test.p_fwer, "q": test.q}
+
+    return jax.vmap(one)(values, seeds)
 
 
 def _published(studies: Replicate, options: Options) -> Found:
-    z, converged = jax.device_get(_z(studies.values, studies.labels[0]))
-    p = 2 * special.ndtr(-np.abs(z))
-    p_fwer = np.array([stepwise_bonferroni(each) for each in p])
-    return {"p": p, "p_fwer": p_fwer, "converged": converged}
+    return jax.device_get(_z(studies.values, studies.labels[0]))
 
 
 @wide_jit()
-def _z(
-    values: Float[Array, "studies genes samples"], labels: Int[Array, " samples"]
-) -> tuple[Array, Array]:
+def _z(values: Float[Array, "studies genes samples"], labels: Array) -> dict[str, Array]:
     design = jnp.column_stack([jnp.ones_like(labels), labels])
 
-    def one(y: Array) -> tuple[Array, Array]:
-        factors = _factors(y)
-        return robust_z(factors.correct(y), design).z[:, 1], factors.converged
+    def one(y: Array) -> dict[str, Array]:
+        factors = heterogeneity_factors(y, n_passes=MOST_PASSES)
+        p = jax.lax.erfc(jnp.abs(robust_z(factors.correct(y), design).z[:, 1]) / 2**0.5)
+        return {"p": p, "p_fwer": stepwise_bonferroni(p), "converged": factors.converged}
 
     return jax.vmap(one)(values)
 
@@ -105,7 +116,7 @@ def _permuted(studies: Replicate, options: MaxTOptions) -> Found:
 @wide_jit("n_permutations")
 def _max_t(studies: Replicate, n_permutations: int) -> dict[str, Array]:
     def one(y: Array, labels: Array, seed: Array) -> dict[str, Array]:
-        factors = _factors(y)
+        factors = heterogeneity_factors(y, n_passes=MOST_PASSES)
         test = max_t(factors.correct(y), labels, jax.random.key(seed), n_permutations)
         return {"p_fwer": test.p_fwer, "converged": factors.converged}
 
@@ -118,6 +129,7 @@ TASK = Task(
     score=_score,
     unanswered=lambda found, _: missing_share(found.values()),
     read=_read,
+    as_kernel=_as_kernel,
     kernels={
         "robust_z": Kernel(_published, Options),
         "max_t": Kernel(

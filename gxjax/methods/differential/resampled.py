@@ -1,0 +1,297 @@
+"""P-values from resampling: family-wise by step-down maxT, and for each gene from a pooled null.
+
+A resample gives each sample a code, which stands for a row of the tested axes. Shuffles exchange
+the rows within strata, which allows for skewed errors. Sign changes negate them, which allows for
+unequal variances.
+"""
+
+import functools
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.core import Tracer
+from jaxtyping import Array, Bool, Float, Int, Integer, PRNGKeyArray
+
+from gxjax.methods.differential.maxt import (
+    family_wise_p,
+    relabellings_at_once,
+    step_down,
+    tie_threshold,
+)
+from gxjax.methods.differential.regression import DesignBasis
+from gxjax.methods.differential.scores import ModeratedF, ModeratedWelch
+from gxjax.numerics.driver import Driver, Rows
+from gxjax.numerics.precision import epsilon
+from gxjax.numerics.resampling import MOST_COUNTED, Arrangements, random_permutations
+from gxjax.numerics.xla import one_at_a_time, quick_jit, wide_jit
+
+Scheme = Literal["shuffles", "signs"]
+Statistic = ModeratedWelch | ModeratedF
+
+_FEWEST_RESAMPLES, _FEWEST_BY_SUBJECT = 200, 32
+# Resamples are drawn this many at a time, and one such batch makes the pooled null.
+_BATCH = 1024
+# Half the bins lie below a root score of 4, where each is a thousandth wide. They then widen.
+_BINS, _MIDDLE = 16 * 1024, 4.0
+
+
+class StudyDesign(NamedTuple):
+    """A design matrix, with what is known of its samples. Those not `present` are padding.
+
+    `groups` numbers the tested groups, and is all zeros for a continuous term. Samples may be
+    exchanged within `strata`. Samples that are compared within `subjects` have their numbers.
+    """
+
+    matrix: Float[Any, "samples terms"]
+    groups: Int[Any, " samples"]
+    strata: Int[Any, " samples"]
+    subjects: Int[Any, " samples"] | None
+    present: Bool[Any, " samples"]
+
+    @property
+    def members(self) -> Float[Any, "samples groups"]:
+        """Indicators of the groups, of which there are no more than terms."""
+        numbers = np.arange(max(self.matrix.shape[1], 2), dtype=self.groups.dtype)
+        inside = (self.groups[:, None] == numbers[None]) & self.present[:, None]
+        return inside.astype(self.matrix.dtype)
+
+    @property
+    def is_two_groups(self) -> Bool[Any, ""]:
+        """Whether there are two groups of several samples each, and no term but the intercept."""
+        sizes, (lowest, highest) = self.members.sum(0), self.ranges
+        alone = (lowest == highest)[:-1].all() & (highest[:-1] != 0).any()
+        column, second = self.matrix[:, -1], self.groups == 1
+        means = (column[:, None] * self.members[:, :2]).sum(0) / sizes[:2].clip(1)
+        level = abs(column - means[second.astype(int)]) <= 1e-5 * (highest[-1] - lowest[-1])
+        return alone & (level | ~self.present).all() & (sizes[:2] > 1).all() & ~sizes[2:].any()
+
+    @property
+    def ranges(self) -> tuple[Float[Any, " terms"], Float[Any, " terms"]]:
+        """The least and the greatest value of each column."""
+        matrix, rows = self.matrix, self.present[:, None]
+        return matrix.min(0, where=rows, initial=np.inf), matrix.max(0, where=rows, initial=-np.inf)
+
+
+class ResamplingPlan(NamedTuple):
+    """The resamples that a design allows. A code of 0 has a row of zeros, for padding.
+
+    The samples of a unit change their signs together. `distinct` counts the shuffles and the sign
+    changes, and `usable` says whether there are enough of each.
+    """
+
+    codes: Integer[Any, " samples"]
+    rows: Float[Any, "codes tested"]
+    label_of: Float[Any, " codes"]
+    strata: Int[Any, " samples"]
+    arrangements: Arrangements
+    units: Int[Any, " samples"]
+    distinct: Int[Any, " 2"]
+    usable: Bool[Any, " 2"]
+
+
+@quick_jit()
+def plan_resampling(design: StudyDesign, basis: DesignBasis) -> ResamplingPlan:
+    """Work out which resamples there are, from the design and its unweighted basis."""
+    axes, present, n = basis.tested, design.present, len(design.present)
+    places, sizes = jnp.arange(n), design.members.sum(0)
+    # Named by their first samples, strata get the same shuffles however they were numbered.
+    strata = jnp.where(present, design.strata.astype(int), n)
+    strata = jnp.where(present, jnp.full(n + 1, n).at[strata].min(places)[strata], n)
+    arrangements = Arrangements.of(fingerprints(axes), strata, epsilon(axes) ** 0.65)
+    classes = arrangements.classes
+    first = jnp.full(n, n - 1).at[classes].min(places)
+    rows = jnp.vstack([jnp.zeros_like(axes[:1]), axes[first], -axes[first]])
+    label_of = jnp.pad(design.members[first, 1], (1, n))
+    codes = jnp.where(present, classes + 1, 0).astype(np.min_scalar_type(2 * n))
+
+    units, fewest = present.astype(int).cumsum() - 1, _FEWEST_RESAMPLES
+    if design.subjects is not None:
+        # A joint test would take all of a subject's differences to vary alike, so a few will do.
+        needed = _FEWEST_BY_SUBJECT if basis.n_tested > 1 else fewest
+        subjects = jnp.where(present, design.subjects.astype(int), 0)
+        enough = _sign_changes(subjects) >= needed
+        units, fewest = jnp.where(enough, subjects, units), jnp.where(enough, needed, fewest)
+    distinct = jnp.stack([arrangements.count, _sign_changes(units)])
+    # The residual of a group of one is its effect, which no change of sign removes.
+    may_negate = (distinct[1] >= fewest) & ~(sizes == 1).any()
+    usable = jnp.stack([distinct[0] >= _FEWEST_RESAMPLES, may_negate])
+    return ResamplingPlan(codes, rows, label_of, strata, arrangements, units, distinct, usable)
+
+
+def fingerprints(columns: Float[Array, "samples terms"]) -> Float[Array, " samples"]:
+    """Reduce each row to a number, which unlike rows share only by a remote chance."""
+    multipliers = np.random.default_rng(0).uniform(1, 2, columns.shape[1]).astype(columns.dtype)
+    return (columns * multipliers[None]).sum(1)
+
+
+def _sign_changes(units: Int[Array, " samples"]) -> Int[Array, ""]:
+    """Changing every sign is the same as changing none."""
+    return 1 << units.max().clip(0, MOST_COUNTED.bit_length() - 1)
+
+
+class Resamples(NamedTuple):
+    """`total` rows of codes with the observed ones among them, then padding; and a fair sample."""
+
+    codes: Integer[Any, "B samples"]
+    total: Int[Any, ""]
+    sample: Integer[Any, "batch samples"]
+
+
+def random_batch(
+    driver: Driver, plan: ResamplingPlan, scheme: Scheme, key: PRNGKeyArray, n_permutations: int
+) -> Integer[Any, "batch samples"]:
+    """Draw the first batch of a scheme's resamples, which begins with the observed codes."""
+    size = min(n_permutations + 1, _BATCH)
+    return _batches(driver, _drawn, range(1), scheme, size, plan, key)
+
+
+def resamples(
+    driver: Driver,
+    plan: ResamplingPlan,
+    scheme: Scheme,
+    key: PRNGKeyArray,
+    n_permutations: int,
+    first: Integer[Any, "batch samples"],
+) -> Resamples:
+    """List every resample if there are at most `n_permutations`, or else add draws to `first`."""
+    distinct, size = plan.distinct[int(scheme == "signs")], len(first)
+    xp = first.__array_namespace__()
+
+    def listed() -> Resamples:
+        # A trace cannot know the count, and leaves padding.
+        length = n_permutations + 1 if isinstance(distinct, Tracer) else int(distinct)
+        codes = _batches(driver, _listed, range(-(-length // size)), scheme, size, plan)[:length]
+        return Resamples(
+            codes, distinct, driver.cond(distinct <= size, lambda: codes[:size], lambda: first)
+        )
+
+    def drawn() -> Resamples:
+        codes, rest = first, range(1, -(-(n_permutations + 1) // size))
+        if rest:
+            codes = xp.concat([first, _batches(driver, _drawn, rest, scheme, size, plan, key)])
+        count = xp.full_like(distinct, n_permutations + 1)
+        return Resamples(codes[: n_permutations + 1], count, first)
+
+    return driver.cond(distinct <= n_permutations, listed, drawn)
+
+
+def _batches(
+    driver: Driver, kernel: Any, numbers: range, scheme: Scheme, size: int, *shared: Any
+) -> Integer[Any, "B samples"]:
+    blocks = driver.blocks(np.array(numbers, np.int32), most_rows=1)
+    kernel = functools.partial(kernel, scheme=scheme, size=size)
+    batches = driver.map(kernel, blocks, *shared, label="Shuffling")
+    return batches.reshape(-1, batches.shape[-1])
+
+
+@functools.partial(jax.jit, static_argnames=("scheme", "size"))
+def _drawn(
+    number: Int[Array, " 1"], plan: ResamplingPlan, key: PRNGKeyArray, scheme: Scheme, size: int
+) -> Integer[Array, "1 batch samples"]:
+    n = len(plan.codes)
+    key = jax.random.fold_in(key, 2 * number[0] + int(scheme == "signs"))
+    if scheme == "shuffles":
+        codes = plan.codes[random_permutations(key, size, n, plan.strata)]
+    else:
+        codes = _negated(plan, jax.random.bits(key, (n, size), jnp.uint32)[plan.units].T & 1)
+    return codes.at[0].set(jnp.where(number == 0, plan.codes, codes[0]))[None]
+
+
+@functools.partial(jax.jit, static_argnames=("scheme", "size"))
+def _listed(
+    number: Int[Array, " 1"], plan: ResamplingPlan, scheme: Scheme, size: int
+) -> Integer[Array, "1 batch samples"]:
+    numbers = number.astype(int) * size + jnp.arange(size)
+    if scheme == "shuffles":
+        codes = (plan.arrangements.listed(numbers) + 1).astype(plan.codes.dtype)
+    else:
+        codes = _negated(plan, numbers[:, None] >> plan.units[None] & 1)
+    real = numbers < plan.distinct[int(scheme == "signs")]
+    return jnp.where(real[:, None] & (plan.codes > 0)[None], codes, 0)[None]
+
+
+def _negated(plan: ResamplingPlan, changed: Integer[Array, "B samples"]) -> Array:
+    codes = plan.codes[None]
+    return jnp.where((changed == 1) & (codes > 0), codes + len(plan.codes), codes)
+
+
+def resampled_p(
+    driver: Driver,
+    rows: Rows,
+    pooled_genes: Bool[Any, " genes"],
+    observed: Integer[Any, " samples"],
+    drawn: Resamples,
+    statistic: Statistic,
+) -> tuple[Float[Any, " genes"], Float[Any, " genes"]]:
+    """Find each gene's log p among the resampled scores of the `pooled_genes`, and its maxT p."""
+    score = driver.map(_observed_scores, rows, observed, statistic, label="Testing")
+    order, count = score.argsort(), drawn.total.astype(score.dtype)
+    ordered = driver.blocks(
+        driver.gather(rows.arrays[0], order),
+        work_per_row=40 * min(len(drawn.codes), relabellings_at_once()),
+        most_rows=2**12 * (64 if driver.on_gpu else 1),
+        reused=True,
+    )
+    largest = np.zeros(len(drawn.codes), score.dtype)
+    parts = driver.blocks(largest, drawn.codes, most_rows=relabellings_at_once())
+    counts = driver.sweep(
+        step_down, parts, ordered.beside(score[order]), statistic, label="Permuting"
+    )
+    pooled, shared = ordered.beside(pooled_genes[order]), (drawn.sample, statistic)
+    histogram = driver.fold(_null_histogram, jnp.add, pooled, *shared, label="Pooling")
+    return driver.together(_p_values, (score, counts, order), count, histogram, statistic)[0]
+
+
+@quick_jit(most_values=2**16)
+def _observed_scores(
+    rows: Float[Array, "genes samples"], codes: Integer[Array, " samples"], statistic: Any
+) -> Float[Array, " genes"]:
+    return statistic(rows, statistic.prepare(codes[None], rows.dtype))[:, 0]
+
+
+def _bin(scores: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
+    place = _BINS - _BINS * _MIDDLE / (jnp.sqrt(scores.clip(0)) + _MIDDLE)
+    return place.clip(max=_BINS - 1).astype(jnp.int32)
+
+
+@wide_jit()
+def _null_histogram(
+    rows: Float[Array, "genes samples"],
+    pooled: Bool[Array, " genes"],
+    codes: Integer[Array, "B samples"],
+    statistic: Statistic,
+) -> Int[Array, " bins"]:
+    """Count the resampled scores, less those under the true design and its mirror images."""
+
+    def counted(rows: Array, pooled: Array, codes: Array, statistic: Any) -> Array:
+        prepared = statistic.prepare(codes, rows.dtype)
+        wanted = pooled[:, None] & (codes.any(1) & ~statistic.repeats_observed(prepared))[None]
+        bins = jnp.where(wanted, _bin(statistic(rows, prepared)), _BINS)
+        return jnp.zeros(_BINS + 1, int).at[bins.ravel()].add(1, mode="promise_in_bounds")[:-1]
+
+    return one_at_a_time(counted)(rows, pooled, codes, statistic)
+
+
+@quick_jit(most_values=2**15)
+def _p_values(
+    present: Bool[Array, " genes"],
+    rows: tuple[Array, Array, Array],
+    count: Float[Array, ""],
+    histogram: Int[Array, " bins"],
+    statistic: Statistic,
+) -> tuple[tuple[Array, Array], None]:
+    """Give log (b + 1)/(B + 1) over the pooled scores, and the family-wise p.
+
+    A score's whole bin counts, to be on the safe side. Beyond the largest pooled score, p goes on
+    falling as the theoretical tail does.
+    """
+    score, at_least = rows[0], jnp.cumsum(histogram[::-1])[::-1].astype(count.dtype)
+    reached = at_least[_bin(tie_threshold(score))]
+    end = (at_least > 0).sum(dtype=count.dtype)
+    largest = (_MIDDLE * end / (_BINS - end).clip(0.5)) ** 2
+    tails = statistic.log_tail(jnp.append(jnp.maximum(score, largest), largest))
+    further = jnp.where((reached == 0) & (end > 0), jnp.minimum(tails[:-1] - tails[-1], 0), 0)
+    log_p = jnp.log((reached + 1) / (at_least[0] + 1)) + further
+    return (log_p, family_wise_p(present, *rows[1:], count)), None

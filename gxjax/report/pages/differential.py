@@ -1,0 +1,283 @@
+"""The report of `differential`: its lead, its methods paragraph and its plots."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from gxjax.data.labels import TEXT
+from gxjax.facts.common import counted, listed
+from gxjax.facts.differential import DifferentialFacts
+from gxjax.report import style
+from gxjax.report.drawing import HEAT, expression_map, group_colours, heat_size, legend, points
+from gxjax.report.page import NothingToPlot, Page, Plot
+from gxjax.report.style import label, labels
+from gxjax.report.wording import paragraph, scale_sentence
+from gxjax.results.result import Result
+
+_LEVEL = 0.05
+_NAMED_PER_SIDE, _BINS, _FEWEST_RANKS = 6, 20, 3
+_THOMAS = "(Thomas et al. 2001)"
+_TABLES = {
+    "genes": (
+        "The most significant genes come first. lower and upper bound a 95% interval of the "
+        "effect. q is the false discovery rate of calling this gene and those above it, and p_fwer "
+        "allows for even one false call among all the genes."
+    ),
+    "samples": "Values were corrected by subtracting a sample's offset and dividing by its scale.",
+}
+_JOINT = "p tests all the effects together, and effect is the one that strongest names."
+_WEIGHTS = "A sample's weight is one over its variance across all genes."
+
+
+def page(result: Result) -> Page:
+    title = f"Genes that differ with {label(result.run['options']['test'], 60)}"
+    tables = {
+        "genes": paragraph(_TABLES["genes"], _JOINT * (len(_facts(result).effects) > 1)),
+        "samples": paragraph(_TABLES["samples"], _WEIGHTS * ("weight" in result.samples)),
+    }
+    return Page(title, _plots(result), _methods(result), tables=tables, lead=_lead(result))
+
+
+def _facts(result: Result) -> DifferentialFacts:
+    assert isinstance(result.facts, DifferentialFacts)
+    return result.facts
+
+
+def _lead(result: Result) -> str:
+    genes = result.genes
+    called = genes.loc[genes["q"] <= _LEVEL, ["gene", "effect"]]
+    if called.empty:
+        return "No gene differs at a false discovery rate of 5%."
+    first = listed(label(gene, 40) for gene in called["gene"].head(3))
+    found = f"At a false discovery rate of 5%, the test finds {counted(len(called), 'gene')}"
+    found += f", led by {first}." if len(called) > 3 else f": {first}."
+    if sides := _compared(result):
+        higher = int((called["effect"] > 0).sum())
+        found += (
+            f" Higher in {sides[0]}: {higher:,}. Higher in {sides[1]}: {len(called) - higher:,}."
+        )
+    liberal = _facts(result).test == "asymptotic"
+    return paragraph(
+        found, "This test, the paper's, calls too many genes in small groups." * liberal
+    )
+
+
+def _methods(result: Result) -> str:
+    facts, published = _facts(result), result.run["options"]["as_published"]
+    normalised = "" if facts.from_counts else "The samples were not normalised."
+    if facts.removed:
+        safely = "" if published else ", refitted on unchanged genes"
+        normalised = f"Each sample was corrected for {facts.removed} {_THOMAS}{safely}."
+    return paragraph(
+        scale_sentence(result),
+        normalised,
+        _model(result),
+        _weighting(facts),
+        _inference(facts),
+        "False discovery rates are Benjamini and Hochberg's.",
+    )
+
+
+def _model(result: Result) -> str:
+    options, facts = result.run["options"], _facts(result)
+    formula = options["design"] or f"~ {options['test'].replace(':', ' * ')}"
+    blocks = f", with {options['blocks']} as fixed blocks" if options["blocks"] else ""
+    weights = " with voom's precision weights (Law et al. 2014)" if facts.voom else ""
+    tested = f"The effect tested was {listed(facts.effects)}."
+    if len(facts.effects) > 1:
+        tested = f"The effects {listed(facts.effects)} were tested jointly."
+    sandwich = "" if "se_hc0" in result.genes else f", and given sandwich standard errors {_THOMAS}"
+    return (
+        f"Each of {result.genes['p'].count():,} genes was regressed on {formula}{blocks}, by least "
+        f"squares{weights}{sandwich}. {tested}"
+    )
+
+
+def _weighting(facts: DifferentialFacts) -> str:
+    groups = "Each group was weighted by its variance across all genes." * facts.groups_weighted
+    if not (noisy := labels(list(facts.noisy_samples)[:10], 40)):
+        return groups
+    names = listed(noisy) if len(noisy) == len(facts.noisy_samples) else ", ".join([*noisy, "…"])
+    return paragraph(
+        groups,
+        f"Less weight was given to {counted(len(facts.noisy_samples), 'sample')} with far larger "
+        f"residuals than the rest ({names}).",
+    )
+
+
+def _inference(facts: DifferentialFacts) -> str:
+    joint = len(facts.effects) > 1
+    if facts.test == "asymptotic":
+        kind = "Wald's χ²" if joint else "the normal distribution of Z"
+        return f"P-values came from {kind}, with a stepwise Bonferroni adjustment {_THOMAS}."
+    moderated = f"an empirical-Bayes moderated {'F' if joint else 't'} test (Smyth 2004)"
+    test = {
+        "moderated": moderated,
+        "Welch": f"{moderated}, in a Welch form that allows genes their own ratio of variances",
+        "larger p": f"the more cautious of {moderated} and a moderated Welch test",
+        "Welch or larger p": (
+            "a moderated Welch test or, for a gene with fewer than ten values in a group, the more "
+            f"cautious of that and {moderated}"
+        ),
+    }[facts.test]
+    if not facts.resampling:
+        too_few = "; the samples were too few to permute" * (facts.too_few_shuffles is not None)
+        return f"P-values came from {test}, with Holm's family-wise adjustment{too_few}."
+    return (
+        f"P-values came from {test}, and were raised to those of a resampling test pooled over "
+        "genes where these were larger. Family-wise p-values were the larger of Holm's and of "
+        f"Westfall and Young's step-down maxT on {listed(facts.resampling)}."
+    )
+
+
+def _plots(result: Result) -> list[Plot]:
+    return [
+        Plot(
+            "volcano",
+            "Effect and significance",
+            "Each point is a gene: the further from the middle, the larger its effect, and the "
+            "higher, the stronger the evidence. The leading genes are named.",
+            _volcano,
+            size=(7.0, 3.8),
+        ),
+        Plot(
+            "p-values",
+            "Distribution of p-values",
+            "If no gene differed, the bars would follow the dashed line. A peak on the left is "
+            "real differences. A rise to the right means a cautious test, as the robust one is, or "
+            "a source of variation that the design leaves out.",
+            _p_values,
+            size=(4.0, 2.8),
+        ),
+        Plot(
+            "shuffled-z",
+            "Observed against shuffled Z",
+            "The genes' sorted sandwich (HC0) Z against the median at that rank in ten shuffles of "
+            "the samples, each of which is a grey line. Points outside the lines are more extreme "
+            "than chance gave. In a large study it is drawn from a sample of the genes.",
+            _shuffled_z,
+            needs=("shuffled_z",),
+            size=(4.0, 2.8),
+        ),
+        Plot(
+            "top-genes",
+            "The leading genes in each sample",
+            "The 30 most significant genes after normalisation, with samples in the order of the "
+            "tested term. Grey is missing. They were chosen to differ, so they show a pattern even "
+            "if none is significant.",
+            _top_genes,
+            needs=HEAT,
+            size=heat_size(result),
+        ),
+        Plot(
+            "sample-factors",
+            "Sample factors",
+            "What normalisation removed from each sample. One far from the rest may be faulty. If "
+            "the groups lie apart, a technical difference or a change in most genes goes with the "
+            "tested term.",
+            _sample_factors,
+            size=(4.0, 2.8),
+        ),
+    ]
+
+
+def _volcano(result: Result, ax: Axes) -> None:
+    genes = result.genes
+    x, y = (genes[name].to_numpy() for name in ("effect", "neg_log10_p"))
+    certain = np.isinf(y)
+    y = np.where(certain, 1.05 * y.max(where=np.isfinite(y), initial=1), y)
+    fdr, fwer = (genes[name].to_numpy() <= _LEVEL for name in ("q", "p_fwer"))
+    tiers = {
+        "not significant": (~np.isnan(y) & ~fdr & ~fwer, style.PALE),
+        f"FDR 5% ({fdr.sum():,})": (fdr & ~fwer, style.BLUE),
+        f"family-wise 5% ({fwer.sum():,})": (fwer, style.VERMILION),
+    }
+    entries = [(name, points(ax, x[at], y[at], c)) for name, (at, c) in tiers.items()]
+    if certain.any():
+        entries.append(("p = 0", points(ax, x[certain], y[certain], style.INK, marker="^")))
+    legend(ax, entries, above=True)
+    reach, top = np.nanmax(np.abs(x)) or 1, np.nanmax(y) or 1
+    ax.set(xlim=(-1.05 * reach, 1.05 * reach), ylim=(0, 1.05 * top))
+    ax.set(xlabel=_effect_title(result), ylabel="−log₁₀ p")
+    if len(called := np.flatnonzero(fdr | fwer)):
+        _name_leaders(ax, genes.iloc[called].assign(neg_log10_p=y[called]))
+
+
+def _name_leaders(ax: Axes, called: pd.DataFrame) -> None:
+    """In a column on each side, for which the axis is widened, so that no name hides a point."""
+    edge, top, widest = 1.03 * ax.get_xlim()[1], ax.get_ylim()[1], 0.0
+    for side, align in ((-1, "right"), (1, "left")):
+        named = called.loc[side * called["effect"] > 0].head(_NAMED_PER_SIDE)
+        x, y = (named[name].to_numpy() for name in ("effect", "neg_log10_p"))
+        first = np.clip(y.max(initial=0) / top + 0.03, 0.06 * len(y), 0.95)
+        for place, row in enumerate(np.lexsort((side * x, -y.round(6)))):
+            end = side * edge, top * (first - 0.06 * place)
+            name = label(named["gene"].iloc[row], 18)
+            text = ax.text(*end, name, ha=align, va="center", size="x-small")
+            widest = max(widest, 0.65 * float(text.get_fontsize()) * (len(name) + 1))
+            ax.plot([x[row], end[0]], [y[row], end[1]], color=style.GREY, linewidth=0.4, zorder=1)
+    half_width = 36 * ax.bbox.width / ax.figure.dpi  # in points, like the names
+    edge /= max(1 - widest / half_width, 0.4)
+    ax.set_xlim(-edge, edge)
+
+
+def _compared(result: Result) -> list[str]:
+    """Name the two groups whose difference is the effect, the reference last, if it is one."""
+    return labels(_facts(result).compared[::-1], 36)
+
+
+def _effect_title(result: Result) -> str:
+    facts, sides = _facts(result), _compared(result)
+    unit = " (log₂)" if facts.study and facts.study.scale.is_log2 else ""
+    effect = facts.effects[0] if len(facts.effects) == 1 else "each gene's strongest"
+    return f"effect{unit}: {' − '.join(sides) if sides else label(effect, 70)}"
+
+
+def _p_values(result: Result, ax: Axes) -> None:
+    p = result.genes["p"].dropna()
+    counts, edges = np.histogram(p, _BINS, (0, 1))
+    ax.stairs(counts, edges, fill=True, color=style.SKY)
+    even = ax.axhline(len(p) / _BINS, color=style.INK, linestyle="--", linewidth=0.9)
+    legend(ax, [("if no gene differed", even)])
+    ax.set(xlim=(0, 1), xlabel="p", ylabel="genes")
+
+
+def _shuffled_z(result: Result, ax: Axes) -> None:
+    table = result.details["shuffled_z"].replace([np.inf, -np.inf], np.nan)
+    if len(table) < _FEWEST_RANKS:
+        raise NothingToPlot("There are too few genes for their Z to have a distribution.")
+    shuffles = table.filter(like="shuffle_")
+    usual = shuffles.median(axis=1)
+    lines = ax.plot(usual, shuffles.to_numpy(), color=style.PALE, linewidth=0.7)
+    observed = points(ax, usual, table["observed"], style.BLUE, markersize=3)
+    legend(ax, [("observed", observed), ("shuffled", lines[0])])
+    ax.set(xlabel="Z expected from shuffles", ylabel="Z")
+
+
+def _top_genes(result: Result, ax: Axes) -> None:
+    colours = group_colours(result.details["groups"].loc[:, "group"])
+    expression_map(result, ax, "SD from the gene's mean", colours)
+
+
+def _sample_factors(result: Result, ax: Axes) -> None:
+    samples = result.samples.assign(place=np.arange(1, len(result.samples) + 1))
+    titles = {"place": "sample, in the matrix's order", "offset": "offset δ", "scale": "scale λ"}
+    if "library_size" in samples:
+        samples["millions"], x, y = samples["library_size"] / 1e6, "millions", "tmm_factor"
+        titles = {x: "library size (millions of reads)", y: "TMM factor"}
+    elif np.ptp(samples["scale"].to_numpy()):
+        x, y = "offset", "scale"
+    elif samples["offset"].to_numpy().any():
+        x, y = "place", "offset"
+    else:
+        raise NothingToPlot("The samples were not normalised.")
+    known = result.details.get("groups", pd.DataFrame({"sample": [], "group": []}, dtype=TEXT))
+    groups = samples.merge(known, "left", "sample").loc[:, "group"]
+    if groups.isna().all():
+        points(ax, samples[x], samples[y], style.BLUE)
+    entries = []
+    for i, (group, colour) in enumerate(group_colours(known.loc[:, "group"]).items()):
+        ours = samples.loc[groups == group]
+        entries.append((group, points(ax, ours[x], ours[y], colour, marker=style.marker(i))))
+    legend(ax, entries)
+    ax.set(xlabel=titles[x], ylabel=titles[y])
