@@ -1,8 +1,9 @@
 """The five methods as pure functions: arrays in, Equinox modules out, under any transformation."""
 
-from gxjax.methods.classify.classifier import KnnClassifier
+from gxjax.methods.classify.classifier import GeneClassification, classify_genes
 from gxjax.methods.classify.correlation import CorrelationTest, correlation_pvalues
-from gxjax.methods.classify.smooth import soft_correlation_pvalues, soft_vote
+from gxjax.methods.classify.rates import ClassRates
+from gxjax.methods.classify.smooth import KnnClassifier, soft_correlation_pvalues, soft_vote
 from gxjax.methods.classify.vote import knn_vote
 from gxjax.methods.cluster.mixture import Mixture, fit_mixture
 from gxjax.methods.differential.factors import Factors, heterogeneity_factors
@@ -29,11 +30,13 @@ from gxjax.preparation.imputation import Imputation, impute_knn
 
 __all__ = [
     "BestSets",
+    "ClassRates",
     "CorrelationTest",
     "CoxFit",
     "DifferentialTest",
     "EdgeRanking",
     "Factors",
+    "GeneClassification",
     "GenePanel",
     "Imputation",
     "KaplanMeier",
@@ -52,6 +55,7 @@ __all__ = [
     "Status",
     "Voom",
     "baseline_edges",
+    "classify_genes",
     "correlation_pvalues",
     "cox",
     "differential_test",

@@ -1,10 +1,14 @@
 """Cutting an array into equal tiles, for the loops inside a kernel."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, TypeVar
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Shaped
+from jax import lax
+from jaxtyping import Array, Bool, Int32, Shaped
 
+T = TypeVar("T")
 Padding = Literal["constant", "edge"]
 
 
@@ -33,3 +37,30 @@ def to_tiles(
 
 def from_tiles(tiles: Shaped[Array, "tiles size *rest"], count: int) -> Shaped[Array, " n *rest"]:
     return tiles.reshape(-1, *tiles.shape[2:])[:count]
+
+
+def marked_places(marked: Bool[Array, " n"], size: int) -> Int32[Array, " size"]:
+    """The first `size` places where `marked` is true, filled out with n.
+
+    It compiles in a fraction of the time that `jnp.nonzero` takes.
+    """
+    slots = jnp.where(marked, jnp.cumsum(marked, dtype=jnp.int32) - 1, size)
+    places = jnp.arange(len(marked), dtype=jnp.int32)
+    return jnp.full(size, len(marked), jnp.int32).at[slots].set(places, mode="drop")
+
+
+def map_marked(
+    function: Callable[..., T], marked: Bool[Array, " n"], rows: tuple, results: T, tile: int
+) -> T:
+    """Replace the `marked` rows of `results` with those of `function(*rows)`.
+
+    The marked rows are packed into full tiles, so the time goes with their number.
+    """
+    queue = marked_places(marked, len(marked) + tile)
+
+    def next_tile(index: Array, results: T) -> T:
+        chosen = lax.dynamic_slice_in_dim(queue, index * tile, tile)
+        found = function(*(part.at[chosen].get(mode="fill", fill_value=0) for part in rows))
+        return jax.tree.map(lambda old, new: old.at[chosen].set(new, mode="drop"), results, found)
+
+    return lax.fori_loop(0, (marked.sum() + tile - 1) // tile, next_tile, results)

@@ -5,7 +5,8 @@ from typing import Literal
 
 from gxjax.errors import InputError
 from gxjax.options.common import AnalysisOptions
-from gxjax.options.declaration import flag, option
+from gxjax.options.declaration import Options, flag, option, same_as
+from gxjax.options.simulators import SIMULATED_P0
 
 _NEEDS = {
     "treatment": "time",
@@ -14,7 +15,6 @@ _NEEDS = {
     "validate_samples": "validate",
 }
 _CLASHES = (("treatment", "relative_to_first"), ("noise", "background_sd"))
-_DEFAULT_NEIGHBOURS = {"plain": 2, "weighted": 40}
 
 
 class ClassifyOptions(AnalysisOptions):
@@ -58,10 +58,13 @@ class ClassifyOptions(AnalysisOptions):
         "Largest p-value that passes the correlation filter.", default=0.01, least=1e-7, most=1
     )
     neighbours: int | None = option(
-        "Markers that vote: 2, or 40 in a weighted vote.", default=None, least=1, most=100
+        "Let only this many nearest markers vote. The default is all, or 2 in a plain vote.",
+        default=None,
+        least=1,
+        most=100,
     )
-    vote: Literal["plain", "weighted"] = option(
-        "Weighted votes are more accurate where there are hundreds of markers.", default="plain"
+    vote: Literal["plain", "weighted"] | None = option(
+        "The default is weighted, or plain with --neighbours or --as-published.", default=None
     )
     permutations: int = option(
         "Shuffles of each profile. Up to 8 points, every order is taken instead.",
@@ -74,7 +77,8 @@ class ClassifyOptions(AnalysisOptions):
         default=False,
     )
     tune: str | None = option(
-        "Choose --most-variable, --p0 and --neighbours to find most of this class.", default=None
+        "Choose --most-variable, --p0 and a plain vote's --neighbours to find most of this class.",
+        default=None,
     )
     target_fp: float = option(
         "The false-positive rate that tuning must meet.", default=0.1, least=0, most=1
@@ -96,8 +100,27 @@ class ClassifyOptions(AnalysisOptions):
                 raise InputError(f"Give {flag(pair[0])} or {flag(pair[1])}, not both.")
 
     @property
-    def n_neighbours(self) -> int:
-        return self.neighbours or _DEFAULT_NEIGHBOURS[self.vote]
+    def is_weighted(self) -> bool:
+        usual = "plain" if self.neighbours or self.as_published else "weighted"
+        return (self.vote or usual) == "weighted"
 
     def _given(self, name: str) -> bool:
         return getattr(self, name) is not None and getattr(self, name) is not False
+
+
+class ClassifierOptions(Options):
+    """The options of `classify_genes` in `compare`."""
+
+    p0: float = option("Largest p-value that passes.", default=SIMULATED_P0, least=1e-7, most=1)
+    permutations: int = same_as(ClassifyOptions, "permutations")
+    neighbours: int | None = same_as(ClassifyOptions, "neighbours")
+    most_variable: int = same_as(ClassifyOptions, "most_variable")
+    as_published: bool = same_as(AnalysisOptions, "as_published")
+
+
+class VoteOptions(Options):
+    """The options of `knn_vote` in `compare`."""
+
+    p0: float = same_as(ClassifierOptions, "p0")
+    permutations: int = same_as(ClassifyOptions, "permutations")
+    neighbours: int = option("Markers that vote.", default=2, least=1, most=100)

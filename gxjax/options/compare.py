@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from gxjax.errors import InputError
-from gxjax.options.classify import ClassifyOptions
 from gxjax.options.cluster import ClusterOptions
 from gxjax.options.common import AnalysisOptions, ComputeOptions
 from gxjax.options.declaration import Options, check_known, option, same_as
-from gxjax.options.simulators import SIMULATED_P0, SIMULATORS, Settings
+from gxjax.options.simulators import SIMULATORS, Settings
 from gxjax.options.strong_sets import StrongSetsOptions
 
 
@@ -28,12 +27,6 @@ class CompareOptions(ComputeOptions):
         "The family-wise error or FDR at which tests call.", default=0.05, least=1e-12, most=0.999
     )
     seed: int = same_as(AnalysisOptions, "seed")
-
-
-class VoteOptions(Options):
-    p0: float = option("Largest p-value that passes.", default=SIMULATED_P0, least=1e-7, most=1)
-    permutations: int = same_as(ClassifyOptions, "permutations")
-    neighbours: int = option("Markers that vote.", default=2, least=1, most=100)
 
 
 class SpreadOptions(Options):

@@ -6,9 +6,9 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import gxjax
-from benchmarks.validation.classify_yeast import hide_half
+from benchmarks.validation.real_studies import classify as real
 from gxjax.methods import correlation_pvalues
-from gxjax.preparation.profiles import symmetric_fold
+from gxjax.methods.classify.profiles import symmetric_fold
 
 STUDY = gxjax.simulate.classify(n_genes=600)
 MARKERS = STUDY.options["markers"]
@@ -17,8 +17,11 @@ MARKERS = STUDY.options["markers"]
 def test_eisen_brown_finds_the_hidden_half_and_owns_up_to_the_rest(public_data):
     folder = public_data / "eisen_brown"
     labels = pd.read_csv(folder / "genes.tsv", sep="\t", index_col="gene")["mips_class"]
-    table = hide_half(gxjax.read(folder / "expression.tsv.gz"), labels, seed=0)
-    assert table[["recall_met", "count_met", "rate_met"]].all(axis=None)
+    table = real.hide_half(gxjax.read(folder / "expression.tsv.gz"), labels, seed=0)
+    table = table.loc[real.CLASSES]
+    assert (table["recall"] >= real.LEAST_RECALL).all()
+    assert (table["assigned"] <= real.MOST_ASSIGNED).all()
+    assert (table["fp_rate"] >= table["unlabelled"] - real.LABEL_SLACK).all()
 
 
 @pytest.mark.parametrize("length", [7, 12])
@@ -50,10 +53,10 @@ def test_each_find_lists_its_nearest_markers():
     for gene, rows in listed:
         assert rows["marker"].tolist() == r[gene].nlargest(3).index.tolist()
         assert_allclose(rows["r"], r[gene].nlargest(3))
-        assert (rows["marker_class"] == rows["class"]).iloc[:2].all()
+        assert rows["marker_class"].iloc[0] == rows["class"].iloc[0]
 
 
-@pytest.mark.parametrize("options", [{}, {"vote": "weighted", "neighbours": 10}])
+@pytest.mark.parametrize("options", [{}, {"vote": "plain"}, {"vote": "weighted", "neighbours": 10}])
 def test_a_small_study_is_not_swamped_by_its_background(options):
     result = gxjax.classify(STUDY.matrix, markers=MARKERS, **options)
     assert STUDY.score(result)["sensitivity"] > 0.85
@@ -102,7 +105,7 @@ def test_ratios_and_their_logs_agree_as_published():
         ({"keep": ["time=0", "time=1", "time=2", "time=3"]}, "4 points have too few orders"),
         ({"permutations": 50}, "needs --permutations 500"),
         ({"controls": [f"class_{i}" for i in "1234"]}, "no class to look for"),
-        ({"markers": MARKERS[:1]}, "hold 1 markers. The vote needs 2"),
+        ({"markers": MARKERS[:1], "vote": "plain"}, "hold 1 markers. The vote needs 2"),
         ({"markers": MARKERS.assign(**{"class": None})}, "Give each marker its class"),
         ({"markers": MARKERS.replace({"class_2": "CLASS_1"})}, "both 'CLASS_1' and 'class_1'"),
         ({"controls": "nope"}, "the classes are 'class_1'"),

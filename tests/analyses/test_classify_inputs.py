@@ -12,10 +12,10 @@ from pandas.testing import assert_frame_equal
 from scipy import optimize, stats
 
 import gxjax
-from gxjax.analyses.classify.layout import lay_out
+from gxjax.analyses.classify.changes import lay_out
 from gxjax.analyses.classify.markers import read_markers
+from gxjax.methods.classify.intensities import Readings, background_sds, median_ratio
 from gxjax.options.classify import ClassifyOptions
-from gxjax.preparation.intensities import Readings, background_sds, median_ratio
 from gxjax.simulate.classify import osteogenesis
 
 PAPER = osteogenesis(n_probes=4000)
@@ -45,6 +45,7 @@ def test_the_ratio_is_the_median_of_truncated_normals(y, x):
 @given(*[st.floats(-1e6, 1e6), st.floats(1e-2, 1e4)] * 2)
 def test_any_readings_give_a_positive_ratio_that_swapping_inverts(y, sd_y, x, sd_x):
     assert 0 < ratio(y, sd_y, x, sd_x) < np.inf
+    assert np.isnan(ratio(np.nan, np.nan, x, sd_x))
     assert_allclose(ratio(y, sd_y, x, sd_x) * ratio(x, sd_x, y, sd_y), 1, rtol=1e-4)
 
 
@@ -62,13 +63,12 @@ def test_chi_squared_propagates_the_noise_of_replicates_and_skips_gaps():
     means = values.T.groupby([SAMPLES["treatment"], SAMPLES["hours"]])
     variances = (sds**2).T.groupby([SAMPLES["treatment"], SAMPLES["hours"]])
     means, variances = means.mean(), variances.mean() / variances.count()
-    expected = sum(
-        (
-            (means.loc[arm] - means.loc["solvent"]) ** 2
-            / (variances.loc[arm] + variances.loc["solvent"])
-        ).sum()
+    terms = pd.concat(
+        (means.loc[arm] - means.loc["solvent"]) ** 2
+        / (variances.loc[arm] + variances.loc["solvent"])
         for arm in ("BMP-2", "TGF-b1")
     )
+    expected = 12 * terms.mean()
     samples = SAMPLES.assign(floor=background)
     modelled = gxjax.classify(values, samples=samples, background_sd="floor", **OPTIONS).genes
     assert_allclose(modelled["change"], expected)
@@ -136,7 +136,7 @@ def test_the_baseline_is_the_earliest_of_mixed_units_or_dates(times):
     samples = gxjax.read(values.iloc[:, ::-1], samples=sheet).samples
     layout = lay_out(samples, options)
     assert list(layout.points["time"]) == times
-    assert repr(times[0]) in layout.baseline
+    assert layout.facts.baseline_names == (times[0],)
     with pytest.raises(gxjax.InputError, match="cannot be put in order"):
         lay_out(samples.assign(t=["relapse", "remission"] * 6), options)
 
@@ -189,12 +189,16 @@ def test_a_study_with_nothing_to_correlate_is_told_why():
         gxjax.classify(values, markers=MARKERS)
 
 
-def test_a_gap_is_no_change():
-    values = SMALL.matrix.to_frame()
+def test_a_gap_adds_nothing_to_a_correlation_however_far_the_gene_is_from_no_change():
+    values = SMALL.matrix.to_frame() + np.resize([2, -2], (600, 1))
     gaps = np.random.default_rng(0).random(values.shape) < 0.05
-    ours, theirs = (gxjax.classify(values.mask(gaps, v), markers=MARKERS) for v in (np.nan, 0))
-    assert_frame_equal(ours.genes.drop(columns="gaps"), theirs.genes.drop(columns="gaps"))
-    assert_array_equal(ours.genes["gaps"], gaps.sum(1))
+    values = values.mask(gaps)
+    result = gxjax.classify(2**values, markers=MARKERS, scale="ratio")
+    folds = np.sign(values) * (2 ** values.abs() - 1)
+    r = folds.T.fillna(folds.mean(axis=1)).corr().loc[MARKERS["gene"]].drop(columns=MARKERS["gene"])
+    assert_allclose(result.genes.set_index("gene").loc[r.columns, "r_max"], r.max())
+    assert_allclose(result.genes["change"], 12 * (values**2).mean(axis=1))
+    assert_array_equal(result.genes["gaps"], gaps.sum(1))
 
 
 def test_twin_probes_do_not_vouch_for_each_other():

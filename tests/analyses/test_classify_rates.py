@@ -4,6 +4,7 @@ import functools
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,14 +15,10 @@ from sklearn.decomposition import PCA
 
 import gxjax
 from benchmarks.validation.classify_rates import realised
-from gxjax.analyses.classify import assessment
-from gxjax.analyses.classify.classifier import Grid
-from gxjax.analyses.classify.rates import Checks, class_rates
-from gxjax.analyses.classify.spurious import Spurious, fringe_share
-from gxjax.analyses.classify.tuning import choose
-from gxjax.options.classify import ClassifyOptions
-from gxjax.preparation.decoys import flipped, noise_axes
+from gxjax.methods.classify import rates
+from gxjax.methods.classify.profiles import draw_decoys
 from gxjax.simulate.classify import classify, osteogenesis
+from tests.kernels.compiling import unoptimised
 
 NOISY = classify(n_genes=600, noise=0.9)
 OPTIONS = {"markers": NOISY.options["markers"], "most_variable": 300, "permutations": 1000}
@@ -52,19 +49,34 @@ def test_the_published_rates_follow_from_leaving_each_marker_out():
     assert_allclose(classes[["fp_u", "fp_rate"]].T, [fp_u.clip(upper=1)] * 2)
 
 
+def rates_of(own, recovered, assigned, by_chance, optimism=(0, 0)):
+    """As published, for one class with these numbers of probes in each marker gene."""
+    own, recovered = (np.float32(part)[:, None] for part in (own, recovered))
+    finds = np.float32([assigned, by_chance, by_chance, np.nan, np.nan, np.nan, 0])[:, None]
+    return unoptimised(rates.class_rates)(
+        rates.MarkerCounts(own, own, recovered, 0 * own),
+        rates.FindCounts(*finds),
+        rates.Optimism(*np.float32([*optimism, np.nan])),
+        np.ones(1),
+    )
+
+
 def test_the_papers_bone_row():
     """35 of 83 markers recovered and 201 finds, at P₀ = 0.01 with 2,391 blanks."""
-    recovered = (np.arange(83) < 35)[:, None] * 1.0
-    checks = Checks(np.ones((83, 1)), recovered, 0 * recovered)
-    rates = class_rates(checks, Spurious(201, 23.91, np.nan, np.nan, np.nan), (0, 0))
+    own, recovered = np.ones(83), np.arange(83) < 35
+    row = rates_of(own, recovered, 201, 23.91)
     printed = {"sensitivity": 0.42, "sensitivity_se": 0.05, "fp_u": 0.12}
-    assert {name: round(rates[name], 2) for name in printed} == printed
-    twins = Checks(*(3 * part[::3] for part in checks))
-    assert class_rates(twins, Spurious(0, 1, 1, 0, 0), (0, 0))["sensitivity_se"] > 0.09
+    assert {name: round(getattr(row, name).item(), 2) for name in printed} == printed
+    triples = 3 * (np.arange(83) % 3 == 0)
+    assert rates_of(triples, triples * recovered, 0, 1).sensitivity_se > 0.09
+
+    tuned = rates_of(own, recovered, 201, 23.91, optimism=(0.1, 0.05))
+    changes = [getattr(tuned, n) - getattr(row, n) for n in ("sensitivity", "fp_cv", "fp_rate")]
+    assert_allclose(np.ravel(changes), [-0.1, 0.05, 0.05], atol=1e-6)
 
 
 def test_a_class_without_finds_has_no_false_positive_rate():
-    classes = gxjax.classify(PAPER.matrix, **PAPER.options, p0=1e-4, most_variable=300).classes
+    classes = gxjax.classify(PAPER.matrix, **PAPER.options, p0=1e-3, most_variable=600).classes
     assert_array_equal(classes["fp_rate"].isna(), classes["assigned"] == 0)
     assert set(classes["assigned"] == 0) == {True, False}
 
@@ -88,55 +100,65 @@ def test_decoys_keep_the_noise_and_lose_the_shape():
     random = np.random.default_rng(0)
     walks = random.normal(size=(20_000, 3, 6)).cumsum(2)
     ratios = (walks[:, :2] - walks[:, 2:]).reshape(-1, 12)  # two courses share a control
-    decoys = flipped(ratios, noise_axes(ratios, np.ones(len(ratios))), random)
+    draw = unoptimised(draw_decoys, 3)
+    decoys = np.asarray(draw(jax.random.key(0), ratios, np.ones(len(ratios)), 1))[:, 0]
     assert_allclose(np.cov(decoys.T), np.cov(ratios.T), atol=0.3)
     assert abs(np.corrcoef(decoys.ravel(), ratios.ravel())[0, 1]) < 0.02
 
 
 def test_the_fringe_is_the_share_of_finds_unlike_members():
-    random = np.random.default_rng(0)
-    members = functools.partial(random.normal, 0.9, 0.02)
-    finds = np.append(members(600), random.normal(0.8, 0.02, 400))
-    assert_allclose(fringe_share(finds, members(1000), 1000)[0], 0.4, atol=0.06)
-    false_alarms = [fringe_share(members(100), members(20), 20)[0] > 0 for _ in range(400)]
-    assert np.mean(false_alarms) < 0.08
+    """Class 0 has one, class 1 only finds that are weaker than its markers, and 400 have none."""
+    members = functools.partial(np.random.default_rng(0).normal, 0.9, 0.02)
+    n_finds, n_markers = np.repeat([[1000, 100], [1000, 20]], [2, 400], axis=1)
+    finds, markers = (np.repeat(np.arange(402), n) for n in (n_finds, n_markers))
+    closeness, of_markers = (np.tile(members(len(part)), (2, 1)) for part in (finds, markers))
+    closeness[:, :400] -= 0.1
+    closeness[0, 1000:2000] -= 0.1
+    given = finds, markers, closeness, of_markers, n_markers * 1.0
+    fringe = np.asarray(unoptimised(rates.fringe_share)(*given)[0])
+    assert_allclose(fringe[:2], [0.4, 0], atol=0.06)
+    assert np.mean(fringe[2:] > 0) < 0.08
 
 
-def test_each_row_of_the_tuning_table_is_a_run_of_its_own():
-    tuned = noisy(tune="class_2", target_fp=0.3)
+@pytest.mark.parametrize("vote", ["weighted", "plain"])
+def test_each_row_of_the_tuning_table_is_a_run_of_its_own(vote):
+    manner = {} if vote == "weighted" else {"vote": vote}
+    tuned = noisy(tune="class_2", target_fp=0.3, **manner)
     table = tuned.tuning
     (chosen,) = table.query("chosen").to_dict("records")
     assert chosen["fp_rate"] <= 0.3
     assert chosen["sensitivity"] == table.query("fp_rate <= 0.3")["sensitivity"].max()
-    for row in [*table.query("neighbours == 2").iloc[::7].to_dict("records"), chosen]:
-        alone = noisy(**{name: row[name] for name in ("most_variable", "neighbours", "p0")})
-        columns = ["assigned", "sensitivity", "fp_cv", "fp_u"]
-        assert_allclose(alone.classes.loc[1, columns].astype(float), [row[c] for c in columns])
-    columns = ["class", "r_max", "status", "nearest_marker"]
-    assert_frame_equal(tuned.genes[columns], alone.genes[columns])
-
-
-def test_only_the_tuned_class_is_charged_for_luck(monkeypatch):
-    def with_luck(*optimism):
-        monkeypatch.setattr(assessment, "choose", lambda *x: choose(*x)._replace(optimism=optimism))
-        classes = gxjax.classify(NOISY.matrix, **OPTIONS, tune="class_2", target_fp=0.3).classes
-        return classes[["sensitivity", "fp_cv", "fp_rate"]]
-
-    charged = np.outer([0, 1, 0, 0], [-0.1, 0.05, 0.05])
-    assert_allclose(with_luck(0.1, 0.05) - with_luck(0, 0), charged, atol=1e-12)
+    assert table["neighbours"].nunique() == (10 if manner else 0)
+    others = table.query("neighbours == 2 or neighbours.isna()").iloc[2::7].to_dict("records")
+    for row in [*others, *[chosen] * (not manner)]:
+        alone = noisy(most_variable=row["most_variable"], p0=row["p0"], **manner)
+        own = alone.classes.loc[1]
+        assert own["assigned"] + own["withheld"] == row["assigned"]
+        assert_allclose(*([each[c] for c in ("sensitivity", "fp_cv")] for each in (own, row)))
+    if not manner:
+        columns = ["class", "r_max", "status", "nearest_marker"]
+        assert_frame_equal(tuned.genes[columns], alone.genes[columns])
+        luck = alone.classes["sensitivity"] - tuned.classes["sensitivity"]
+        assert (luck > 1e-12).tolist() == [False, True, False, False]
 
 
 def test_tuning_allows_for_the_luck_of_the_best_setting():
     """Every setting recovers a marker with chance ½, so whichever looks best is no better."""
-    random, grid = np.random.default_rng(0), Grid((1, 2, 3, 4, 5), (1, 2), (0.01,))
-    finds = Spurious(np.full(10, 100), *np.zeros((4, 10)))
-    options, raw, allowed = ClassifyOptions(markers=Path()), [], []
-    for recovered in 1.0 * (random.random((100, 30, 10)) < 0.5):
-        choice = choose(grid, Checks(np.ones((30, 1)), recovered, 0 * recovered), finds, options)
-        raw.append(choice.table.query("chosen")["sensitivity"].item())
-        allowed.append(raw[-1] - choice.optimism[0])
-    assert np.mean(raw) > 0.62
-    assert abs(np.mean(allowed) - 0.5) < 0.05
+    finds = rates.FindCounts(
+        np.full(10, 100.0), *np.zeros((5, 10)), jax.numpy.linspace(0.01, 0.1, 10)
+    )
+
+    def choose(recovered):
+        own = np.ones((30, 10), np.float32)
+        counts = rates.MarkerCounts(own, own, recovered, 0 * own)
+        return rates.choose_setting(jax.random.key(0), counts, finds, 0.1, 0)
+
+    recovered = 1.0 * (np.random.default_rng(0).random((100, 30, 10)) < 0.5)
+    table, optimism = jax.device_get(unoptimised(jax.vmap(choose))(recovered))
+    raw = table.sensitivity[table.chosen]
+    assert raw.mean() > 0.62
+    assert abs((raw - optimism.sensitivity).mean() - 0.5) < 0.05
+    assert_allclose(optimism.recovery_p, 0.02, rtol=1e-6)
 
 
 def test_an_unreachable_target_is_reported():
@@ -165,7 +187,7 @@ def test_a_second_study_confirms_finds_only_if_they_change_there():
     found = result.validation.set_index(["class", "group"])
     assert found.loc[("Bone", "assigned"), "concentration"] > 5
     assert found.loc[("Bone", "assigned"), "ks_p"] < 1e-20
-    assert found.loc[("Muscle", "assigned"), "concentration"] < 1.2
+    assert found.loc[("Muscle", "markers"), "concentration"] < 1.2
     assert "Second matrix: ratios to the first time point ('0')" in str(result)
 
 

@@ -19,7 +19,7 @@ CASES = {
         ["gene"],
         1e-9,
     ),
-    "classify": (lambda: simulate.classify(n_genes=600), "1MB", ["gene"], 1e-12),
+    "classify": (lambda: simulate.classify(n_genes=600), "4MB", ["gene"], 1e-12),
     "strong_sets": (
         lambda: simulate.strong_sets(n_genes=90, n_samples=20),
         "3MB",

@@ -13,10 +13,13 @@ from gxjax.methods.classify.correlation import TIE
 from gxjax.methods.classify.counting import plain_count
 from gxjax.numerics.resampling import random_permutations
 from gxjax.numerics.xla import on_hopper
-from gxjax.preparation.profiles import unit_rows
 from tests.kernels.compiling import unoptimised
 
 KEY = jax.random.key(1)
+
+
+def unit_rows(rows):
+    return stats.zscore(rows, axis=1) / np.sqrt(rows.shape[1])
 
 
 def best_correlation(profiles, markers):

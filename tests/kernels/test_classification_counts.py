@@ -13,9 +13,9 @@ from scipy.spatial.distance import cdist
 from gxjax.methods import correlation_pvalues
 from gxjax.methods.classify import counting, hopper
 from gxjax.methods.classify.correlation import TIE
-from gxjax.methods.classify.sequential import count_until_decided
-from gxjax.preparation.profiles import unit_rows
+from gxjax.methods.classify.filtering import count_until_decided
 from tests.kernels.compiling import unoptimised
+from tests.kernels.test_classification import unit_rows
 
 
 @pytest.mark.parametrize("length", [4, 6, 8])

@@ -7,11 +7,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import gxjax
+from gxjax.facts.version_1.classify import recover
+from gxjax.facts.version_1.common import Version1Result
 from gxjax.report import page_of
-from tests.analyses.test_classify_inputs import MARKERS, OPTIONS, PAPER, SMALL
+from tests.analyses.test_classify_inputs import MARKERS, OPTIONS, PAPER, SAMPLES, SMALL
 from tests.analyses.test_classify_rates import noisy
 from tests.report.drawn import assert_same_details, axes_of, drawable, xy_of
 from tests.report.pages import HOSTILE, check_report, texts_of
+from tests.results.test_version_1 import VERSION_1
 
 FRAME = SMALL.matrix.to_frame()
 
@@ -35,7 +38,7 @@ def test_profiles_are_the_quartiles_of_the_standardised_markers_and_finds():
         own = standard[(result.genes["class"] == name) & (result.genes["status"] == status)]
         assert_allclose(table[["lower", "median", "upper"]].T, np.percentile(own, [25, 50, 75], 0))
         assert np.corrcoef(line[:, 1], table["median"])[0, 1] == pytest.approx(1)
-    shuffled = gxjax.classify(FRAME.sample(frac=1, random_state=0), **SMALL.options, memory="1MB")
+    shuffled = gxjax.classify(FRAME.sample(frac=1, random_state=0), **SMALL.options, memory="4MB")
     assert_same_details(shuffled, result, 1e-12)
 
 
@@ -68,7 +71,7 @@ def test_components_draw_every_marker_and_find_in_its_class():
 def test_a_tuned_result_shows_its_grid_and_reports_the_setting_chosen():
     result = noisy(tune="class_2", target_fp=0.3)
     chosen = result.tuning.query("chosen").iloc[0]
-    table = result.tuning.query("neighbours == @chosen.neighbours and p0 == @chosen.p0")
+    table = result.tuning.query("p0 == @chosen.p0")
     for line, rate in zip(xy_of(result, "sensitivity"), ("sensitivity", "fp_rate"), strict=False):
         assert_array_equal(line, table[["most_variable", rate]])
     for words in (f"first {chosen.most_variable:,} ", f"≤ {chosen.p0:g} ", "30% for class_2"):
@@ -77,7 +80,7 @@ def test_a_tuned_result_shows_its_grid_and_reports_the_setting_chosen():
 
 def test_methods_follow_as_published():
     published = gxjax.classify(FRAME, **SMALL.options, as_published=True)
-    for words in ("decoy", "background"):
+    for words in ("decoy", "background", "kriging", "binomial"):
         assert words in page_of(baseline()).methods
         assert words not in page_of(published).methods
 
@@ -102,13 +105,21 @@ def test_the_page_starts_with_the_finds_and_keeps_names_literal(browser, tmp_pat
         assert any(shown.startswith(HOSTILE[2]) for shown in texts_of(tmp_path / f"{name}.svg"))
 
 
-def test_a_class_named_like_a_note_does_not_change_the_methods():
-    result = baseline()
-    findings = [line.replace("class_1", "Profiles") for line in result.run["findings"]]
-    assert any(line.startswith("Profiles: ") for line in findings)
-    summary = (result.summary[0], *findings, *result.summary[1 + len(findings) :])
-    renamed = replace(result, summary=summary, run=result.run | {"findings": findings})
-    assert page_of(renamed).methods == page_of(result).methods
+def test_names_come_through_whole_and_a_version_1_result_keeps_its_own_methods():
+    samples = SAMPLES.replace({"solvent": "drug; 6h"})
+    result = gxjax.classify(PAPER.matrix, samples=samples, **OPTIONS | {"reference": "drug; 6h"})
+    methods = page_of(result).methods
+    assert "Profiles were ratios to 'drug; 6h' at the same time, given noise of 25%" in methods
+
+    old = gxjax.load(VERSION_1 / "results" / "classify")
+    methods = page_of(old).methods
+    for words in ("the log ratios, at 12 points", "its 2 nearest", "11 draws of 7", "most draws"):
+        assert words in methods
+    assert "binomial" not in methods
+    options = old.run["options"] | {"treatment": "treatment", "reference": "drug; 6h"}
+    saved = Version1Result("classify", result.notes, options, old.tables, result.model, {})
+    then, now = recover(saved).profiles, result.facts.profiles
+    assert (then.description, then.points) == (now.description, now.points)
 
 
 def test_the_papers_estimate_of_false_finds_comes_with_a_caution():

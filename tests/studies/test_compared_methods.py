@@ -121,9 +121,10 @@ def test_robust_z_is_the_published_test():
         assert_allclose(ours[column], command[column], rtol=1e-7)
 
 
-def test_knn_vote_makes_the_published_calls():
-    published = {"use": "classify", "as_published": True}
-    ours, command = outputs("classify", "knn_vote", published)
+@pytest.mark.parametrize(("use", "as_published"), [("knn_vote", True), ("classify_genes", False)])
+def test_the_vmapped_classifiers_make_the_commands_calls(use, as_published):
+    ours, command = outputs("classify", use, {"use": "classify", "as_published": as_published})
+    assert as_published or ours["fp_rate"] == pytest.approx(command["fp_rate"])
     blank = first_study("classify").labels < 0
     assert_array_equal(ours["classes"][blank], command["classes"][blank])
     assert (ours["classes"][blank] >= 0).sum() > 100

@@ -31,7 +31,7 @@ class Markers:
 
 
 def read_markers(matrix: Matrix, options: ClassifyOptions) -> Markers:
-    """A marker may be listed by its row's id or by its gene's name, which marks all its probes."""
+    """Match the markers to rows, by id or by a gene's name, which marks all its probes."""
     ids = matrix.genes.index
     sheet = read_gene_list(options.markers, matrix.genes, "marker")
     column = _gene_column(matrix.genes, options)
@@ -83,7 +83,7 @@ def _gene_names(column: pd.Series) -> pd.Series:
 
 
 def _gene_numbers(ids: pd.Index, names: pd.Series | None) -> NDArray[np.int32]:
-    """Rows with no gene name are told apart by their ids."""
+    """Number the genes. Rows with no gene name are told apart by their ids."""
     by_id = pd.factorize(ids)[0]
     if names is None:
         return by_id.astype(np.int32)

@@ -119,8 +119,9 @@ def command(name: str, keywords: dict[str, Any], task: Task, first: Draw, engine
         options = kind.from_keywords(study.options | task.unscored | keywords | run)
         own = engine.of_this_worker()
         with _refusing():
-            tables = workflow(study.matrix, options, own).tables
-        return _stack_of_one(task.read(Analysed(tables, study, draws[0].labels)))
+            found = workflow(study.matrix, options, own)
+        facts = getattr(found, "facts", None)
+        return _stack_of_one(task.read(Analysed(found.tables, study, draws[0].labels, facts)))
 
     return Runner(find, task.cells(first.values.shape), is_command=True)
 

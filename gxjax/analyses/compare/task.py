@@ -35,11 +35,12 @@ class Truth(NamedTuple):
 
 
 class Analysed(NamedTuple):
-    """A command's tables for one study, with the study and its labels."""
+    """A command's tables and facts for one study, with the study and its labels."""
 
     tables: Tables
     study: Simulation
     labels: NDArray[np.intp]
+    facts: Any
 
     @property
     def genes(self) -> Any:

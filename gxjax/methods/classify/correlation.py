@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float, Int32, PRNGKeyArray
 from numpy.typing import NDArray
 
 from gxjax.methods.classify.counting import count_reaching
-from gxjax.numerics.precision import as_float, centre, matmul, norms, ratio_or_zero
+from gxjax.numerics.precision import as_float, matmul, unit_rows
 from gxjax.numerics.resampling import random_permutations
 from gxjax.numerics.status import Status, first_failure, is_ok
 from gxjax.numerics.xla import one_at_a_time, wide_jit
@@ -25,7 +25,12 @@ LONGEST_ENUMERATED = 8
 class CorrelationTest(eqx.Module):
     """Each gene's best correlation with a marker, which marker that is, and its p-value.
 
-    Where its `status` is not `Status.OK`, the floats are NaN and the integers −1.
+    Attributes:
+        r_max: The largest Pearson correlation with a marker.
+        nearest: The place of that marker.
+        count: The shuffles that did at least as well.
+        p: The permutation p-value of `r_max`.
+        status: Each gene's `Status`. Unless it is OK, the floats are NaN and the integers −1.
     """
 
     r_max: Float[Array, " genes"]
@@ -33,15 +38,6 @@ class CorrelationTest(eqx.Module):
     count: Int32[Array, " genes"]
     p: Float[Array, " genes"]
     status: Int32[Array, " genes"]
-
-
-def unit_profiles(profiles: Float[Array, "genes m"]) -> Float[Array, "genes m"]:
-    """Centre and scale to length 1, so that products are correlations.
-
-    Constant and incomplete profiles become zero, with a gradient of zero.
-    """
-    centred = centre(jnp.where(jnp.isfinite(profiles).all(1, keepdims=True), profiles, 0))
-    return ratio_or_zero(centred, norms(centred))
 
 
 @wide_jit("n_permutations", "count_ties")
@@ -57,12 +53,29 @@ def correlation_pvalues(
 
     All genes share the permutations. With b shuffles that do at least as well, p is
     (b + 1)/(B + 1). Profiles of up to 8 values whose m! orders are no more than `n_permutations`
-    take each order once, and p is b/m!. `count_ties=False` is the published rule: the share that
-    do strictly better. A constant or incomplete profile gets NaN, and such a marker is ignored.
+    take each order once, and p is b/m!.
+
+    Args:
+        profiles: Genes × points. A constant or incomplete profile gets NaN.
+        markers: Markers × points. A constant or incomplete marker is ignored.
+        key: The random key of the shuffles.
+        n_permutations: The number of shuffles, B. It is static.
+        count_ties: If false, p is the share that do strictly better, as published. It is static.
+
+    Returns:
+        A `CorrelationTest`, with an entry for each gene.
+
+    Example:
+        >>> import jax, jax.numpy as jnp
+        >>> from gxjax.methods import correlation_pvalues
+        >>> marker = jnp.array([[1.0, 2, 3, 4]])
+        >>> test = correlation_pvalues(marker**2, marker, jax.random.key(0))
+        >>> round(float(test.r_max[0]), 2), int(test.count[0])  # only its own order, of 24
+        (0.98, 1)
     """
     profiles = as_float(profiles)
-    genes = unit_profiles(profiles)
-    markers = unit_profiles(jnp.asarray(markers, genes.dtype))
+    genes = unit_rows(profiles)
+    markers = unit_rows(jnp.asarray(markers, genes.dtype))
     usable = (markers != 0).any(1)
     stand_in = jnp.where(usable, jnp.arange(len(markers)), usable.argmax())
     markers = markers[stand_in]
@@ -96,11 +109,6 @@ def shuffle_orders(key: PRNGKeyArray, count: int, length: int) -> Int32[Array, "
     return random_permutations(key, count, length)
 
 
-def exact_if_short(count: int, length: int) -> int:
-    """The shuffles that `classify` asks for: every order of a short profile, and else `count`."""
-    return math.factorial(length) if length <= LONGEST_ENUMERATED else count
-
-
 def tie_margin(count_ties: bool) -> float:
     """How far above r_max a shuffle must come to be counted."""
     return -TIE if count_ties else TIE
@@ -117,6 +125,6 @@ def _takes_every_order(count: int, length: int) -> bool:
 
 @functools.cache
 def _every_order(length: int) -> NDArray[np.int32]:
-    """Mixed, so that the first few are a fair sample of the rest."""
+    """List every order, mixed so that the first few are a fair sample of the rest."""
     orders = np.array(list(itertools.permutations(range(length))), np.int32)
     return np.random.default_rng(0).permutation(orders)

@@ -25,7 +25,10 @@ def count_reaching(
     ends: Int32[Array, " levels"],
     excluded: Bool[Array, "genes markers"] | None = None,
 ) -> Int32[Array, "genes levels"]:
-    """For unit profiles, and markers permuted. Rows of −1 among the permutations are padding."""
+    """Count the permutations of the markers under which one reaches each threshold.
+
+    Profiles are unit rows. Rows of −1 among the permutations are padding.
+    """
 
     def plain() -> Array:
         return plain_count(genes, markers, permutations, thresholds, ends, excluded)
@@ -92,13 +95,13 @@ def plain_count(
 def _count_tile(
     genes: Float[Array, "terms genes"],
     offsets: Float[Array, "#markers genes"],
-    bars: Float[Array, "levels genes"],
+    thresholds: Float[Array, "levels genes"],
     shuffled: Float[Array, "B terms markers"] | Float[Array, "markers B terms"],
     real: Bool[Array, " B"],
     ends: Int32[Array, " levels"],
     width: int,
 ) -> Int32[Array, "levels genes"]:
-    """How often the largest product plus offset reaches each level's bar, which is at least 0.
+    """How often the largest product plus offset reaches each level's threshold, of 0 or more.
 
     Short profiles take multiply-adds that never leave the registers. Long ones take a product, and
     have the markers first so that it needs no copy.
@@ -116,17 +119,18 @@ def _count_tile(
         return largest
 
     def finish(largest: Array, level: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-        begin, end, bar = level
+        begin, end, threshold = level
         n_tiles = (end - begin + width - 1) // width
         largest = lax.fori_loop(0, n_tiles, lambda i, most: meet(end - i * width, most), largest)
-        return largest, ((largest >= _bits(bar)[None]) & real[:, None]).sum(0, dtype=jnp.int32)
+        reached = (largest >= _bits(threshold)[None]) & real[:, None]
+        return largest, reached.sum(0, dtype=jnp.int32)
 
     unreached = _bits(jnp.full((len(real), genes.shape[1]), _OUT_OF_REACH, genes.dtype))
-    return lax.scan(finish, unreached, (jnp.pad(ends[:-1], (1, 0)), ends, bars))[1]
+    return lax.scan(finish, unreached, (jnp.pad(ends[:-1], (1, 0)), ends, thresholds))[1]
 
 
 def _bits(values: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
-    """As integers, floats keep their sign and, if positive, their order.
+    """View floats as integers, which keep their sign and, if positive, their order.
 
     An integer maximum has no NaN to look for, and leaves the floating-point units to multiply.
     """
@@ -134,7 +138,7 @@ def _bits(values: Float[Array, "*shape"]) -> Int[Array, "*shape"]:
 
 
 def _is_unrolled(length: int) -> bool:
-    """XLA stops fusing the multiply-adds of longer profiles into one loop."""
+    """Whether a profile is short enough for XLA to fuse its multiply-adds into one loop."""
     return length <= (24 if on_gpu() else 48)
 
 

@@ -3,7 +3,6 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 from numpy.typing import NDArray
@@ -18,11 +17,13 @@ from gxjax.analyses.compare.task import (
     Truth,
     missing_share,
 )
-from gxjax.methods.classify.correlation import correlation_pvalues, exact_if_short
-from gxjax.methods.classify.vote import NO_CLASS, knn_vote
+from gxjax.errors import InputError
+from gxjax.methods.classify.classifier import classify_genes
+from gxjax.methods.classify.filtering import least_p
+from gxjax.methods.classify.vote import NO_CLASS
 from gxjax.numerics.xla import wide_jit
-from gxjax.options.compare import VoteOptions
-from gxjax.preparation.profiles import symmetric_fold, unit_rows
+from gxjax.options.classify import ClassifierOptions, VoteOptions
+from gxjax.options.simulators import MOST_GENES
 
 
 def _score(found: Found, truth: Truth) -> Scores:
@@ -45,41 +46,53 @@ def _unanswered(found: Found, truth: Truth) -> NDArray[np.float64]:
 
 
 def _read(analysed: Analysed) -> dict[str, Any]:
-    """`fp_rate` is that of all the classes' finds together."""
     genes, markers = analysed.genes, analysed.study.options["markers"]
     codes = analysed.labels[genes.index.get_indexer(markers["gene"])]
     found = genes["class"].map(dict(zip(markers["class"], codes, strict=True)))
-    classes = analysed.tables["classes"]
-    sought = classes.loc[~classes["control"] & (classes["assigned"] > 0)]
-    rate = np.average(sought["fp_rate"], weights=sought["assigned"]) if len(sought) else np.nan
+    false_share = analysed.facts.false_share
     return {
         "classes": found.where(genes["status"] == "assigned", NO_CLASS).to_numpy(int),
-        "fp_rate": rate,
+        "fp_rate": np.nan if false_share is None else false_share,
     }
 
 
+def _default(studies: Replicate, options: ClassifierOptions, *outputs: str) -> Found:
+    if (
+        not options.as_published
+        and least_p(options.permutations, studies.values.shape[2]) > options.p0
+    ):
+        raise InputError(f"p0 = {options.p0:g} needs more time points or more permutations.")
+    markers = np.nonzero(studies.labels != NO_CLASS)[1].reshape(len(studies.labels), -1)
+    n_classes = int(studies.labels.max()) + 1
+    return jax.device_get(_classified(studies, markers, n_classes, options, outputs))
+
+
 def _published(studies: Replicate, options: VoteOptions) -> Found:
-    folds = symmetric_fold(studies.values, 2)
-    profiles = unit_rows(folds.reshape(-1, folds.shape[2])).reshape(folds.shape)
-    markers = np.nonzero(studies.labels != NO_CLASS)[1].reshape(len(folds), -1)
-    n_shuffles = exact_if_short(options.permutations, folds.shape[2])
-    sizes = n_shuffles, min(options.neighbours, markers.shape[1])
-    p, votes = jax.device_get(_tested(studies._replace(values=profiles), markers, *sizes))
-    return {"classes": np.where(p <= np.float32(options.p0), votes, NO_CLASS)}
+    published = ClassifierOptions(**vars(options), most_variable=MOST_GENES, as_published=True)
+    return _default(studies, published, "classes")
 
 
-@wide_jit("n_permutations", "n_neighbours")
-def _tested(
+@wide_jit("n_classes", "options", "outputs")
+def _classified(
     studies: Replicate,
     markers: Int[Array, "studies markers"],
-    n_permutations: int,
-    n_neighbours: int,
-) -> tuple[Array, Array]:
-    def one(study: Replicate, markers: Array) -> tuple[Array, Array]:
-        genes, key = study.values, jax.random.key(study.seed)
-        rough = genes.astype(jnp.float32)
-        test = correlation_pvalues(rough, rough[markers], key, n_permutations, count_ties=False)
-        return test.p, knn_vote(genes, genes[markers], study.labels[markers], n_neighbours)
+    n_classes: int,
+    options: ClassifierOptions,
+    outputs: tuple[str, ...],
+) -> dict[str, Array]:
+    """Only the named `outputs`, if there are any, are computed."""
+
+    def one(study: Replicate, markers: Array) -> dict[str, Array]:
+        found = classify_genes(
+            *(study.values, markers, study.labels[markers], jax.random.key(study.seed), n_classes),
+            most_variable=options.most_variable,
+            p0=options.p0,
+            n_permutations=options.permutations,
+            n_neighbours=options.neighbours,
+            as_published=options.as_published,
+        )
+        each = {"classes": found.classes, "fp_rate": found.false_share}
+        return {name: each[name] for name in outputs or each}
 
     return jax.vmap(one)(studies, markers)
 
@@ -90,5 +103,8 @@ TASK = Task(
     score=_score,
     unanswered=_unanswered,
     read=_read,
-    kernels={"knn_vote": Kernel(_published, VoteOptions, lambda genes, *_: 256 * genes)},
+    kernels={
+        "classify_genes": Kernel(_default, ClassifierOptions, lambda genes, *_: 256 * genes),
+        "knn_vote": Kernel(_published, VoteOptions, lambda genes, *_: 256 * genes),
+    },
 )

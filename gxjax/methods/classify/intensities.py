@@ -1,4 +1,8 @@
-"""Noisy intensities: their variances, how far treated and control differ, and their ratio."""
+"""Noisy intensities: their variances, how far treated and control differ, and their ratio.
+
+They run once, in NumPy, on the blocks of a file: compiling their special functions would take
+longer than running them does.
+"""
 
 from typing import NamedTuple
 
@@ -6,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import erfcx, ndtr, ndtri
 
-from gxjax.preparation.profiles import Replicates, replicate_means
+from gxjax.methods.classify.profiles import Replicates, replicate_means, row_totals
 from gxjax.preparation.scale import Block
 
+_DIM_SHARE, _MOST_DIM_GENES = 0.1, 5000
 _NEWTON_STEPS = 2
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 
@@ -23,6 +28,12 @@ class Readings(NamedTuple):
 def noise_variances(cv: float, background: NDArray[np.float64], intensities: Block) -> Block:
     """(αx)² + σ²_background, with a negative reading taken as 0."""
     return np.square(cv * np.maximum(intensities, 0)) + np.square(background)
+
+
+def dim_genes(means: NDArray[np.float64], usable: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The dimmest tenth of the usable rows, from which the background is estimated."""
+    share = min(_DIM_SHARE, _MOST_DIM_GENES / np.count_nonzero(usable))
+    return np.flatnonzero(usable & (means <= np.quantile(means[usable], share)))
 
 
 def background_sds(dim: Block, cv: float) -> NDArray[np.float64]:
@@ -40,19 +51,19 @@ def background_sds(dim: Block, cv: float) -> NDArray[np.float64]:
 
 
 def averaged(intensities: Block, variances: Block, replicates: Replicates) -> Readings:
-    """A reading is a gap wherever its variance is, and the other way round."""
+    """Average the replicates. A reading is a gap wherever its variance is, and the reverse."""
     gaps = 0 * (intensities + variances)
     variance, count = replicate_means(variances + gaps, replicates)
     return Readings(replicate_means(intensities + gaps, replicates)[0], variance / count)
 
 
 def chi_squared(treated: Readings, control: Readings) -> NDArray[np.float64]:
-    terms = np.square(treated.mean - control.mean) / (treated.variance + control.variance)
-    return np.nansum(terms, axis=1)
+    """How far each gene's treated readings lie from their controls, scaled up for its gaps."""
+    return row_totals((treated.mean - control.mean) ** 2 / (treated.variance + control.variance))
 
 
 def median_ratio(treated: Readings, control: Readings) -> Block:
-    """The posterior median of treated over control, or 1 at a gap.
+    """The posterior median of treated over control, or NaN at a gap.
 
     The true intensities are normal about max(reading, 0), and truncated at 0. In units of their
     SDs they are a round Gaussian about (a, b) in the first quadrant, and a ratio is a ray from the
@@ -68,7 +79,7 @@ def median_ratio(treated: Readings, control: Readings) -> Block:
         excess = ndtr(across) - at_origin * _third_quadrant(a, b, angle) - target
         density = at_origin + along * ndtr(along) * np.exp(-(across**2) / 2) / np.sqrt(2 * np.pi)
         angle -= excess / density
-    return np.nan_to_num(np.tan(angle) * np.sqrt(treated.variance / control.variance), nan=1)
+    return np.tan(angle) * np.sqrt(treated.variance / control.variance)
 
 
 def _third_quadrant(a: Block, b: Block, angle: Block) -> Block:
