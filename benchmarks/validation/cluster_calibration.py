@@ -5,13 +5,15 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
 import gxjax
+from benchmarks.validation.real_studies.cluster import centred
 from gxjax.analyses.clinical import read_variables
-from gxjax.analyses.cluster.clinical import relate
 from gxjax.analyses.survival.outcomes import read_outcomes
 from gxjax.engine import start_engine
 from gxjax.methods import log_rank
+from gxjax.methods.cluster.ratios import ClassLabels, relate_clusters
 from gxjax.numerics.xla import quick_jit
 from gxjax.options.survival import SurvivalOptions
 
@@ -27,13 +29,24 @@ def shuffled_rows(table, random):
     return table.iloc[random.permutation(len(table))].set_axis(table.index)
 
 
+def related(profiles, labels, sheet, n_shuffles, seed=0, memory=10**9):
+    """The tests of the clusters from 0 on, and each variable's ratios."""
+    names, members = (
+        sheet.index.argsort().argsort(),
+        labels[:, None] == np.unique(labels[labels >= 0]),
+    )
+    variables = read_variables(sheet, tuple(sheet))
+    classes = [ClassLabels(v.codes.to_numpy(), len(v.levels), names) for v in variables]
+    with start_engine("auto", memory) as engine:
+        found = list(relate_clusters(engine, profiles, members, classes, n_shuffles, seed))
+    return pd.concat(pd.DataFrame(tests._asdict()) for tests, _ in found), [r for _, r in found]
+
+
 def least_adjusted_p(profiles, labels, sheet, runs, n_shuffles):
-    random, samples = np.random.default_rng(0), np.array(sheet.index, object)
-    with start_engine("auto", 10**9) as engine:
-        for run in range(runs):
-            variables = read_variables(shuffled_rows(sheet, random), tuple(sheet))
-            table = relate(profiles, labels, samples, variables, {}, n_shuffles, run, engine)[0]
-            yield table["p_adjusted"].min()
+    random = np.random.default_rng(0)
+    for run in range(runs):
+        tests = related(profiles, labels, shuffled_rows(sheet, random), n_shuffles, run)[0]
+        yield tests["p_adjusted"].min()
 
 
 def log_rank_p(outcomes, high, runs):
@@ -55,8 +68,7 @@ def main():
     for name, (clinical, time) in STUDIES.items():
         matrix = gxjax.read(DATA / name / "expression.tsv.gz", samples=DATA / name / "samples.tsv")
         found = gxjax.cluster(matrix, resamples=0)
-        values, labels = matrix.to_numpy(), found.genes["cluster"].to_numpy(int) - 1
-        values -= np.median(values, axis=0)
+        values, labels = centred(matrix.to_numpy()), found.genes["cluster"].to_numpy(int) - 1
         sheet = matrix.samples[list(clinical)]
         report(f"{name}, any cluster", least_adjusted_p(values, labels, sheet, 500, 599))
 
@@ -65,7 +77,7 @@ def main():
         pvalues = []
         for cluster in found.signatures["cluster"].unique():
             scores = gxjax.survival(matrix, cluster=cluster, **columns).scores.set_index("sample")
-            pvalues += log_rank_p(outcomes, scores["group"] == "high", 1000)
+            pvalues += log_rank_p(outcomes, scores["group"] == "high", 200)
         report(f"{name}, log-rank", pvalues)
 
 

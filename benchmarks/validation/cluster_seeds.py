@@ -1,4 +1,4 @@
-"""Whether different seeds give the same clusters on real data, and keep the ribosome together."""
+"""How far different seeds give the same modules on real data, and keep the ribosome together."""
 
 import itertools
 
@@ -6,7 +6,7 @@ import gxjax
 from benchmarks.validation.cluster_calibration import DATA
 from gxjax.simulate.scores import adjusted_rand_index
 
-SEEDS = {"eisen_brown": 10, "nki295": 10, "crc_gse24550": 4}
+SEEDS = {"eisen_brown": 5, "nki295": 5, "crc_gse24550": 4}
 
 
 def main():

@@ -3,10 +3,9 @@
 import jax
 import numpy as np
 
-from gxjax.analyses.cluster.partition import partition
 from gxjax.engine import start_engine
 from gxjax.methods import fit_mixture
-from gxjax.options.cluster import ClusterOptions
+from gxjax.methods.cluster.selection import select_mixture
 
 RUNS = 40
 
@@ -32,9 +31,9 @@ def chosen_sizes(batch, largest):
 
 
 def searched_sizes(batch, largest):
-    options = ClusterOptions(max_components=largest, resamples=0)
+    settings = {"max_components": largest, "n_restarts": 5, "margin": 5.0}
     with start_engine("auto", 10**9) as engine:
-        return [partition(points, None, options, engine).model.size for points in batch]
+        return [select_mixture(engine, points, 0, **settings).mixture.size for points in batch]
 
 
 def main():

@@ -18,6 +18,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import gxjax
+from benchmarks.validation.real_studies.cluster import centred
 from benchmarks.validation.whole_genome import fixed, fused_products, pearson
 from gxjax.analyses.imputation import impute
 from gxjax.engine import start_engine
@@ -91,9 +92,8 @@ def cluster():
     values, sheet = study(5)
     options = {"max_components": 4, "resamples": 2, "scale": "log2", "clinical": "group"}
     result = gxjax.cluster(values, samples=sheet, **options)
-    profiles = (values - values.median()).to_numpy()
-    profiles = profiles - profiles.mean(1, keepdims=True)
-    variances = np.linalg.eigvalsh(np.cov(profiles.T))[::-1]
+    profiles = stats.zscore(centred(values), axis=1)
+    variances = np.linalg.eigvalsh(profiles.T @ profiles)[::-1]
     assert_allclose(result.factors["variance_share"], variances[:4] / variances.sum(), atol=1e-9)
     # Rounding may move a gene that lies on a border, so soft memberships stand for the clusters.
     return {

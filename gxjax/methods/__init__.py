@@ -6,6 +6,7 @@ from gxjax.methods.classify.rates import ClassRates
 from gxjax.methods.classify.smooth import KnnClassifier, soft_correlation_pvalues, soft_vote
 from gxjax.methods.classify.vote import knn_vote
 from gxjax.methods.cluster.mixture import Mixture, fit_mixture
+from gxjax.methods.cluster.modules import Modules, find_modules
 from gxjax.methods.differential.factors import Factors, heterogeneity_factors
 from gxjax.methods.differential.maxt import MaxT, max_t
 from gxjax.methods.differential.normalisation import Voom, voom
@@ -25,6 +26,7 @@ from gxjax.methods.survival.cox import CoxFit, cox
 from gxjax.methods.survival.groups import KaplanMeier, LogRank, kaplan_meier, log_rank
 from gxjax.methods.survival.signature import SignatureScore, signature_score
 from gxjax.numerics.status import Status
+from gxjax.preparation.components import PrincipalComponents, principal_components
 from gxjax.preparation.counts import LibrarySizes, log_cpm, tmm
 from gxjax.preparation.imputation import Imputation, impute_knn
 
@@ -47,6 +49,8 @@ __all__ = [
     "LogRank",
     "MaxT",
     "Mixture",
+    "Modules",
+    "PrincipalComponents",
     "RobustFit",
     "SetSearch",
     "SetsOfSize",
@@ -59,6 +63,7 @@ __all__ = [
     "correlation_pvalues",
     "cox",
     "differential_test",
+    "find_modules",
     "find_panel",
     "fit_mixture",
     "heterogeneity_factors",
@@ -70,6 +75,7 @@ __all__ = [
     "log_cpm",
     "log_rank",
     "max_t",
+    "principal_components",
     "rank_edges",
     "rank_snapshot_edges",
     "robust_z",

@@ -4,22 +4,28 @@ from typing import Literal
 
 from gxjax.errors import InputError
 from gxjax.options.common import AnalysisOptions
-from gxjax.options.declaration import option
+from gxjax.options.declaration import Options, option, same_as
 
 
 class ClusterOptions(AnalysisOptions):
-    """Cluster genes with a variational Bayes mixture, and relate them to clinical variables."""
+    """Find modules of genes that vary together, and relate them to clinical variables."""
 
     axis: Literal["genes", "samples"] = option(
         "What to cluster. Cells are samples.", default="genes"
     )
     factors: int | None = option(
-        "Principal components to use. The default is chosen from their variances.",
+        "Principal components to use. The default is those that stand above the noise.",
         default=None,
         least=1,
         most=50,
     )
-    max_components: int = option("Largest mixture to try.", default=10, least=1, most=100)
+    max_components: int | None = option(
+        "The most clusters. "
+        "The default is 100 modules, or 10 with --as-published or --axis samples.",
+        default=None,
+        least=1,
+        most=100,
+    )
     clinical: tuple[str, ...] = option("Sample columns to relate each cluster to.", default=())
     permutations: int = option(
         "Shuffles of each clinical variable.", default=10_000, least=1, most=10**6
@@ -36,7 +42,9 @@ class ClusterOptions(AnalysisOptions):
         least=1,
         most=100,
     )
-    restarts: int = option("Starts for each size of mixture.", default=5, least=1, most=1000)
+    restarts: int = option(
+        "Starts of the search, or of each size of Gaussian mixture.", default=5, least=1, most=1000
+    )
     resamples: int = option(
         "Bootstrap refits that measure the clusters' stability; 0 skips them.",
         default=20,
@@ -61,3 +69,16 @@ class ClusterOptions(AnalysisOptions):
         super().__post_init__()
         if self.as_published and self.axis == "samples":
             raise InputError("The paper clusters genes. Drop --as-published or --axis samples.")
+
+
+class ModuleOptions(Options):
+    factors: int | None = same_as(ClusterOptions, "factors")
+    restarts: int = same_as(ClusterOptions, "restarts")
+    neighbours: int = option("Genes that fill a gap.", default=15, least=1, most=100)
+
+
+class MixtureOptions(Options):
+    components: int = option("The mixture's size.", default=3, least=1, most=100)
+    factors: int = option("Principal components to use.", default=3, least=1, most=50)
+    restarts: int = same_as(ClusterOptions, "restarts")
+    max_steps: int = option("Steps allowed to a fit.", default=1000, least=1, most=10**6)

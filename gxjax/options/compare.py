@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from gxjax.errors import InputError
-from gxjax.options.cluster import ClusterOptions
 from gxjax.options.common import AnalysisOptions, ComputeOptions
 from gxjax.options.declaration import Options, check_known, option, same_as
 from gxjax.options.simulators import SIMULATORS, Settings
@@ -37,13 +36,6 @@ class SpreadOptions(Options):
 
 class LassoOptions(Options):
     as_published: bool = same_as(AnalysisOptions, "as_published")
-
-
-class MixtureOptions(Options):
-    components: int = option("The mixture's size.", default=3, least=1, most=100)
-    factors: int = option("Principal components to use.", default=3, least=1, most=50)
-    restarts: int = same_as(ClusterOptions, "restarts")
-    max_steps: int = option("Steps allowed to a fit.", default=1000, least=1, most=10**6)
 
 
 Table = dict[str, Any]

@@ -1,94 +1,218 @@
-"""Principal components of profiles that are streamed in blocks, and how many of them to keep."""
+"""Principal components, from blocks of points or as a pure function with gradients."""
 
 import functools
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
-import scipy.sparse.linalg
-from jaxtyping import Array, Float
-from numpy.typing import NDArray
+from jax.experimental.sparse.linalg import lobpcg_standard
+from jaxtyping import Array, ArrayLike, Float, Int32
 
-from gxjax.numerics.moments import Moments, moments
-from gxjax.numerics.precision import centre
+from gxjax.numerics.driver import Driver, TracedDriver
+from gxjax.numerics.moments import Moments, merge_moments, moments
+from gxjax.numerics.precision import as_float, epsilon, matmul, norms, ratio_or_zero
+from gxjax.numerics.status import Status, first_failure, is_ok, nan_unless
+from gxjax.numerics.xla import one_at_a_time
 
-_FEWEST_FACTORS, _MOST_FACTORS = 2, 5
-_LEAST_SHARE_OF_FIRST = 0.25
-_CLIFF = 2
-_NORMAL_ABOVE = 0.001
-_WIDEST_DENSE = 500
+# Applied to each block of points before anything else. It must be hashable, and keep the shape.
+Preparation = Callable[[Array], Array]
 
-
-class Components(NamedTuple):
-    """`axes` is features × factors, and `shares` are the factors' shares of the variance."""
-
-    mean: NDArray[np.float64]
-    axes: NDArray[np.float64]
-    shares: NDArray[np.float64]
+# Above this size, iterating for a few eigenvectors is quicker than finding them all.
+_LARGEST_DENSE = 2048
+_MOST_ITERATIONS = 100
 
 
-@functools.partial(jax.jit, static_argnames="own_level")
-def summarise_profiles(
-    rows: Float[Array, "points features"], weights: Float[Array, " points"], own_level: bool
-) -> Moments:
-    """With `own_level`, each profile is measured from its own mean."""
-    rows = centre(rows) if own_level else rows
-    return moments(rows, rows, weights)
+class PrincipalComponents(eqx.Module):
+    """The leading principal components of some points.
+
+    Attributes:
+        mean: The points' mean, of each feature.
+        axes: features × components, of length 1, and each with its largest entry positive.
+        variances: Of the scores on each component, over n − 1.
+        shares: Each component's share of the total variance.
+        scores: points × components.
+        status: A `Status`. Every float is NaN unless it is `OK`.
+    """
+
+    mean: Float[Array, " features"]
+    axes: Float[Array, "features k"]
+    variances: Float[Array, " k"]
+    shares: Float[Array, " k"]
+    scores: Float[Array, "points k"]
+    status: Int32[Array, ""]
+
+    def __call__(self, points: Float[ArrayLike, "m features"]) -> Float[Array, "m k"]:
+        """Score new points."""
+        return project(jnp.asarray(points, self.axes.dtype), self.mean, self.axes)
 
 
-def leading_components(summary: Moments, most: int) -> Components:
-    """Factors that hold only rounding error are left out."""
-    scatter, mean = np.asarray(summary.scatter), np.asarray(summary.x_mean)
-    n, total = len(scatter), np.trace(scatter)
-    count = min(most, n)
-    if total <= 1e-20 * float(summary.weight) * (mean @ mean):
-        return Components(mean, np.empty((n, 0)), np.empty(0))
-    if n <= _WIDEST_DENSE:
-        variances, axes = scipy.linalg.eigh(scatter, subset_by_index=(n - count, n - 1))
-    else:
-        start = np.random.default_rng(0).normal(size=n)
-        variances, axes = scipy.sparse.linalg.eigsh(scatter, count, which="LA", v0=start)
-    kept = np.argsort(-variances)[: (variances > 1e-12 * variances.max()).sum()]
-    axes = axes[:, kept]
-    signs = np.sign(axes[np.abs(axes).argmax(0), np.arange(len(kept))])
-    return Components(mean, axes * signs, variances[kept] / total)
+class PrincipalAxes(NamedTuple):
+    """Axes through `mean`, with the mean squares along them and of each feature.
+
+    An axis that would hold only rounding error is zero, and so is its variance.
+    """
+
+    mean: Float[Array, " features"]
+    axes: Float[Array, "features k"]
+    variances: Float[Array, " k"]
+    feature_variances: Float[Array, " features"]
+    n_points: Float[Array, ""]
+
+    @property
+    def shares(self) -> Float[Array, " k"]:
+        return self.variances / self.feature_variances.sum()
 
 
-def factor_scores(
-    rows: NDArray[np.float64], mean: NDArray[np.float64], axes: NDArray[np.float64], own_level: bool
-) -> NDArray[np.float64]:
-    """Each profile's least-squares position on the axes, from the values that it has."""
-    centred, n_factors = rows - mean, axes.shape[1]
-    if own_level:
-        axes = np.column_stack([axes, np.ones(len(axes))])
-    scores = centred @ np.linalg.pinv(axes).T
-    for row in np.flatnonzero(np.isnan(scores[:, 0])):
-        present = ~np.isnan(centred[row])
-        scores[row] = np.linalg.lstsq(axes[present], centred[row, present])[0]
-    return scores[:, :n_factors]
+@functools.partial(jax.jit, static_argnames="n_components")
+def principal_components(
+    points: Float[ArrayLike, "points features"], n_components: int
+) -> PrincipalComponents:
+    """Find the leading principal components.
+
+    Derivatives are finite wherever the variances of those components are distinct, even if later
+    ones tie. A component beyond the rank of the points is zero.
+
+    Args:
+        points: points × features, with no gaps. Transpose an expression matrix to score samples.
+        n_components: How many, which is static and at most the smaller side of `points`.
+
+    Returns:
+        `PrincipalComponents`, which can be called to score new points.
+
+    Example:
+        >>> from gxjax.methods import principal_components
+        >>> import jax.numpy as jnp
+        >>> found = principal_components(jnp.array([[0.0, 0], [3, 4], [6, 8]]), 1)
+        >>> [round(float(loading), 2) for loading in found.axes[:, 0]]
+        [0.6, 0.8]
+    """
+    points = as_float(points)
+    if points.ndim != 2 or not 1 <= n_components <= min(points.shape):
+        raise ValueError(
+            f"principal_components needs points × features and 1 to the fewer of those as "
+            f"n_components, not shape {points.shape} and {n_components}."
+        )
+    n, finite = len(points), jnp.isfinite(points).all()
+    points = jnp.where(finite, points, 0)
+    found = principal_axes(TracedDriver(), points, jnp.ones(n, points.dtype), n_components)
+    status = first_failure((finite, Status.NOT_FINITE), (found.variances[0] > 0, Status.CONSTANT))
+    components = PrincipalComponents(
+        mean=found.mean,
+        axes=found.axes,
+        variances=found.variances * n / max(n - 1, 1),
+        shares=found.shares,
+        scores=project(points, found.mean, found.axes),
+        status=status,
+    )
+    return nan_unless(is_ok(status), components)
 
 
-def departure_from_normal(scores: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
-    """Each factor's skewness and excess kurtosis, and Jarque and Bera's p-value from them."""
-    standard = (scores - scores.mean(0)) / scores.std(0)
-    squares = standard * standard
-    skewness, kurtosis = (squares * standard).mean(0), (squares * squares).mean(0) - 3
-    statistic = len(scores) / 6 * (skewness**2 + kurtosis**2 / 4)
-    return {"skewness": skewness, "excess_kurtosis": kurtosis, "p_normal": np.exp(-statistic / 2)}
+def principal_axes(
+    driver: Driver,
+    points: Any,
+    weights: Any,
+    count: int,
+    *,
+    prepare: Preparation | None = None,
+    centred: bool = True,
+) -> PrincipalAxes:
+    """Find `count` axes through the weighted points' mean, or if not `centred` through zero."""
+    n_points, n_features = points.shape
+    settings = {"count": count, "centred": centred}
+    if n_points < n_features:
+        rows = driver.holding(16 * n_points * n_features).gather(points, np.arange(n_points))
+        return _of_few_points(rows[:], weights, prepare=prepare, **settings)
+    # Each worker holds a scatter matrix of its own, beside the merged one.
+    blocks = driver.holding(16 * n_features**2).blocks(
+        points, weights, work_per_row=32 * n_features
+    )
+    summarise = functools.partial(_moments, prepare=prepare)
+    summary = driver.fold(summarise, merge_moments, blocks, label="Finding factors")
+    return _of_moments(summary, **settings)
 
 
-def count_by_variance(shares: NDArray[np.float64]) -> int:
-    """Up to the last factor that is comparable with the first, or stands far above the next."""
-    large = shares >= _LEAST_SHARE_OF_FIRST * shares[0]
-    large[:-1] |= shares[:-1] >= _CLIFF * shares[1:]
-    return max(_up_to_last(large[:_MOST_FACTORS]), _FEWEST_FACTORS)
+@jax.jit
+def project(
+    points: Float[Array, "n features"],
+    mean: Float[Array, " features"],
+    axes: Float[Array, "features k"],
+) -> Float[Array, "n k"]:
+    return matmul(points - mean[None], axes)
 
 
-def count_by_normality(p_normal: NDArray[np.float64]) -> int:
-    """The paper's rule: stop where the later factors are all normal. At least one is kept."""
-    return max(_up_to_last(p_normal < _NORMAL_ABOVE), 1)
+@functools.partial(jax.jit, static_argnames="prepare")
+def _moments(rows: Array, weights: Array, prepare: Preparation | None) -> Moments:
+    rows = prepare(rows) if prepare else rows
+    return moments(rows, rows, weights.astype(rows.dtype))
 
 
-def _up_to_last(flags: NDArray[np.bool_]) -> int:
-    return len(np.trim_zeros(flags, "b"))
+@functools.partial(jax.jit, static_argnames=("count", "centred"))
+def _of_moments(summary: Moments, count: int, centred: bool) -> PrincipalAxes:
+    mean, covariance = summary.x_mean, ratio_or_zero(summary.scatter, summary.weight)
+    if not centred:
+        mean, covariance = jnp.zeros_like(mean), covariance + jnp.outer(mean, mean)
+    variances, axes = _leading_eigenvectors(covariance, min(count, len(mean)))
+    return _tidied(
+        PrincipalAxes(mean, axes, variances, covariance.diagonal(), summary.weight), count
+    )
+
+
+@functools.partial(jax.jit, static_argnames=("prepare", "count", "centred"))
+def _of_few_points(
+    rows: Array, weights: Array, prepare: Preparation | None, count: int, centred: bool
+) -> PrincipalAxes:
+    """Decompose the products between points, which are fewer than those between features."""
+    rows, weights = prepare(rows) if prepare else rows, weights.astype(rows.dtype)
+    shares = ratio_or_zero(weights, weights.sum())
+    mean = matmul(shares, rows) if centred else jnp.zeros_like(rows[0])
+    rows = (rows - mean[None]) * jnp.sqrt(shares)[:, None]
+    variances, of_points = _leading_eigenvectors(matmul(rows, rows.T), min(count, len(rows)))
+    axes = matmul(of_points.T, rows)
+    axes = ratio_or_zero(axes, norms(axes)).T
+    return _tidied(PrincipalAxes(mean, axes, variances, (rows**2).sum(0), weights.sum()), count)
+
+
+def _tidied(found: PrincipalAxes, count: int) -> PrincipalAxes:
+    """Fix the axes' signs, clear those of rounding error, and make up their number with zeros."""
+    variances, rounding = found.variances, 64 * epsilon(found.variances)
+    real = variances > rounding * (variances[0] + rounding * (found.mean**2).sum())
+    largest = jnp.take_along_axis(found.axes, jnp.abs(found.axes).argmax(0)[None], 0)
+    axes, extra = jnp.where(real[None], found.axes * jnp.sign(largest), 0), (0, count - len(real))
+    variances = jnp.pad(jnp.where(real, variances, 0), extra)
+    return found._replace(axes=jnp.pad(axes, ((0, 0), extra)), variances=variances)
+
+
+def _all_eigenvectors(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = one_at_a_time(lambda a: tuple(jnp.linalg.eigh(a)))(matrix)
+    return values[::-1], vectors[:, ::-1]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def _leading_eigenvectors(
+    matrix: Float[Array, "n n"], count: int
+) -> tuple[Float[Array, " k"], Float[Array, "n k"]]:
+    """Find the largest eigenvalues of a positive semi-definite matrix, and their vectors."""
+    if len(matrix) <= max(_LARGEST_DENSE, 5 * count):
+        values, vectors = _all_eigenvectors(matrix)
+        return values[:count], vectors[:, :count]
+
+    def iterated(matrix: Array) -> tuple[Array, Array]:
+        start = jax.random.normal(jax.random.key(0), (len(matrix), count), matrix.dtype)
+        return lobpcg_standard(matrix, start, _MOST_ITERATIONS)[:2]
+
+    return one_at_a_time(iterated)(matrix)
+
+
+@_leading_eigenvectors.defjvp
+def _leading_eigenvectors_jvp(
+    count: int, primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    """Divide only by the gaps of the leading values, where JAX's own rule divides by them all."""
+    values, vectors = _all_eigenvectors(*primals)
+    change = matmul(vectors.T, matmul(tangents[0] + tangents[0].T, vectors[:, :count])) / 2
+    gaps = values[None, :count] - values[:, None]
+    turn = matmul(vectors, change * ratio_or_zero(gaps, gaps**2))
+    return (values[:count], vectors[:, :count]), (change.diagonal(), turn)

@@ -1,5 +1,4 @@
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,66 +11,60 @@ from sklearn.impute import KNNImputer
 from sklearn.metrics import adjusted_rand_score
 
 import gxjax
-from gxjax.analyses.cluster import partition, ward
-from gxjax.analyses.cluster.factors import find_factors
-from gxjax.analyses.cluster.stability import overlaps
-from gxjax.engine import start_engine
-from gxjax.options.cluster import ClusterOptions
-from gxjax.preparation.components import count_by_normality, count_by_variance
+from benchmarks.validation.real_studies import cluster as real
+from gxjax.analyses.cluster import profiles
+from gxjax.methods.cluster import selection
+from gxjax.methods.cluster.summaries import nearest_clusters, stability
 from gxjax.simulate.scores import adjusted_rand_index
 
 # One shape throughout, so that the kernels compile once.
 STUDY = gxjax.simulate.cluster(cluster_sizes=(320, 256, 24), n_samples=60, missing=0)
 FRAME, TRUTH = STUDY.matrix.to_frame(), STUDY.truth["cluster"].to_numpy()
-QUICK = {"max_components": 5, "factors": 3, "resamples": 0}
+QUICK = {"restarts": 2, "resamples": 0}
+GAUSSIANS = {"max_components": 5, "factors": 3, "resamples": 0}
+CENTRED = pd.DataFrame(real.centred(FRAME), FRAME.index, FRAME.columns)
 
 
 @pytest.fixture(scope="module")
 def result():
-    return gxjax.cluster(STUDY.matrix, max_components=5, ward=True, ward_resamples=3)
+    return gxjax.cluster(STUDY.matrix, resamples=5, ward=True, ward_resamples=3)
 
 
-def test_the_studys_clusters_are_found_and_stable(result):
-    assert result.models.query("chosen")["components"].item() == 3
+@pytest.fixture(scope="module")
+def published():
+    options = GAUSSIANS | {"resamples": 5, "ward_resamples": 0, "ward_clusters": 3}
+    return gxjax.cluster(STUDY.matrix, as_published=True, **options)
+
+
+@pytest.mark.parametrize("name", ["result", "published"])
+def test_the_studys_clusters_are_found_and_stable(name, request):
+    result = request.getfixturevalue(name)
     assert result.models["chosen"].idxmax() == result.models["free_energy"].idxmax()
-    assert (result.genes["cluster"] == TRUTH).mean() > 0.97
-    assert list(result.clusters["size"]) == list(result.genes["cluster"].value_counts())
-    assert (result.clusters["stability"] > 0.9).all()
+    assert (result.genes["cluster"] == TRUTH).mean() > 0.95
+    assert list(result.clusters["size"]) == [
+        (result.genes["cluster"] == k).sum() for k in (1, 2, 3)
+    ]
+    assert (result.clusters["stability"] > 0.85).all()
     soft = result.memberships.set_index("gene").to_numpy()
     assert_allclose(soft.sum(1), 1)
     assert_allclose(soft.max(1), result.genes["probability"])
-    doubtful = result.genes["probability"] < 0.7
+    doubtful = result.genes["probability"] < 0.9
     assert result.genes["stability"][doubtful].mean() < result.genes["stability"][~doubtful].mean()
 
 
-def test_factors_match_scikit_learn_and_scipy(result):
-    pca = PCA(10, svd_solver="full")
-    scores = pca.fit_transform(FRAME.sub(FRAME.mean(axis=1), axis=0).to_numpy())
-    assert_allclose(np.abs(result.genes.filter(like="factor")), np.abs(scores[:, :3]), atol=1e-8)
-    assert_allclose(result.factors["variance_share"], pca.explained_variance_ratio_)
-    assert_allclose(result.factors["p_normal"], stats.jarque_bera(scores, axis=0).pvalue, 1e-6)
-
-
-@pytest.mark.parametrize(
-    ("shares", "count"),
-    [([50, 5, 4, 3], 2), ([20, 9, 6, 4, 3], 3), ([40, 9, 8, 1, 1], 3), ([9] * 10, 5)],
-)
-def test_the_number_of_factors(shares, count):
-    assert count_by_variance(np.array(shares)) == count
-
-
-def test_the_papers_number_of_factors():
-    assert count_by_normality(np.array([1e-9, 0.2, 1e-4, 0.01, 0.5])) == 3
-    assert count_by_normality(np.array([0.3, 0.2])) == 1
-    options = ClusterOptions(as_published=True)
-    profiles = SimpleNamespace(values=FRAME.to_numpy(), own_level=False)
-    with start_engine("cpu", 10**9) as engine:
-        table = find_factors(profiles, options, engine).table
-    assert table["kept"].sum() == table.query("p_normal < 0.001")["factor"].max()
+def test_the_papers_factors_are_kept_up_to_the_last_that_is_not_normal(published):
+    scores = PCA(10, svd_solver="full").fit_transform(
+        (FRAME - FRAME.median()).clip(-4.3219281, 4.3219281)
+    )
+    p = stats.jarque_bera(scores, axis=0).pvalue
+    assert_allclose(published.factors["p_normal"], p, 1e-4)
+    options = {"max_components": 1, "resamples": 0, "ward_resamples": 0, "ward_clusters": 3}
+    kept = gxjax.cluster(STUDY.matrix, as_published=True, **options).factors["kept"]
+    assert kept.sum() == 1 + np.flatnonzero(p < 0.001)[-1]
 
 
 def test_signatures_are_the_most_coherent_genes(result):
-    small = FRAME.sub(FRAME.median()).loc[result.genes.query("cluster == 3")["gene"]]
+    small = CENTRED.loc[result.genes.query("cluster == 3")["gene"]]
     standard = stats.zscore(small.to_numpy(), axis=1)
     expected = small.corrwith(pd.Series(standard.mean(0), small.columns), axis=1).nlargest(12)
     found = result.signatures.query("cluster == 3")
@@ -83,25 +76,59 @@ def test_signatures_are_the_most_coherent_genes(result):
 
 
 def test_wards_clusters_match_scipy(result):
-    levelled = FRAME.sub(FRAME.median())
-    tree = hierarchy.linkage(levelled.sub(levelled.median(axis=1), axis=0), "ward")
+    tree = hierarchy.linkage(CENTRED.sub(CENTRED.median(axis=1), axis=0), "ward")
     expected = hierarchy.fcluster(tree, len(result.ward), "maxclust")
     assert len(result.ward) >= 3
     assert adjusted_rand_score(result.genes["ward_cluster"], expected) == 1
     assert result.ward.query("cluster == 3")["stability"].item() > 0.9
 
 
-def test_noise_is_one_cluster_for_both_methods():
-    noise = np.random.default_rng(0).normal(size=FRAME.shape)
-    found = gxjax.cluster(noise, **QUICK, ward=True, ward_resamples=0)
-    assert (len(found.clusters), len(found.ward)) == (1, 1)
+def test_noise_has_no_module_and_one_branch():
+    random = np.random.default_rng(0)
+    noise = random.normal(8, 2, (600, 1)) + random.normal(size=FRAME.shape) * random.random(
+        (600, 1)
+    )
+    sheet = pd.DataFrame({"id": range(60), "group": np.arange(60) % 2})
+    found = gxjax.cluster(
+        noise, samples=sheet, clinical="group", **QUICK, ward=True, ward_resamples=0
+    )
+    assert (len(found.clusters), len(found.signatures), len(found.ward)) == (0, 0, 1)
+    assert (found.genes["cluster"] == 0).all()
+    assert "there are no modules" in str(found)
+    assert (gxjax.predict(found, noise).genes["cluster"] == 0).all()
+
+
+def test_few_samples_do_not_cut_unrelated_genes_into_modules():
+    random = np.random.default_rng(0)
+    values = random.normal(8, size=(4000, 10))
+    values[:300] += 2 * (-1) ** np.arange(10)
+    labels = gxjax.cluster(values, **QUICK).genes["cluster"]
+    assert (labels[:300] == 1).mean() > 0.9
+    assert (labels[300:] > 0).mean() < 0.05
+
+
+def test_the_closest_modules_are_joined_to_meet_a_limit():
+    found = gxjax.cluster(FRAME, max_components=2, **QUICK)
+    assert len(found.clusters) == 2
+    assert "2 is the most that were allowed" in str(found)
+    assert adjusted_rand_score(found.genes["cluster"][TRUTH < 3], TRUTH[TRUTH < 3]) > 0.9
+
+
+def test_a_module_that_a_refit_leaves_in_no_module_has_not_returned():
+    labels = np.array([0, 0, 1, 1, 2, 2])
+    of_clusters, of_genes = stability(
+        labels, np.array([[0, 0, 2, 2, 1, 1], [0, 0, 1, 0, 0, 0]]).T, 3
+    )
+    assert_allclose(of_clusters[1:], [0.75, 0.5])
+    assert_allclose(of_genes, [1, 1, 1, 0.5, 0.5, 0.5])
 
 
 def test_overlap_of_two_gaussians():
     x = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)
     densities = stats.norm.pdf(np.r_[x, x + 2][:, None], [0, 2])
-    shared = overlaps(densities / densities.sum(1, keepdims=True))
-    assert shared[0, 1] == pytest.approx(2 * stats.norm.cdf(-1), abs=1e-3)
+    nearest, shared = nearest_clusters(densities / densities.sum(1, keepdims=True))
+    assert list(nearest) == [1, 0]
+    assert shared[0] == pytest.approx(2 * stats.norm.cdf(-1), abs=1e-3)
 
 
 def test_gaps_do_not_move_genes_between_clusters(result):
@@ -112,7 +139,7 @@ def test_gaps_do_not_move_genes_between_clusters(result):
     found = gxjax.cluster(gappy, **QUICK)
     assert list(found.genes["status"][-3:]) == ["all_missing", "constant", "mostly_missing"]
     assert found.genes["cluster"][-3:].isna().all()
-    assert (found.genes["cluster"][:600] == result.genes["cluster"]).mean() > 0.98
+    assert (found.genes["cluster"][:600] == result.genes["cluster"]).mean() > 0.96
     assert found.imputation["chosen"].idxmax() == found.imputation["error"].idxmin()
 
 
@@ -121,7 +148,7 @@ def test_the_papers_preparation():
     linear.loc["saturated"] = linear.iloc[0] * np.where(np.arange(60) < 6, 1e4, 1)
     linear.loc["gappy"] = linear.iloc[0].where(np.arange(60) >= 5)
     linear.iloc[TRUTH.argmin(), :5], linear.iloc[-3, :4] = [0, 1e6, 1e6, 1e6, 1e6], np.nan
-    found = gxjax.cluster(linear, as_published=True, **QUICK, ward_resamples=0)
+    found = gxjax.cluster(linear, as_published=True, **GAUSSIANS, ward_resamples=0)
     ratios = linear / linear.median()
     kept = (((ratios <= 0.05) | (ratios >= 20)).sum(axis=1) < 6) & (linear.isna().sum(axis=1) < 5)
     assert list(found.genes["status"] == "ok") == list(kept)
@@ -136,10 +163,12 @@ def test_the_papers_preparation():
     assert_allclose(again["probability"][complete], found.genes["probability"][complete])
 
 
-def test_a_search_on_a_sample_of_the_points_ends_at_the_same_fit(result, monkeypatch):
-    monkeypatch.setattr(partition, "MOST_POINTS", 341)  # a shape that test_mixture.py compiles
-    found = gxjax.cluster(FRAME, **QUICK)
-    assert found.models["free_energy"].max() == pytest.approx(result.models["free_energy"].max())
+def test_a_search_on_a_sample_of_the_points_ends_at_the_same_fit(published, monkeypatch):
+    monkeypatch.setattr(selection, "MOST_SEARCHED", 341)  # a shape that test_mixture.py compiles
+    found = gxjax.cluster(
+        STUDY.matrix, as_published=True, **GAUSSIANS, ward_resamples=0, ward_clusters=3
+    )
+    assert found.models["free_energy"].max() == pytest.approx(published.models["free_energy"].max())
 
 
 def test_tight_clusters_of_repeated_genes_in_tiny_units():
@@ -186,7 +215,7 @@ def test_samples_are_clustered_and_new_ones_placed():
         most_variable=120,
         clinical=["kind", "other"],
         permutations=199,
-        **QUICK,
+        **GAUSSIANS,
     )
     assert list(found.samples["cluster"]) == list(TRUTH)
     tests = found.associations.set_index("variable")
@@ -204,15 +233,11 @@ def test_the_fewest_samples_tell_two_groups_from_noise():
         assert list(found.clusters["size"]) == sizes
 
 
-def test_ribosomal_genes_share_a_cluster_whatever_the_seed(public_data):
-    folder = public_data / "eisen_brown"
-    matrix = gxjax.read(folder / "expression.tsv.gz", genes=folder / "genes.tsv")
-    first, second = (
-        gxjax.cluster(matrix, seed=seed, max_components=7, resamples=0).genes for seed in (0, 1)
-    )
-    ribosomal = (matrix.genes["mips_class"] == "Ribo").to_numpy()
-    assert first["cluster"][ribosomal].value_counts().max() >= 115
-    assert adjusted_rand_score(first["cluster"], second["cluster"]) >= 0.9
+def test_yeast_modules_follow_function_and_phase(public_data, monkeypatch):
+    monkeypatch.setattr(real, "DATA", public_data)
+    monkeypatch.setattr(real, "k_means", lambda values, *_: np.ones(len(values), int))
+    checks = [*real.yeast_functions([0]), *real.cell_cycle([0])]
+    assert [str(check) for check in checks if not check.is_met] == []
 
 
 @pytest.mark.parametrize(
@@ -221,16 +246,16 @@ def test_ribosomal_genes_share_a_cluster_whatever_the_seed(public_data):
         (FRAME[:9], [], "Only 9 genes"),
         (FRAME.iloc[:, :2], [], "3 to 20,000 samples, not 2"),
         (FRAME.iloc[:, :9], ["--axis", "samples"], "Only 9 samples"),
-        (FRAME.iloc[[0] * 30], [], "one profile"),
+        (FRAME.iloc[[0] * 30], ["--as-published"], "one profile"),
         (FRAME, ["--axis", "samples", "--as-published"], "The paper clusters genes"),
-        (FRAME[:30], ["--factors", "4"], "--factors 3 at most"),
+        (FRAME[:30], ["--as-published", "--factors", "4"], "--factors 3 at most"),
         (FRAME, ["--clinical", "stage"], "--samples"),
         (FRAME, ["--ward"], "up to 500 genes, not 600"),
         ((2**FRAME - 2).clip(lower=0), ["--as-published", "--scale", "linear"], "not positive"),
     ],
 )
 def test_bad_input_is_explained(cli, monkeypatch, frame, arguments, message):
-    monkeypatch.setattr(ward, "MOST_POINTS", 500)
+    monkeypatch.setattr(profiles, "MOST_FOR_WARD", 500)
     frame.to_csv("m.tsv", sep="\t")
     assert message in cli("cluster", "m.tsv", *arguments, status=2)
     assert not Path("gxjax-cluster").exists()

@@ -7,17 +7,10 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import gxjax
-from benchmarks.validation.cluster_calibration import least_adjusted_p
+from benchmarks.validation.cluster_calibration import least_adjusted_p, related
 from gxjax.analyses.clinical import read_variables
-from gxjax.analyses.cluster.clinical import relate, sorted_ratios
 from gxjax.data.labels import TEXT
-from gxjax.engine import start_engine
-
-
-def related(rows, labels, sheet, n_shuffles, memory=10**9):
-    variables, samples = read_variables(sheet, tuple(sheet)), np.array(sheet.index, object)
-    with start_engine("cpu", memory) as engine:
-        return relate(rows, labels, samples, variables, {}, n_shuffles, 0, engine)
+from gxjax.methods.cluster.ratios import ranked_ratios
 
 
 def sheet_of(**columns):
@@ -47,9 +40,10 @@ def test_p_values_match_every_relabelling_of_the_labelled_samples():
     assert table["p_adjusted"].min() == pytest.approx((z.max(1) >= z[0].max()).mean(), abs=0.01)
     assert (table["p_adjusted"] >= table["p"]).all()
 
-    curve = sorted_ratios(ratios, labels, np.arange(30)).query("cluster == 1")
-    assert_allclose(curve["ratio"], np.sort(every[0, :10])[::-1])
-    assert list(curve["gene"]) == list(np.argsort(-every[0, :10]))
+    order, median, most = ranked_ratios(ratios[:10])
+    assert list(order) == list(np.argsort(-every[0, :10]))
+    assert (most >= median).all()
+    assert most[0] <= every[:, :10].max() + 1e-12
 
 
 def test_the_budget_and_the_samples_order_change_nothing():

@@ -303,7 +303,8 @@ def test_survival_counts_each_patient_once():
 
 def test_clinical_variables_are_shuffled_by_subject():
     values, sheet, _ = studies.replicates(np.random.default_rng(0), 8, 3, 0.9)
-    options = {"clinical": "group", "permutations": 500, "resamples": 0, "max_components": 2}
+    values[:100] += 2.0 * (np.arange(24) // 3 % 2)  # a module that follows the groups
+    options = {"clinical": "group", "permutations": 500, "resamples": 0, "restarts": 1}
 
     def least_p(**more):
         result = gxjax.cluster(values, samples=sheet, no_report=True, **options, **more)

@@ -8,10 +8,15 @@ from sklearn.mixture import BayesianGaussianMixture
 
 from benchmarks.validation.cluster_sizes import one_gaussian, searched_sizes, three_clusters
 from gxjax.methods import Status, fit_mixture
-from gxjax.methods.cluster.expectation import summarise
-from gxjax.methods.cluster.posterior import free_energy, log_densities, posterior_of
+from gxjax.methods.cluster.gaussians import (
+    frame_of,
+    free_energy,
+    log_densities,
+    posterior_of,
+    summarise,
+    whiten,
+)
 from gxjax.methods.cluster.ratios import squared_ratios
-from gxjax.methods.cluster.whitening import frame_of, whiten
 from tests.kernels.compiling import unoptimised
 
 KEY = jax.random.key(2)

@@ -6,9 +6,14 @@ from numpy.testing import assert_allclose
 
 from benchmarks.validation.gradients import exact_mixture
 from gxjax.methods import fit_mixture
-from gxjax.methods.cluster.expectation import features, summarise
-from gxjax.methods.cluster.posterior import log_densities, posterior_of
-from gxjax.methods.cluster.whitening import frame_of, whiten
+from gxjax.methods.cluster.gaussians import (
+    features,
+    frame_of,
+    log_densities,
+    posterior_of,
+    summarise,
+    whiten,
+)
 from tests.kernels.compiling import unoptimised
 
 RANDOM = np.random.default_rng(0)

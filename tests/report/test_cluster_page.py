@@ -8,9 +8,11 @@ import pytest
 
 import gxjax
 import gxjax.report
+from benchmarks.validation.real_studies.cluster import centred
 from tests.report.pages import HOSTILE, check_report, texts_of
+from tests.results.test_version_1 import VERSION_1
 
-QUICK = {"max_components": 4, "restarts": 2, "resamples": 0, "permutations": 99}
+QUICK = {"restarts": 2, "resamples": 0, "permutations": 99}
 
 
 @pytest.fixture(scope="module")
@@ -28,13 +30,31 @@ def clusters(matrix):
 
 
 @pytest.fixture(scope="module")
+def gaussians():
+    """A saved result, which needs no fit."""
+    return gxjax.load(VERSION_1 / "results" / "cluster")
+
+
+@pytest.fixture(scope="module")
 def survival(matrix):
     signature = pd.DataFrame({"gene": [*HOSTILE, "unknown"]})
     return gxjax.survival(matrix, signature=signature, time="$t^$", event="died", strata="stage")
 
 
-def test_the_points_are_the_table_and_each_ellipse_holds_most_of_its_cluster(clusters):
-    assert len(clusters.clusters) == 3
+def test_the_modules_are_drawn_as_their_tables_have_them(clusters):
+    panel, by_module = (
+        clusters.plot("clusters").axes[0].child_axes[0],
+        clusters.genes.groupby("cluster"),
+    )
+    for line, (_, genes) in zip(panel.lines, by_module, strict=True):
+        np.testing.assert_array_equal(line.get_xydata(), genes[["factor_1", "factor_2"]])
+    assert [text.get_text() for text in panel.texts] == ["1", "2", "3"]
+    drawn = [line.get_xydata()[0] for line in clusters.plot("coherence").axes[0].lines]
+    np.testing.assert_array_equal(drawn, clusters.clusters[["size", "coherence"]])
+
+
+def test_the_points_are_the_table_and_each_ellipse_holds_most_of_its_cluster(gaussians):
+    clusters = gaussians
     panels = clusters.plot("clusters").axes[0].child_axes
     for panel, y in zip(panels, ["factor_2", "factor_3"], strict=True):
         for i, (_, genes) in enumerate(clusters.genes.groupby("cluster")):
@@ -49,7 +69,7 @@ def test_free_energies_and_ratios_are_the_tables(clusters):
     curve, chosen = clusters.plot("free-energy").axes[0].lines
     energies = clusters.models["free_energy"]
     np.testing.assert_allclose(curve.get_ydata(), energies - energies.max())
-    assert chosen.get_xdata() == [3]
+    assert chosen.get_xdata() == clusters.models.query("chosen")["components"].item()
     panel = clusters.plot("ratios").axes[0].child_axes[1]
     expected = clusters.ratios.query("variable == 'metastasis' and cluster == 3")
     np.testing.assert_array_equal(panel.lines[2].get_ydata(), expected["ratio"])
@@ -58,10 +78,10 @@ def test_free_energies_and_ratios_are_the_tables(clusters):
 
 
 def test_the_heat_maps_are_the_matrixs_values(matrix, clusters, survival):
-    values = matrix.to_frame() - matrix.to_frame().median()
-    for result, name, centre in [
-        (clusters, "signatures", "mean"),
-        (survival, "signature", "median"),
+    frame = matrix.to_frame()
+    for result, name, centre, values in [
+        (clusters, "signatures", "mean", pd.DataFrame(centred(frame), frame.index, frame.columns)),
+        (survival, "signature", "median", frame - frame.median()),
     ]:
         genes, samples = result.details["heat_genes"], result.details["heat_samples"]
         expected = values.sub(values.agg(centre, axis=1), axis=0).loc[genes.gene, samples["sample"]]
@@ -116,19 +136,29 @@ def test_the_methods_name_the_variables_that_were_cut_at_quartiles(matrix):
     assert page.methods.endswith("Classes of $t^$ were made by cutting at the quartiles.")
 
 
-def test_the_lead_says_when_all_clusters_overlap_or_more_may_fit(clusters):
-    note = "Clusters that overlap another, and may be parts of a group: 1, 2, 3."
-    tables = clusters.tables | {"models": clusters.models.head(3)}
-    blurred = dataclasses.replace(clusters, tables=tables, summary=(*clusters.summary, note))
-    lead = gxjax.report.page_of(blurred).lead
-    assert lead.startswith("The 240 genes fall into 3 clusters that all overlap")
+def test_the_lead_says_when_all_clusters_overlap_or_more_may_fit(gaussians):
+    tables = gaussians.tables | {"clusters": gaussians.clusters.assign(overlap=0.2)}
+    lead = gxjax.report.page_of(dataclasses.replace(gaussians, tables=tables)).lead
+    assert lead.startswith("The 90 genes fall into 3 clusters that all overlap")
     assert lead.endswith("more may fit better.")
-    assert gxjax.report.page_of(clusters).lead == "The 240 genes fall into 3 clusters."
+    assert gxjax.report.page_of(gaussians).lead.startswith("The 90 genes fall into 3 clusters.")
+
+
+def test_an_old_results_methods_are_those_of_its_run(gaussians):
+    methods = gxjax.report.page_of(gaussians).methods
+    for words in (
+        "Each gene's mean was subtracted.",
+        "Each of 26 missing values was replaced by the mean of the 10 nearest",
+        "Two to five principal components",
+        "full-covariance Gaussians",
+        "the smallest within 5 nats",
+    ):
+        assert words in methods
 
 
 def test_clusters_page(browser, clusters, tmp_path):
     text = check_report(browser, clusters, tmp_path)
-    assert "The 240 genes fall into 3 clusters." in text
+    assert "fall into 3 modules." in text
     assert "related to _$x^$ and metastasis by correlation ratios, against 99 shuffles" in text
     assert "bootstrap refits." not in text.rpartition("Methods\n")[2]
     assert "_$x^$: normal" in texts_of(tmp_path / "signatures.svg")
@@ -146,7 +176,6 @@ def test_survivals_page(browser, survival, tmp_path):
 def test_predictions_pages(browser, matrix, clusters, tmp_path):
     placed = gxjax.predict(clusters, matrix.to_frame().iloc[::3])
     assert "Placed 80 of 80 genes" in check_report(browser, placed, tmp_path / "genes")
-    pd.testing.assert_frame_equal(placed.details["outlines"], clusters.details["outlines"])
 
     sets = gxjax.strong_sets(matrix, label="_$x^$", size=1, permutations=0, folds=0)
     called = gxjax.predict(sets, matrix)
@@ -155,8 +184,8 @@ def test_predictions_pages(browser, matrix, clusters, tmp_path):
     np.testing.assert_array_equal(scores, np.sort(called.classes["score"])[::-1])
 
 
-def test_one_cluster_on_one_factor_has_a_sensible_page(tmp_path):
+def test_no_module_on_one_factor_has_a_sensible_page(tmp_path):
     noise = np.random.default_rng(0).normal(size=(240, 60))
-    result = gxjax.cluster(noise, factors=1, **QUICK | {"max_components": 1}, out=tmp_path)
-    assert "one group, and no more were tried" in (tmp_path / "report.html").read_text("utf-8")
-    assert {path.stem for path in tmp_path.glob("*.svg")} == set(result.plots)
+    gxjax.cluster(noise, factors=1, **QUICK, out=tmp_path)
+    assert "no group varies together" in (tmp_path / "report.html").read_text("utf-8")
+    assert {path.stem for path in tmp_path.glob("*.svg")} == {"clusters", "free-energy", "factors"}

@@ -163,6 +163,12 @@ def test_lasso_path_gives_the_commands_scores(as_published):
     assert command["score"].max() > 0.1
 
 
-def test_fit_mixture_finds_the_commands_clusters_given_their_number():
-    ours, command = outputs("cluster", "fit_mixture", {"use": "cluster", "factors": 3})
-    assert adjusted_rand_score(ours["cluster"], command["cluster"]) == 1
+def test_the_kernels_find_the_commands_clusters():
+    modules, told, command = outputs(
+        "cluster",
+        {"use": "find_modules", "restarts": 1},
+        "fit_mixture",
+        {"use": "cluster", "restarts": 1},
+    )
+    assert (modules["cluster"] == command["cluster"]).all()
+    assert adjusted_rand_score(told["cluster"], command["cluster"]) > 0.9

@@ -1,5 +1,317 @@
-"""Variational Bayes clustering."""
+"""The `cluster` workflow: modules of genes, or a Gaussian mixture of genes or of samples."""
 
-from gxjax.analyses.cluster.analysis import cluster
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-__all__ = ["cluster"]
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from gxjax.analyses.centring import centre_on_reference
+from gxjax.analyses.clinical import ClinicalVariable, read_variables
+from gxjax.analyses.cluster import prediction
+from gxjax.analyses.cluster.prediction import Tables
+from gxjax.analyses.cluster.profiles import (
+    PointProfiles,
+    gene_profiles,
+    sample_profiles,
+    ward_profiles,
+)
+from gxjax.analyses.study import prepare_study
+from gxjax.analyses.subjects import Subjects, codes_of, find_subjects, named_subjects
+from gxjax.analyses.workflow import HEAT_MAP_GENES, Outputs, analysis, heat_details
+from gxjax.data.columns import declared_column
+from gxjax.data.labels import TEXT
+from gxjax.data.matrix import Matrix
+from gxjax.data.values import Picked
+from gxjax.engine import Engine
+from gxjax.errors import InputError
+from gxjax.facts.cluster import ClusterFacts, FactorRule, WardFacts
+from gxjax.methods.cluster import factors, modules, ratios, summaries, ward
+from gxjax.methods.cluster.selection import select_mixture
+from gxjax.methods.cluster.spherical import MOST_COMPONENTS
+from gxjax.methods.cluster.summaries import Labels
+from gxjax.options.cluster import ClusterOptions
+from gxjax.preparation.centring import about_row_means
+from gxjax.preparation.scale import Block
+from gxjax.simulate.scores import adjusted_rand_index
+
+_OUTPUTS = (
+    *("genes", "samples", "models", "clusters", "memberships", "factors", "imputation"),
+    *("scores", "signatures", "associations", "ratios", "ward", "extended"),
+)
+_MOST_GAUSSIANS, _FACTORS_REPORTED = 10, 10
+# A larger mixture must win by a Bayes factor of e⁵, or 150, conventionally "very strong".
+_VERY_STRONG = 5.0
+
+
+class _Clusters(NamedTuple):
+    """What either model gives. `probabilities` start at cluster 0, which Gaussians leave empty."""
+
+    reduced: factors.FactorScores
+    probabilities: Block
+    refits: NDArray[np.integer]
+    models: pd.DataFrame
+    saved: Tables
+    details: Tables
+
+
+@analysis("cluster", outputs=_OUTPUTS)
+def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Outputs:
+    of_genes = options.axis == "genes"
+    of_modules = of_genes and not options.as_published
+    margin = 0.0 if options.as_published else _VERY_STRONG
+    rule = "given" if options.factors else "normality" if options.as_published else "noise"
+
+    variables = read_variables(matrix.samples, options.clinical)
+    named = named_subjects(matrix.samples, options.subject)
+    subjects = [
+        find_subjects(matrix, [declared_column(matrix.samples, v.name)[0]], options, engine)
+        for v in variables
+    ]
+    study = prepare_study(matrix, engine, take_logs=not options.as_published, gaps_allowed=True)
+    if not of_genes and study.scaling.depends_on_units:
+        study = centre_on_reference(study, engine)  # after such logs, other units are no shift
+    profiles = (gene_profiles if of_genes else sample_profiles)(study, options, engine)
+    for_ward, in_tree = ward_profiles(study, profiles, options, engine)
+    units = _units(matrix.samples, named)
+    if of_modules:
+        found = _modules(profiles, options, engine)
+    else:
+        of_points = units[profiles.rows] if named and not of_genes else None
+        found = _gaussians(profiles, of_points, rule, margin, options, engine)
+
+    labels, (axes, _, n_factors) = found.probabilities.argmax(1), found.reduced
+    tables = _cluster_tables(profiles, found, of_modules, options, engine) | profiles.tables
+    if variables:
+        classes = [
+            ratios.ClassLabels(v.codes.to_numpy(), len(v.levels), _units(matrix.samples, own))
+            for v, own in zip(variables, subjects, strict=True)
+        ]
+        tables |= _associations(profiles, labels, variables, classes, options, engine)
+    of_ward = WardFacts(n_points=len(in_tree)) if len(in_tree) else None
+    if for_ward is not None:
+        of_features = units if of_genes else np.arange(for_ward.shape[1])
+        more, of_ward = _cross_check(for_ward, in_tree, of_features, tables, options, engine)
+        tables |= more
+
+    facts = ClusterFacts(
+        study=replace(study.record, centring=profiles.centring.facts),
+        subjects=named.facts if named else None,
+        variables=tuple(variable.facts for variable in variables),
+        shuffled_subjects=tuple(own.facts for own in subjects if own),
+        of_modules=of_modules,
+        factor_rule=rule,
+        margin=margin,
+        most_clusters=_most_clusters(options, of_modules),
+        profiles=profiles.facts,
+        ward=of_ward,
+    )
+    model = prediction.projection_tables(profiles, axes.mean, axes.axes[:, :n_factors], labels)
+    details = found.details | _heat_map(profiles, tables.get("signatures"), variables)
+    return Outputs(tables, facts, study.recipe | model | found.saved, details=details)
+
+
+def _units(samples: pd.DataFrame, subjects: Subjects | None) -> Labels:
+    """Number each sample's subject, or else the samples, by name and so in any order of a file."""
+    return subjects.codes if subjects else codes_of(samples.index.to_series())
+
+
+def _most_clusters(options: ClusterOptions, of_modules: bool) -> int:
+    return options.max_components or (MOST_COMPONENTS if of_modules else _MOST_GAUSSIANS)
+
+
+def _modules(profiles: PointProfiles, options: ClusterOptions, engine: Engine) -> _Clusters:
+    most = _most_clusters(options, True)
+    settings = options.factors, options.restarts, most, options.resamples
+    found = modules.cluster_genes(engine, profiles.values, options.seed, *settings)
+    models = {
+        "components": found.starts.n_components,
+        "free_energy": found.starts.free_energy.astype(float),
+        "chosen": np.arange(options.restarts) == found.starts.free_energy.argmax(),
+        "converged": found.starts.converged,
+    }
+    best, reduced = found.best, found.reduced
+    saved = prediction.module_tables(best.mixture, best.modules, reduced.n_used)
+    return _Clusters(reduced, found.probabilities, found.refits, pd.DataFrame(models), saved, {})
+
+
+def _gaussians(
+    profiles: PointProfiles,
+    subjects: Labels | None,
+    rule: FactorRule,
+    margin: float,
+    options: ClusterOptions,
+    engine: Engine,
+) -> _Clusters:
+    n_points = len(profiles.rows)
+    if (options.factors or 0) > (most := n_points // factors.POINTS_PER_FACTOR):
+        raise InputError(f"{n_points} {profiles.kind}s support --factors {most} at most.")
+    wanted: Any = options.factors or rule
+    reduced = factors.score_factors(engine, profiles.values, wanted, profiles.own_level)
+    found = select_mixture(
+        engine,
+        reduced.scores[:, : reduced.n_used],
+        options.seed,
+        max_components=_most_clusters(options, False),
+        n_restarts=options.restarts,
+        margin=margin,
+        n_resamples=options.resamples,
+        subjects=subjects,
+    )
+    return _Clusters(
+        reduced=reduced,
+        probabilities=np.pad(found.probabilities, ((0, 0), (1, 0))),
+        refits=found.refits + 1,
+        models=pd.DataFrame(found.sizes._asdict()),
+        saved=prediction.gaussian_tables(found.mixture),
+        details=prediction.outlines(found.mixture),
+    )
+
+
+def _cluster_tables(
+    profiles: PointProfiles,
+    found: _Clusters,
+    of_modules: bool,
+    options: ClusterOptions,
+    engine: Engine,
+) -> Tables:
+    labels, width = found.probabilities.argmax(1), found.probabilities.shape[1]
+    axes, scores, n_factors = found.reduced
+    most = _most_clusters(options, of_modules)
+    described = summaries.describe_clusters(engine, profiles.values, labels, most + 1)
+    sizes, coherence, means = (np.asarray(part)[1:width] for part in described[:3])
+    of_clusters, of_points = summaries.stability(labels, found.refits, width)
+    columns = {"stability": of_points}
+    if profiles.kind == "gene":
+        columns["correlation"] = np.where(labels > 0, described.correlations, np.nan)
+    placed = profiles.kind, profiles.names, profiles.status, profiles.rows
+    tables = prediction.placement_tables(
+        found.probabilities, scores[:, :n_factors], *placed, of_modules=of_modules, **columns
+    )
+
+    nearest, overlap = summaries.nearest_clusters(found.probabilities[:, 1:])
+    clusters = {
+        "cluster": np.arange(1, width),
+        "size": sizes.astype(int),
+        "coherence": coherence,
+        "stability": of_clusters[1:],
+        "nearest": pd.Series(nearest + 1, dtype="Int64").where(overlap > 0),
+        "overlap": overlap,
+    }
+    scores = scores[:, : max(n_factors, _FACTORS_REPORTED)]
+    number = np.arange(1, scores.shape[1] + 1)
+    of_factors = {"factor": number, "variance_share": axes.shares[: len(number)]}
+    of_factors |= factors.departure_from_normal(scores) | {"kept": number <= n_factors}
+    tables |= {"models": found.models, "clusters": pd.DataFrame(clusters)}
+    tables["factors"] = pd.DataFrame(of_factors)
+    if profiles.kind == "gene":
+        by_sample = {"sample": profiles.features} | prediction.numbered("cluster", means.T)
+        rows = summaries.choose_signatures(labels, described.correlations, options.signature_size)
+        signatures = tables["genes"].loc[profiles.rows[rows], ["gene", "cluster", "correlation"]]
+        tables["scores"] = pd.DataFrame(by_sample)
+        tables["signatures"] = signatures.astype({"cluster": int})
+    return tables
+
+
+def _associations(
+    profiles: PointProfiles,
+    labels: Labels,
+    variables: list[ClinicalVariable],
+    classes: list[ratios.ClassLabels],
+    options: ClusterOptions,
+    engine: Engine,
+) -> Tables:
+    filled = np.unique(labels[labels > 0])
+    if len(filled) == 0:
+        return {}
+    rows, members = profiles.values, labels[:, None] == filled
+    if profiles.kind == "sample":
+        # A cluster of samples is tested as one gene would be that is 1 inside it and 0 outside.
+        rows, members = members.T.astype(float), np.eye(len(filled), dtype=bool)
+        classes = [
+            c._replace(codes=c.codes[profiles.rows], subjects=c.subjects[profiles.rows])
+            for c in classes
+        ]
+    related = ratios.relate_clusters(
+        engine, rows, members, classes, options.permutations, options.seed
+    )
+    tests, curves, genes = [], [], profiles.names[profiles.rows]
+    for variable, (tested, of_rows) in zip(variables, related, strict=True):
+        tests.append(
+            pd.DataFrame({"variable": variable.name, "cluster": filled} | tested._asdict())
+        )
+        for number, inside in (
+            zip(filled, members.T, strict=True) if profiles.kind == "gene" else ()
+        ):
+            order, median, most = ratios.ranked_ratios(of_rows[inside])
+            ranked = np.flatnonzero(inside)[order]
+            curve = {
+                "variable": variable.name,
+                "cluster": number,
+                "rank": np.arange(len(order)) + 1,
+            }
+            curve |= {"gene": genes[ranked], "ratio": of_rows[ranked, 0]}
+            curves.append(pd.DataFrame(curve | {"shuffled_median": median, "shuffled_most": most}))
+    return {"associations": pd.concat(tests)} | ({"ratios": pd.concat(curves)} if curves else {})
+
+
+def _cross_check(
+    points: Block,
+    rows: NDArray[np.intp],
+    subjects: Labels,
+    tables: Tables,
+    options: ClusterOptions,
+    engine: Engine,
+) -> tuple[Tables, WardFacts]:
+    """Lay Ward's branches of the `points`, which are `rows` of the file, beside the clusters."""
+    settings = options.ward_clusters, options.ward_resamples, options.seed
+    tree, labels, stability = ward.ward_clusters(engine, points, subjects, *settings)
+    main = tables[options.axis].assign(ward_cluster=pd.Series(labels + 1, rows, dtype="Int64"))
+    clusters = main["cluster"].fillna(0).to_numpy(int)[rows]
+    both = summaries.cross_counts(labels, clusters, len(stability))
+    sizes, both[:, 0] = both.sum(1), 0
+    branches = {
+        "ward_cluster": np.arange(1, len(sizes) + 1),
+        "size": sizes,
+        "stability": stability,
+        "in_mixture": both.sum(1),
+        "cluster": pd.Series(both.argmax(1), dtype="Int64").where(both.any(1)),
+        "in_cluster": both.max(1),
+    }
+    more, rand = {options.axis: main, "ward": pd.DataFrame(branches)}, None
+    if (placed := clusters > 0).any():
+        rand = adjusted_rand_index(ward.cut_tree(tree, clusters.max())[placed], clusters[placed])
+        if "signatures" in tables:
+            by_gene = pd.Series(labels, main["gene"].to_numpy()[rows])
+            more["extended"] = _extended(tables["signatures"], by_gene)
+    return more, WardFacts(n_points=len(rows), rand_index=rand)
+
+
+def _extended(signatures: pd.DataFrame, branches: pd.Series) -> pd.DataFrame:
+    """Add to each signature the other genes of the branch that holds most of it."""
+    parts = []
+    for number, core in signatures.groupby("cluster")["gene"]:
+        home = branches.loc[branches == branches.loc[core].mode().iloc[0]].index
+        for source, genes in {"signature": core, "ward": home[~home.isin(core)]}.items():
+            parts.append(pd.DataFrame({"gene": list(genes), "cluster": number, "source": source}))
+    return pd.concat([part for part in parts if len(part)])
+
+
+def _heat_map(
+    profiles: PointProfiles, signatures: pd.DataFrame | None, variables: list[ClinicalVariable]
+) -> Tables:
+    """Keep each signature's first genes. Samples go by the first variable, then by cluster 1."""
+    if signatures is None or signatures.empty:
+        return {}
+    each = max(HEAT_MAP_GENES // len(set(signatures["cluster"])), 1)
+    genes = signatures.groupby("cluster").head(each).loc[:, ["gene", "cluster"]][:HEAT_MAP_GENES]
+    rows = np.searchsorted(profiles.names[profiles.rows], genes["gene"].to_numpy(object))
+    block = about_row_means(Picked(profiles.values, rows)[:])
+    codes, levels = np.full(block.shape[1], -1), []
+    if variables:
+        codes, levels = variables[0].codes.to_numpy(), variables[0].levels
+    groups = pd.array([*levels, None], TEXT)[codes]
+    samples = pd.DataFrame({"sample": profiles.features, "group": groups})
+    order = np.lexsort((block[genes["cluster"] == 1].sum(0), codes, codes < 0))
+    return heat_details(block, genes, samples.iloc[order])

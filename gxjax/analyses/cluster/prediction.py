@@ -1,4 +1,4 @@
-"""Placing new genes, or new samples, in a saved result's clusters."""
+"""The model that `cluster` saves, and placing new genes or new samples in its clusters."""
 
 from typing import Any
 
@@ -6,63 +6,111 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.cluster.factors import Factors
-from gxjax.analyses.cluster.model import Model
-from gxjax.analyses.cluster.partition import Partition
-from gxjax.analyses.cluster.placements import in_file_order, memberships, placements
-from gxjax.analyses.cluster.profiles import Profiles, beyond_assay
+from gxjax.analyses.cluster.profiles import PointProfiles, beyond_assay
 from gxjax.analyses.cohorts import Cohort
 from gxjax.analyses.new_data import is_centred, prepared_like
 from gxjax.analyses.study import distinct_names
-from gxjax.analyses.workflow import Findings
+from gxjax.analyses.workflow import Outputs
 from gxjax.data.matrix import Matrix
 from gxjax.data.scratch import Transposed
-from gxjax.data.values import Selected, Values
+from gxjax.data.values import Selected, Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
+from gxjax.facts.cluster import ClusterPredictionFacts
+from gxjax.methods.cluster.factors import least_squares_scores
+from gxjax.methods.cluster.modules import assign_genes, score_genes
+from gxjax.methods.cluster.selection import WhitenedMixture
+from gxjax.methods.cluster.spherical import SphericalMixture
 from gxjax.options.common import PredictOptions
 from gxjax.preparation.centring import MedianCentring, count_clipped
-from gxjax.preparation.components import factor_scores
 from gxjax.preparation.scale import Block
 from gxjax.preparation.survey import MOSTLY_MISSING, OK, GeneFacts, gene_facts
 from gxjax.results import Result
 
+Tables = dict[str, pd.DataFrame]
+
 OUTPUTS = ("genes", "samples", "memberships")
 _MOST_COMPARED = 500
+_MODULE_FACTORS_LISTED = 5
 
 
-def saved_model(profiles: Profiles, factors: Factors, found: Partition) -> dict[str, pd.DataFrame]:
-    """What `apply_model` needs, beside the study's recipe."""
-    levelling = profiles.levelling
+def placement_tables(
+    probabilities: Block,
+    scores: Block,
+    kind: str,
+    names: NDArray[np.object_],
+    status: NDArray[np.object_],
+    rows: NDArray[np.intp],
+    *,
+    of_modules: bool,
+    **columns: Any,
+) -> Tables:
+    """Tabulate the points at `rows` in the file's order. `probabilities` start at cluster 0."""
+    hard = {"cluster": probabilities.argmax(1), "probability": probabilities.max(1)}
+    factors = numbered("factor", scores[:, :_MODULE_FACTORS_LISTED] if of_modules else scores)
+    main = pd.DataFrame(hard | columns | factors, rows).astype({"cluster": "Int64"})
+    main = main.reindex(range(len(names)))
+    main.insert(0, kind, names)
+    main.insert(3, "status", status)
+    first = 0 if of_modules else 1
+    soft = {kind: names[rows]} | numbered("cluster", probabilities[:, first:], first)
+    return {f"{kind}s": main, "memberships": pd.DataFrame(soft, rows).sort_index()}
+
+
+def numbered(prefix: str, columns: Any, first: int = 1) -> dict[str, Any]:
+    return {f"{prefix}_{i}": column for i, column in enumerate(columns.T, first)}
+
+
+def projection_tables(profiles: PointProfiles, mean: Any, axes: Any, labels: Any) -> Tables:
+    """Save how profiles become factor scores, and for samples a description of the cohort."""
+    centring = profiles.centring
     features = {
         "name": profiles.features,
-        "median": levelling.medians if profiles.kind == "gene" else 0.0,
-        "mean": profiles.offsets + factors.mean,
-        **{f"axis_{i + 1}": axis for i, axis in enumerate(factors.axes.T)},
+        "median": centring.medians if profiles.kind == "gene" else 0.0,
+        "mean": profiles.offsets + mean,
     }
     about = {
         "kind": profiles.kind,
         "own_level": profiles.own_level,
-        "scale": levelling.scale,
-        "as_published": levelling.clipped_ratios,
+        "scale": centring.scale,
+        "as_published": centring.clipped_ratios,
     }
-    tables = {"about": pd.DataFrame([about]), "features": pd.DataFrame(features)}
+    tables = {
+        "about": pd.DataFrame([about]),
+        "features": pd.DataFrame(features | numbered("axis", axes)),
+    }
     if profiles.kind == "sample":
         rows, columns = _spaced(len(profiles.rows)), _spaced(len(profiles.features))
         values = Selected(profiles.values, rows, columns)[:] + profiles.offsets[columns]
         genes = pd.DataFrame(values.T, profiles.features[columns])
-        tables |= Cohort.of(genes, found.labels[rows]).to_tables()
-    return tables | found.model.to_tables()
+        tables |= Cohort.of(genes, labels[rows]).to_tables()
+    return tables
 
 
-def _spaced(count: int) -> NDArray[np.intp]:
-    """Enough of the genes, or of the samples, to compare two cohorts by."""
-    return np.arange(0, count, -(-count // _MOST_COMPARED))
+def module_tables(mixture: SphericalMixture, modules: Any, n_factors: int) -> Tables:
+    own = {"module": modules, "constant": mixture.constants, "precision": mixture.precisions}
+    means = numbered("mean", mixture.means[:, :n_factors])
+    variances = pd.DataFrame({"variance": mixture.variances[:n_factors]}, dtype=float)
+    components = pd.DataFrame(own | means, dtype=float).astype({"module": int})
+    return {"components": components, "variances": variances}
 
 
-def apply_model(
-    result: Result, matrix: Matrix, options: PredictOptions, engine: Engine
-) -> Findings:
+def gaussian_tables(mixture: WhitenedMixture) -> Tables:
+    frame = np.column_stack([mixture.centre, mixture.root])
+    parts = {"frame": frame, "statistics": mixture.statistics[: mixture.size]}
+    return {name: pd.DataFrame(part).rename(columns=str) for name, part in parts.items()}
+
+
+def outlines(mixture: WhitenedMixture) -> Tables:
+    """Tabulate for plots each component's mean on each factor, and that row of its covariance."""
+    means, covariances = mixture.moments()
+    d = means.shape[1]
+    table = pd.DataFrame(numbered("factor", covariances.reshape(-1, d)))
+    clusters = np.repeat(np.arange(1, mixture.size + 1), d)
+    return {"outlines": table.assign(mean=means.ravel(), cluster=clusters)}
+
+
+def apply_model(result: Result, matrix: Matrix, options: PredictOptions, engine: Engine) -> Outputs:
     if "features" not in result.model:
         raise InputError("This result was saved without its mixture. Run gxjax cluster again.")
     about: Any = result.model["about"].iloc[0]
@@ -85,25 +133,49 @@ def apply_model(
             matrix.genes.index,
         )
 
-    scores, status = _score(values, features.loc[columns], len(features), about, engine)
+    used = features.loc[columns]
+    centring = MedianCentring(used["median"].to_numpy(), about.scale, about.as_published)
+    status = _status(values, centring, len(features), engine)
     rows = np.flatnonzero(status == OK)
     if len(rows) == 0:
         raise InputError(f"No {about.kind} of {matrix.name} can be placed: {some(set(status))}.")
-    mixture = Model.from_tables(result.model)
-    probabilities = mixture.probabilities(scores[rows], engine)
-    placed = placements(probabilities, scores[rows], rows)
+    values = Transformed(Selected(values, rows, np.arange(len(used))), centring)
+    axes, details = used.filter(like="axis_").to_numpy(), {}
+    if of_modules := "components" in result.model:
+        scores = score_genes(engine, values, axes)
+        mixture, modules = _saved_modules(result.model)
+        probabilities = assign_genes(engine, scores, mixture, modules, int(modules.max()))
+    else:
+        shared = used["mean"].to_numpy(), axes, about.own_level
+        blocks = engine.host_blocks(values)
+        scores = engine.map(least_squares_scores, blocks, *shared, label="Scoring")
+        gaussians = _saved_gaussians(result.model)
+        probabilities = np.pad(gaussians.probabilities(engine, scores), ((0, 0), (1, 0)))
+        details = outlines(gaussians)
     names = np.array(points, object)
-    tables = {
-        f"{about.kind}s": in_file_order(placed, about.kind, names, status),
-        "memberships": memberships(probabilities, rows, about.kind, names),
-    }
-    counts = np.bincount(probabilities.argmax(1), minlength=probabilities.shape[1])
-    listed = ", ".join(f"{count:,}" for count in counts)
-    headline = f"Placed {len(rows):,} of {len(names):,} {about.kind}s. By cluster: {listed}."
-    absent = features.index.difference(columns)
-    notes = [f"Absent, and taken as gaps: {some(absent)}."] if len(absent) else []
-    details = {"outlines": mixture.outlines()}
-    return Findings(tables, [headline], [*notes, *matrix.notes], details=details)
+    tables = placement_tables(
+        probabilities, scores, about.kind, names, status, rows, of_modules=of_modules
+    )
+    absent = tuple(features.index.difference(columns))
+    facts = ClusterPredictionFacts(of_modules=of_modules, absent=absent, remarks=matrix.notes)
+    return Outputs(tables, facts, details=details)
+
+
+def _saved_modules(model: Tables) -> tuple[SphericalMixture, NDArray[np.int32]]:
+    table = model["components"]
+    parts: Any = table["constant"], table["precision"], table.filter(like="mean_")
+    arrays: Any = (part.to_numpy(float) for part in (*parts, model["variances"]["variance"]))
+    return SphericalMixture(*arrays), table["module"].to_numpy(np.int32)
+
+
+def _saved_gaussians(model: Tables) -> WhitenedMixture:
+    frame, statistics = (model[name].to_numpy(float) for name in ("frame", "statistics"))
+    return WhitenedMixture(frame[:, 0], frame[:, 1:], statistics, len(statistics))
+
+
+def _spaced(count: int) -> NDArray[np.intp]:
+    """Pick enough of the genes, or of the samples, to compare two cohorts by."""
+    return np.arange(0, count, -(-count // _MOST_COMPARED))
 
 
 def _check_cohort(model: dict[str, pd.DataFrame], matrix: Matrix, own_level: bool) -> None:
@@ -122,21 +194,18 @@ def _find_features(needed: pd.Index, given: pd.Index, name: str, what: str) -> N
         )
 
 
-def _score(
-    values: Values, features: pd.DataFrame, n_fitted: int, about: Any, engine: Engine
-) -> tuple[Block, NDArray[np.object_]]:
-    """Factor scores and a status for each row, whose columns are the `features`."""
-    levelling = MedianCentring(features["median"].to_numpy(), about.scale, about.as_published)
-    mean, axes = features["mean"].to_numpy(), features.filter(like="axis_").to_numpy()
+def _status(
+    values: Values, centring: MedianCentring, n_fitted: int, engine: Engine
+) -> NDArray[np.object_]:
+    """Give each row a status. Its columns are some of the `n_fitted` features."""
 
-    def of_block(block: Block) -> tuple[Block, GeneFacts, NDArray[np.intp]]:
-        scores = factor_scores(levelling(block), mean, axes, about.own_level)
-        return scores, gene_facts(block), count_clipped(levelling.unclipped(block))
+    def of_block(block: Block) -> tuple[GeneFacts, NDArray[np.intp]]:
+        return gene_facts(block), count_clipped(centring.unclipped(block))
 
-    scores, facts, n_clipped = engine.map(of_block, engine.host_blocks(values), label="Scoring")
+    facts, n_clipped = engine.map(of_block, engine.host_blocks(values), label="Checking")
     status = facts.status(gaps_allowed=True)
-    n_missing = facts.n_missing + n_fitted - len(features)
+    n_missing = facts.n_missing + n_fitted - values.shape[1]
     status[(status == OK) & (2 * n_missing > n_fitted)] = MOSTLY_MISSING
-    if levelling.clipped_ratios:
+    if centring.clipped_ratios:
         status = np.where(status == OK, beyond_assay(n_clipped, n_missing), status)
-    return scores, status
+    return status

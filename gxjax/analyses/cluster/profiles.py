@@ -1,18 +1,23 @@
 """From a study to the complete profiles that are clustered."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.centring import fit_centring
+from gxjax.analyses.centring import fit_centring, sample_offsets
 from gxjax.analyses.imputation import impute, try_neighbour_counts
 from gxjax.analyses.study import Study
 from gxjax.data.scratch import Transposed
 from gxjax.data.values import Selected, Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
+from gxjax.facts.cluster import ImputationFacts, ProfileFacts
+from gxjax.facts.common import tallied
+from gxjax.methods.cluster.modules import steadier_half
+from gxjax.methods.cluster.ward import tree_bytes
 from gxjax.options.cluster import ClusterOptions
 from gxjax.preparation.centring import (
     FEWEST_FOR_MEDIANS,
@@ -20,11 +25,14 @@ from gxjax.preparation.centring import (
     MOST_MISSING,
     MedianCentring,
     about_row_means,
+    about_row_medians,
     count_clipped,
 )
+from gxjax.preparation.scale import LOGARITHMS, Block
 from gxjax.preparation.survey import MOSTLY_MISSING, OK
 
-PUBLISHED_NEIGHBOURS = 15
+MOST_FOR_WARD = 12_000
+_PUBLISHED_NEIGHBOURS = 15
 _GENES_FOR_SAMPLES = 2000
 _FEWEST_FEATURES, _MOST_FEATURES = 3, 20_000
 # With fewer, the prior outweighs the data, and even two groups far apart are taken for one.
@@ -32,7 +40,7 @@ _FEWEST_POINTS = 24
 
 
 @dataclass(frozen=True)
-class Profiles:
+class PointProfiles:
     """Points × features, with no gaps. A point is a gene, or a sample with `--axis samples`.
 
     `kind`, `names` and `status` describe every possible point; `rows` are those in `values`.
@@ -47,20 +55,23 @@ class Profiles:
     features: NDArray[np.object_]
     offsets: NDArray[np.float64]
     own_level: bool
-    levelling: MedianCentring
+    centring: MedianCentring
     tables: dict[str, pd.DataFrame]
-    notes: list[str]
+    facts: ProfileFacts
 
 
-def gene_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Profiles:
+def gene_profiles(study: Study, options: ClusterOptions, engine: Engine) -> PointProfiles:
     samples = np.array(study.matrix.samples.index, object)
     _check_features(len(samples), "samples", "To cluster cells, add --axis samples.")
-    levelling = fit_centring(study, engine, clipped_ratios=options.as_published, wanted=True)
-    status = _gene_status(study, levelling, options.most_variable, engine)
+    if options.as_published:
+        centring = fit_centring(study, engine, clipped_ratios=True, wanted=True)
+    else:
+        centring = _median_departures(study, engine)
+    status = _gene_status(study, centring, options.most_variable, engine)
     _check_points(status, "genes")
     genes = study.in_name_order(status == OK)
-    values, tables, filling = _completed(study, genes, levelling, options, engine)
-    return Profiles(
+    values, tables, filling = _completed(study, genes, centring, options, engine)
+    return PointProfiles(
         values=values,
         kind="gene",
         names=study.names,
@@ -69,29 +80,24 @@ def gene_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Prof
         features=samples,
         offsets=np.zeros(len(samples)),
         own_level=not options.as_published,
-        levelling=levelling,
+        centring=centring,
         tables=tables,
-        notes=[
-            *([levelling.facts.note] if levelling.facts else []),
-            *_left_out(status[study.usable], "genes"),
-            *filling,
-        ],
+        facts=ProfileFacts(unused_genes=_unused(status[study.usable]), imputation=filling),
     )
 
 
-def sample_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Profiles:
+def sample_profiles(study: Study, options: ClusterOptions, engine: Engine) -> PointProfiles:
     samples, n_values = np.array(study.matrix.samples.index, object), study.survey.sample_counts
     status = np.where(2 * n_values < n_values.max(), MOSTLY_MISSING, OK).astype(object)
     _check_points(status, "samples")
     rows = np.flatnonzero(status == OK)
     rows = rows[np.argsort(samples[rows], kind="stable")]
-    levelling = fit_centring(study, engine, clipped_ratios=False, wanted=False)
-    of_genes = _gene_status(study, levelling, options.most_variable or _GENES_FOR_SAMPLES, engine)
+    centring = fit_centring(study, engine, clipped_ratios=False, wanted=False)
+    of_genes = _gene_status(study, centring, options.most_variable or _GENES_FOR_SAMPLES, engine)
     genes = study.in_name_order(of_genes == OK)
     _check_features(len(genes), "genes", "Keep fewer with --most-variable.")
-    values, tables, filling = _completed(study, genes, levelling, options, engine)
-    left_out = _left_out(status, "samples") + _left_out(of_genes[study.usable], "genes")
-    return Profiles(
+    values, tables, filling = _completed(study, genes, centring, options, engine)
+    return PointProfiles(
         values=engine.gather(Transposed(values), rows),
         kind="sample",
         names=samples,
@@ -100,71 +106,117 @@ def sample_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Pr
         features=study.names[genes],
         offsets=study.facts.mean[genes],
         own_level=len(genes) >= FEWEST_FOR_MEDIANS,
-        levelling=levelling,
+        centring=centring,
         tables=tables,
-        notes=left_out + filling,
+        facts=ProfileFacts(
+            unused_genes=_unused(of_genes[study.usable]),
+            unused_samples=_unused(status),
+            samples_centred=len(genes) >= FEWEST_FOR_MEDIANS,
+            imputation=filling,
+        ),
     )
 
 
+def ward_profiles(
+    study: Study, profiles: PointProfiles, options: ClusterOptions, engine: Engine
+) -> tuple[Block | None, NDArray[np.intp]]:
+    """Gather the profiles for Ward's check, if it is to run, and say which rows it would take.
+
+    The paper runs it always, and on the genes beyond the assay's limits too.
+    """
+    asked = options.ward or options.ward_clusters is not None
+    if not (asked or options.as_published):
+        return None, profiles.rows[:0]
+    rows = profiles.rows
+    if options.as_published:
+        rows = study.in_name_order(study.measured_status == OK)
+    if len(rows) > MOST_FOR_WARD:
+        if not asked:
+            return None, rows
+        raise InputError(
+            f"Ward's check takes up to {MOST_FOR_WARD:,} {profiles.kind}s, not {len(rows):,}. "
+            "Choose fewer with --most-variable, --drop-genes or --keep."
+        )
+    engine.holding(tree_bytes(len(rows), profiles.values.shape[1]))
+    values: Values = profiles.values
+    if options.as_published:
+        values = profiles.centring.about_gene_medians(engine.gather(study.values, rows)[:])
+        if study.facts.n_missing[rows].any():
+            values = impute(values, options.neighbours or _PUBLISHED_NEIGHBOURS, engine)
+    elif profiles.own_level:
+        values = (about_row_medians if profiles.kind == "gene" else about_row_means)(values[:])
+    return values[:], rows
+
+
 def beyond_assay(n_clipped: NDArray[np.intp], n_missing: NDArray[np.intp]) -> NDArray[np.object_]:
-    """The status that the paper's limits give."""
+    """Give each gene the status that the paper's limits do."""
     status = np.where(n_missing > MOST_MISSING, "too_many_gaps", OK).astype(object)
     status[n_clipped > MOST_CLIPPED] = "saturated"
     return status
 
 
+def _median_departures(study: Study, engine: Engine) -> MedianCentring:
+    """Centre the samples by the steadier genes' departures from their means.
+
+    The medians of the values themselves are noisy, and every gene would share that noise.
+    """
+    rows, medians = np.flatnonzero(study.usable), np.zeros(study.matrix.shape[1])
+    if len(rows) >= FEWEST_FOR_MEDIANS:
+        rows = rows[steadier_half(study.facts.sds(len(medians))[rows])]
+        medians = sample_offsets(study.values, rows, study.facts.mean[rows], LOGARITHMS, engine)
+    return MedianCentring(np.nan_to_num(medians), study.scale)
+
+
 def _gene_status(
-    study: Study, levelling: MedianCentring, most: int | None, engine: Engine
+    study: Study, centring: MedianCentring, most: int | None, engine: Engine
 ) -> NDArray[np.object_]:
     status = study.measured_status
-    if levelling.clipped_ratios:
-        blocks = engine.host_blocks(Transformed(study.values, levelling.unclipped))
+    if centring.clipped_ratios:
+        blocks = engine.host_blocks(Transformed(study.values, centring.unclipped))
         n_clipped = engine.map(count_clipped, blocks, label="Applying the assay's limits")
         status = np.where(status == OK, beyond_assay(n_clipped, study.facts.n_missing), status)
     if most is not None:
         rows = study.in_name_order(status == OK)
-        facts = study.facts.at(rows)
-        variances = facts.sum_of_squares / (study.matrix.shape[1] - facts.n_missing - 1)
-        status[rows[np.argsort(-variances, kind="stable")[most:]]] = "not_variable"
+        sds = study.facts.sds(study.matrix.shape[1])[rows]
+        status[rows[np.argsort(-sds, kind="stable")[most:]]] = "not_variable"
     return status
 
 
 def _completed(
     study: Study,
     genes: NDArray[np.intp],
-    levelling: MedianCentring,
+    centring: MedianCentring,
     options: ClusterOptions,
     engine: Engine,
-) -> tuple[Values, dict[str, pd.DataFrame], list[str]]:
-    """The genes' prepared rows with their gaps filled, and a table and a note on the filling."""
+) -> tuple[Values, dict[str, pd.DataFrame], ImputationFacts | None]:
+    """Prepare the genes' rows and fill their gaps, with a table and the facts of the filling."""
     stored = np.sort(genes)
     values: Values = Selected(study.values, stored, np.arange(study.matrix.shape[1]))
-    values = Transformed(values, levelling)
+    values = Transformed(values, centring)
     values = values if options.as_published else Transformed(values, about_row_means)
     values = engine.gather(values, np.searchsorted(stored, genes))
     n_gaps = study.facts.n_missing[genes].sum()
     if n_gaps == 0:
-        return values, {}, []
-    count = options.neighbours or (PUBLISHED_NEIGHBOURS if options.as_published else None)
-    tables, why = {}, ""
+        return values, {}, None
+    count = options.neighbours or (_PUBLISHED_NEIGHBOURS if options.as_published else None)
+    tables = {}
     if count is None:
         tables["imputation"] = trial = try_neighbour_counts(values, options.seed, engine)
-        count, error = trial.loc[trial["chosen"], ["neighbours", "error"]].to_numpy()[0]
-        why = f", the number that best recovers hidden values (error {error:.2g})"
-    note = f"{n_gaps:,} gaps were filled from the {count:.0f} nearest genes{why}."
-    return impute(values, int(count), engine), tables, [note]
+        count = int(trial.loc[trial["chosen"], "neighbours"].item())
+    facts = ImputationFacts(n_gaps=int(n_gaps), neighbours=count)
+    return impute(values, count, engine), tables, facts
 
 
-def _left_out(status: NDArray[np.object_], what: str) -> list[str]:
-    counts = pd.Series(status[status != OK]).value_counts().sort_index()
-    listed = ", ".join(f"{count:,} {why}" for why, count in counts.items())
-    return [f"Not used, of the {len(status):,} {what}: {listed}."] if listed else []
+def _unused(status: NDArray[np.object_]) -> dict[str, int]:
+    return dict(sorted(Counter(status[status != OK]).items()))
 
 
 def _check_points(status: NDArray[np.object_], what: str) -> None:
     if (count := (status == OK).sum()) < _FEWEST_POINTS:
-        problem = f"Only {count} {what} can be clustered; {_FEWEST_POINTS} are the fewest."
-        raise InputError(" ".join([problem, *_left_out(status, what)]))
+        unused = f" Not used: {tallied(_unused(status))}." if count < len(status) else ""
+        raise InputError(
+            f"Only {count} {what} can be clustered; {_FEWEST_POINTS} are the fewest.{unused}"
+        )
 
 
 def _check_features(count: int, what: str, if_many: str) -> None:

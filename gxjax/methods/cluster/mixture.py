@@ -1,8 +1,15 @@
-"""A full-covariance Gaussian mixture by variational Bayes, with its restarts."""
+"""A full-covariance Gaussian mixture by variational Bayes, with restarts and implicit derivatives.
+
+Near its fixed point the M step is a matrix H and the E step a matrix C, so a change b in the
+statistics moves them by (I − CH)⁻¹ b. Both are symmetric, and at a maximum of the bound I − CH is
+positive definite in the inner product of H, which lets conjugate gradients solve it.
+"""
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
@@ -11,29 +18,50 @@ from jax import lax
 from jax.scipy.special import gammaln
 from jaxtyping import Array, ArrayLike, Bool, Float, Int32, PRNGKeyArray
 
-from gxjax.methods.cluster.ascent import Fits, ascend, polish
-from gxjax.methods.cluster.expectation import features
-from gxjax.methods.cluster.implicit import following
-from gxjax.methods.cluster.posterior import posterior_of, predictive_probabilities
-from gxjax.methods.cluster.starts import seeded_starts
-from gxjax.methods.cluster.whitening import Frame, frame_of, whiten
+from gxjax.methods.cluster.gaussians import (
+    Frame,
+    features,
+    frame_of,
+    free_energy,
+    log_densities,
+    posterior_of,
+    predictive_probabilities,
+    summarise,
+    whiten,
+)
+from gxjax.methods.cluster.variational_em import MixtureFits, polish, run_em, seeded_starts
 from gxjax.numerics.linear_algebra import cholesky, invert_lower
-from gxjax.numerics.precision import as_float, einsum, matmul
+from gxjax.numerics.precision import as_float, einsum, epsilon, matmul, ratio_or_zero
 from gxjax.numerics.status import Status, first_failure, nan_unless
 from gxjax.numerics.tiles import even_tile, from_tiles, to_tiles
 from gxjax.numerics.xla import on_gpu, one_at_a_time
 
+# One fit's sufficient statistics, log densities and free energy.
+Optimum = tuple[Float[Array, "K features"], Float[Array, "K features"], Float[Array, ""]]
+Linear = Callable[[Array], Array]
+
+_MOST_STEPS = 200
+
 
 class Mixture(eqx.Module):
-    """One fit, in the points' own coordinates.
+    """A fitted Gaussian mixture, in the points' own coordinates.
 
-    The first four fields are the model, which is valid whatever their values. A component has
-    exp(`log_counts`) points, the prior's one included. Its covariance, the inverse of its expected
-    precision, is L Lᵀ for L = diag(exp `log_scales`) (I + the part of `shears` below the diagonal).
+    The first four fields are the model, which is valid whatever their values. A component's
+    covariance, the inverse of its expected precision, is L Lᵀ for L = diag(exp `log_scales`)
+    (I + the part of `shears` below the diagonal).
 
-    The other fields describe the fit. `responsibilities` are the variational ones, and
-    `predictive` the posterior predictive probabilities, by which points are assigned.
-    Everything is NaN unless `status` is `Status.OK`.
+    Attributes:
+        means: components × d.
+        log_counts: The logarithm of each component's number of points, the prior's one included.
+        log_scales: components × d.
+        shears: components × d × d.
+        free_energy: The variational lower bound on the log marginal likelihood.
+        responsibilities: points × components, from the variational posterior.
+        predictive: points × components, the posterior predictive probabilities that assign points.
+        residual: The last step's size, for each point.
+        steps: How many the best start took.
+        converged: Whether it reached the tolerance.
+        status: A `Status`. Every float is NaN unless it is `OK`.
     """
 
     means: Float[Array, "K d"]
@@ -95,16 +123,32 @@ def fit_mixture(
     tolerance: float = 1e-6,
     max_steps: int = 1000,
 ) -> Mixture:
-    """Fit from several k-means++ starts, and keep the fit with the largest free energy.
+    """Fit a full-covariance Gaussian mixture by variational Bayes, as Muro et al. (2003) do.
 
-    The free energy has all its constants, so it compares fits of different sizes. The prior's
-    mean and scale are the points' mean and covariance. Components come in the order of their
-    means' first coordinate, and spare ones end up empty.
+    The start that ends with the largest free energy is kept. That has all its constants, so it
+    compares fits of different sizes. The prior's mean and scale are the points' mean and
+    covariance. Derivatives with respect to the points are implicit.
 
-    Each start runs until a step gains under `tolerance` for each point. The best then goes on until
-    a step moves it by under `tolerance` of a standard deviation, or by rounding error, and only
-    then has it `converged`. Each stage may take `max_steps`. Points that are not finite give NaN.
-    Derivatives with respect to the points are implicit.
+    Args:
+        points: n × d. If any is not finite, the result is NaN.
+        n_components: The mixture's size, which is static. Spare components end up empty.
+        key: Draws the k-means++ starts.
+        n_restarts: How many starts, which is static.
+        tolerance: Each start runs until a step gains less than this for each point. The best then
+            goes on until a step moves it by under this share of a standard deviation, or by
+            rounding error, and only then has it converged.
+        max_steps: The most steps of each of those two stages.
+
+    Returns:
+        A `Mixture`, with its components in the order of their means' first coordinate.
+
+    Example:
+        >>> import jax
+        >>> from gxjax.methods import fit_mixture
+        >>> points = jax.random.normal(jax.random.key(0), (40, 1)).at[30:].add(20)
+        >>> fit = fit_mixture(points, 2, jax.random.key(1), n_restarts=1)
+        >>> fit.predictive.argmax(1)[28:32].tolist()
+        [0, 0, 1, 1]
     """
     points = as_float(points)
     if points.ndim != 2 or 0 in points.shape or min(n_components, n_restarts) < 1:
@@ -115,10 +159,10 @@ def fit_mixture(
 
     def best_fit(
         whitened: Array, root: Array, keys: Array, tolerance: Array, max_steps: Array
-    ) -> Fits:
+    ) -> MixtureFits:
         sizes = jnp.full(n_restarts, n_components, jnp.int32)
         starts = seeded_starts(whitened, root, sizes, keys, n_components)
-        fits = ascend(starts, sizes, jnp.ones_like(whitened.T[:1]), whitened, tolerance, max_steps)
+        fits = run_em(starts, sizes, jnp.ones_like(whitened.T[:1]), whitened, tolerance, max_steps)
         best = jax.tree.map(lambda column: column[fits.free_energy.argmax(), None], fits)
         best = polish(best, whitened, tolerance**2, max_steps)
         fit = jax.tree.map(lambda column: column[0], best)
@@ -130,11 +174,13 @@ def fit_mixture(
     whitened, keys = whiten(points, frame), jax.random.split(key, n_restarts)
     limits = jnp.asarray(tolerance, points.dtype), jnp.asarray(max_steps, jnp.int32)
     fit = one_at_a_time(best_fit)(*lax.stop_gradient((whitened, frame.root, keys, *limits)))
-    optimum = following(whitened, (fit.statistics, fit.densities, fit.free_energy))
-    return _spelled_out(Fits(*optimum, fit.residual, fit.steps, fit.converged), whitened, frame)
+    optimum = with_implicit_derivative(whitened, (fit.statistics, fit.densities, fit.free_energy))
+    return _as_mixture(
+        MixtureFits(*optimum, fit.residual, fit.steps, fit.converged), whitened, frame
+    )
 
 
-def _spelled_out(fit: Fits, whitened: Float[Array, "n d"], frame: Frame) -> Mixture:
+def _as_mixture(fit: MixtureFits, whitened: Float[Array, "n d"], frame: Frame) -> Mixture:
     n, d = whitened.shape
     posterior = posterior_of(fit.statistics, d)
 
@@ -166,3 +212,75 @@ def _spelled_out(fit: Fits, whitened: Float[Array, "n d"], frame: Frame) -> Mixt
         status=first_failure((finite, Status.NOT_FINITE)),
     )
     return nan_unless(finite, mixture)
+
+
+@jax.custom_jvp
+def with_implicit_derivative(points: Float[Array, "n d"], optimum: Optimum) -> Optimum:
+    """Give the optimum for these whitened points the derivative of its fixed point."""
+    return optimum
+
+
+@with_implicit_derivative.defjvp
+def _implicit_jvp(
+    primals: tuple[Array, Optimum], tangents: tuple[Array, Optimum]
+) -> tuple[Optimum, Optimum]:
+    points, optimum = primals[0], with_implicit_derivative(*primals)
+    statistics, d = optimum[0], points.shape[1]
+    used, ones = jnp.ones((1, len(statistics)), bool), jnp.ones_like(points.T[:1])
+
+    def maximise(statistics: Array) -> Array:
+        return log_densities(posterior_of(statistics[None], d), used)[0]
+
+    def expect(points: Array, densities: Array) -> tuple[Array, Array]:
+        summary = summarise(points, ones, densities[None])
+        energy = free_energy(summary, posterior_of(summary.statistics, d), used)
+        return summary.statistics[0], energy[0]
+
+    densities, m_step = jax.linearize(maximise, statistics)
+    e_step = jax.linearize(lambda densities: expect(points, densities)[0], densities)[1]
+    # The bound is stationary in the fit, so its derivative needs no solve.
+    tangent, of_energy = jax.jvp(lambda x: expect(x, densities), (points,), tangents[:1])[1]
+    of_statistics = lax.custom_linear_solve(
+        lambda change: change - e_step(m_step(change)),
+        tangent,
+        solve=lambda _, right: _conjugate_gradients(e_step, m_step, right),
+        transpose_solve=lambda _, right: (
+            right + m_step(_conjugate_gradients(e_step, m_step, e_step(right)))
+        ),
+    )
+    return optimum, (of_statistics, m_step(of_statistics), of_energy)
+
+
+class _SolverState(NamedTuple):
+    """Of conjugate gradients. `image` is H times the direction, and `size` is rᵀH r."""
+
+    solution: Array
+    residual: Array
+    direction: Array
+    image: Array
+    size: Array
+    steps: Array
+
+
+def _conjugate_gradients(e_step: Linear, m_step: Linear, tangent: Array) -> Array:
+    """Solve for (I − CH)⁻¹ tangent. Stop short at a direction in which the fit is no maximum."""
+
+    def advance(now: _SolverState) -> _SolverState:
+        moved = now.direction - e_step(now.image)
+        stride = ratio_or_zero(now.size, (now.image * moved).sum())
+        residual = now.residual - stride * moved
+        image = m_step(residual)
+        size = jnp.where(stride > 0, (residual * image).sum(), 0)
+        kept = ratio_or_zero(size, now.size)
+        solution, direction = now.solution + stride * now.direction, residual + kept * now.direction
+        return _SolverState(
+            solution, residual, direction, image + kept * now.image, size, now.steps + 1
+        )
+
+    image = m_step(tangent)
+    first = _SolverState(
+        jnp.zeros_like(tangent), tangent, tangent, image, (tangent * image).sum(), jnp.int32(0)
+    )
+    goal = epsilon(tangent) ** 1.2 * first.size
+    last = lax.while_loop(lambda now: (now.size > goal) & (now.steps < _MOST_STEPS), advance, first)
+    return last.solution + last.residual

@@ -1,15 +1,79 @@
-"""Correlation ratios of genes with a clinical variable, under many labellings at once."""
+"""Relating clusters to clinical variables, by correlation ratios against shuffled labels."""
 
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from numpy.typing import NDArray
 
-from gxjax.numerics.precision import einsum, ratio_or_zero
+from gxjax.methods.cluster.summaries import Floats, Labels
+from gxjax.numerics.driver import Driver
+from gxjax.numerics.precision import einsum, matmul, ratio_or_zero
+from gxjax.preparation.subjects import shuffle_by_subject
+
+_SHUFFLES_KEPT = 39  # the largest of so many is a 97.5% point
+_MOST_AT_ONCE, _MOST_CELLS = 1024, 2**22
+_TIE = 1e-9
 
 
+class ClassLabels(NamedTuple):
+    """Each sample's class, or −1 if it is unknown, and the subject with which it is shuffled."""
+
+    codes: Labels
+    n_classes: int
+    subjects: Labels
+
+
+class RatioTests(NamedTuple):
+    """Each cluster's root mean square correlation ratio, beside what shuffles give."""
+
+    ratio: Floats
+    shuffled: Floats
+    z: Floats
+    p: Floats
+    p_adjusted: Floats
+
+
+def relate_clusters(
+    driver: Driver,
+    rows: Any,
+    members: NDArray[np.bool_],
+    variables: Sequence[ClassLabels],
+    n_shuffles: int,
+    seed: int,
+) -> Iterator[tuple[RatioTests, Floats]]:
+    """Test each cluster against each variable, where `members` is rows × clusters.
+
+    Beside each variable's tests is every row's ratio: as observed, and then under a few shuffles.
+    """
+    key = jax.random.key(seed)
+    for variable in variables:
+        sums, first = _sum_ratios(driver, rows, members, variable, n_shuffles, key)
+        tests = _step_down(np.sqrt(sums / members.sum(0)[:, None]))
+        # Variables are known for different samples, so they cannot share their shuffles.
+        adjusted = np.minimum(tests.p_adjusted * len(variables), 1)
+        yield tests._replace(p_adjusted=adjusted), np.sqrt(first)
+
+
+def ranked_ratios(ratios: Floats) -> tuple[Labels, Floats, Floats]:
+    """Order a cluster's genes by falling ratio, as the paper's Figure 5 does.
+
+    Also gives the median and the largest ratio that the shuffles have at each rank.
+    """
+    shuffled = -np.sort(-ratios[:, 1:], axis=0)
+    order = np.argsort(-ratios[:, 0].round(12), kind="stable")
+    return order, np.median(shuffled, axis=1), shuffled.max(1)
+
+
+@functools.partial(jax.jit, static_argnames="n_classes")
 def squared_ratios(
     rows: Float[Array, "genes samples"], labels: Int[Array, "labellings samples"], n_classes: int
 ) -> Float[Array, "genes labellings"]:
-    """The share of each gene's sum of squares that lies between classes; 0 for a constant gene.
+    """Find the share of each gene's sum of squares that lies between classes; 0 if it is constant.
 
     All labellings give the label −1, for unknown, to the same samples.
     """
@@ -25,3 +89,68 @@ def squared_ratios(
     between = sum(sums[:, c] ** 2 / counts[c] for c in range(n_classes - 1))
     between += sum(sums[:, c] for c in range(n_classes - 1)) ** 2 / counts[-1]
     return ratio_or_zero(between, (centred * centred).sum(1, keepdims=True))
+
+
+def _labellings(variable: ClassLabels, n_shuffles: int, key: PRNGKeyArray) -> Iterator[Any]:
+    """Yield the observed codes and then shuffles, in batches that no memory budget changes."""
+    most = min(_MOST_AT_ONCE, 1 << n_shuffles.bit_length(), _MOST_CELLS // len(variable.codes))
+    count, codes = 1 << max(most, 1).bit_length() - 1, variable.codes.astype(np.int8)
+    subjects = np.where(codes < 0, -1, variable.subjects)
+    for first in range(0, n_shuffles + 1, count):
+        batch = np.array(shuffle_by_subject(jax.random.fold_in(key, first), count, codes, subjects))
+        batch[0] = batch[0] if first else codes
+        yield batch
+
+
+def _sum_ratios(
+    driver: Driver,
+    rows: Any,
+    members: NDArray[np.bool_],
+    variable: ClassLabels,
+    n_shuffles: int,
+    key: PRNGKeyArray,
+) -> tuple[Floats, Floats]:
+    """Sum squared ratios to clusters × labellings, and keep the first few of every row."""
+    (n_rows, n_samples), n_classes = rows.shape, variable.n_classes
+    held = 8 * n_samples * n_classes
+    width = driver.affordable(min(_MOST_AT_ONCE, 1 << n_shuffles.bit_length()), 8 * held)
+    blocks = driver.holding(driver.workers * held * width).blocks(
+        rows,
+        members,
+        work_per_row=16 * (n_samples + width * n_classes),
+        most_rows=min(2 * n_rows, 2**16 if driver.on_gpu else 512),
+        reused=True,
+    )
+    each, summed = (functools.partial(f, n_classes=n_classes) for f in (_each, _summed))
+    n_kept, sums, first = min(n_shuffles, _SHUFFLES_KEPT) + 1, [], []
+    for batch in _labellings(variable, n_shuffles, key):
+        for codes in np.split(batch, max(len(batch) // width, 1)):
+            if len(sums) * len(codes) < n_kept:
+                first.append(driver.map(each, blocks, codes[:n_kept], label="Shuffling"))
+            sums.append(driver.fold(summed, _add, blocks, codes, label="Shuffling"))
+    return np.hstack(sums)[:, : n_shuffles + 1], np.hstack(first)[:, :n_kept]
+
+
+def _step_down(ratios: Floats) -> RatioTests:
+    """Test clusters × labellings, the observed one first, by Westfall and Young's step-down."""
+    # The observed labelling is standardised with the shuffled ones, so all stay exchangeable.
+    z = (ratios - ratios.mean(1, keepdims=True)) / ratios.std(1, keepdims=True).clip(1e-6)
+    order = np.argsort(z[:, 0], kind="stable")
+    largest_below = np.maximum.accumulate(z[order], axis=0)
+    adjusted = np.empty(len(z))
+    stepwise = (largest_below >= z[order, :1] - _TIE).mean(1)
+    adjusted[order] = np.maximum.accumulate(stepwise[::-1])[::-1]
+    p = (z >= z[:, :1] - _TIE).mean(1)
+    return RatioTests(ratios[:, 0], ratios[:, 1:].mean(1), z[:, 0], p, adjusted)
+
+
+_add = jax.jit(jnp.add)
+
+
+def _each(rows: Array, _: Array, codes: Array, n_classes: int) -> Float[Array, "genes b"]:
+    return squared_ratios(rows, codes, n_classes)
+
+
+@functools.partial(jax.jit, static_argnames="n_classes")
+def _summed(rows: Array, members: Array, codes: Array, n_classes: int) -> Float[Array, "k b"]:
+    return matmul(members.T.astype(rows.dtype), squared_ratios(rows, codes, n_classes))

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from gxjax.report import style
 from gxjax.report.drawing import legend, points
 from gxjax.report.page import NothingToPlot, Page, Plot
-from gxjax.report.pages.cluster import placements
+from gxjax.report.pages.cluster import prediction_page
 from gxjax.report.style import labels
 from gxjax.results.result import Result
 
@@ -14,22 +14,7 @@ _MOST_NAMED = 60
 
 
 def page(result: Result) -> Page:
-    return _of_strong_sets(result) if "predictions" in result.tables else _of_clusters(result)
-
-
-def _of_clusters(result: Result) -> Page:
-    kind = placements.kind_of(result)
-    methods = (
-        f"New {kind}s were prepared as the study's had been, projected on its principal "
-        "components, and given to the component of its Gaussian mixture that had the highest "
-        "posterior predictive probability (Muro et al. 2003). Nothing was refitted."
-    )
-    caption = (
-        f"A probability only compares the clusters, so a {kind} far from all of them may still "
-        "have a high one: see the plot."
-    )
-    plots = [placements.declared(result)]
-    return Page(f"New {kind}s in the saved clusters", plots, methods, tables={f"{kind}s": caption})
+    return _of_strong_sets(result) if "predictions" in result.tables else prediction_page(result)
 
 
 def _of_strong_sets(result: Result) -> Page:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
@@ -16,11 +17,11 @@ from gxjax.analyses.compare.task import (
     Truth,
     missing_share,
 )
-from gxjax.methods.cluster.mixture import fit_mixture
+from gxjax.methods import find_modules, fit_mixture, impute_knn, principal_components
 from gxjax.numerics.order_statistics import row_medians
 from gxjax.numerics.xla import wide_jit
-from gxjax.options.compare import MixtureOptions
-from gxjax.preparation.scale import Block
+from gxjax.options.cluster import MixtureOptions, ModuleOptions
+from gxjax.preparation.centring import about_row_means
 from gxjax.simulate.scores import adjusted_rand_index
 
 
@@ -41,33 +42,44 @@ def _read(analysed: Analysed) -> dict[str, Any]:
     }
 
 
-def _of_given_size(studies: Replicate, options: MixtureOptions) -> Found:
-    points = _factor_scores(studies.values, options.factors).astype(np.float32)
-    sizes = options.components, options.restarts
-    return jax.device_get(_fitted(points, studies.seed, options.max_steps, *sizes))
+def _modules(studies: Replicate, options: ModuleOptions) -> Found:
+    neighbours = options.neighbours if np.isnan(studies.values).any() else None
+    settings = neighbours, options.factors, options.restarts
+    return jax.device_get(_found(studies.values, studies.seed, *settings))
 
 
-def _factor_scores(values: Block, n_factors: int) -> Block:
-    """Studies × genes × factors. A gap is its gene's mean."""
-    n_studies, n_genes, _ = values.shape
-    medians = row_medians(values.mT.reshape(-1, n_genes)).reshape(n_studies, 1, -1)
-    present = ~np.isnan(values)
-    profiles = np.where(present, values - medians, 0)
-    profiles -= present * (profiles.sum(2) / present.sum(2).clip(1))[..., None]
-    profiles -= profiles.mean(1, keepdims=True)
-    return profiles @ np.linalg.eigh(profiles.mT @ profiles).eigenvectors[..., -n_factors:]
-
-
-@wide_jit("n_components", "n_restarts")
-def _fitted(
-    points: Array, seeds: Array, max_steps: int, n_components: int, n_restarts: int
+@wide_jit("n_neighbours", "n_factors", "n_restarts")
+def _found(
+    values: Array, seeds: Array, n_neighbours: int | None, n_factors: int | None, n_restarts: int
 ) -> dict[str, Array]:
-    def one(points: Array, seed: Array) -> dict[str, Array]:
+    def one(values: Array, seed: Array) -> dict[str, Array]:
+        if n_neighbours:
+            values = impute_knn(about_row_means(values), n_neighbours).values
+        key = jax.random.key(seed)
+        found = find_modules(values, key, n_factors=n_factors, n_restarts=n_restarts)
+        return {"cluster": (found.labels - 1).clip(-1), "converged": found.converged}
+
+    return jax.vmap(one)(values, seeds)
+
+
+def _of_given_size(studies: Replicate, options: MixtureOptions) -> Found:
+    values = (studies.values - row_medians(studies.values.mT)[:, None]).astype(np.float32)
+    sizes = options.factors, options.components, options.restarts
+    return jax.device_get(_fitted(values, studies.seed, options.max_steps, *sizes))
+
+
+@wide_jit("n_factors", "n_components", "n_restarts")
+def _fitted(
+    values: Array, seeds: Array, max_steps: int, n_factors: int, n_components: int, n_restarts: int
+) -> dict[str, Array]:
+    def one(values: Array, seed: Array) -> dict[str, Array]:
+        profiles = jnp.nan_to_num(about_row_means(values))
+        points = principal_components(profiles, min(n_factors, *profiles.shape)).scores
         key = jax.random.key(seed)
         fit = fit_mixture(points, n_components, key, n_restarts=n_restarts, max_steps=max_steps)
         return {"cluster": fit.predictive.argmax(1), "converged": fit.converged}
 
-    return jax.vmap(one)(points, seeds)
+    return jax.vmap(one)(values, seeds)
 
 
 TASK = Task(
@@ -77,13 +89,16 @@ TASK = Task(
     unanswered=lambda found, _: missing_share(found.values()),
     read=_read,
     kernels={
+        "find_modules": Kernel(
+            _modules, ModuleOptions, lambda genes, samples, _: max(genes, 1024) * (samples + 200)
+        ),
         "fit_mixture": Kernel(
             _of_given_size,
             MixtureOptions,
             lambda genes, samples, options: (
                 genes * max(samples, options.components * options.restarts)
             ),
-        )
+        ),
     },
     unscored={"clinical": (), "resamples": 0},
 )

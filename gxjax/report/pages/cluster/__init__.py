@@ -1,19 +1,25 @@
-"""The report of `cluster`."""
+"""The reports of `cluster` and of its predictions."""
 
+import functools
+from typing import Any
+
+from gxjax.facts.cluster import ClusterFacts, kind_of, numbers, overlapping, unstable
+from gxjax.facts.common import counted, listed
 from gxjax.report.drawing import HEAT, heat_size
 from gxjax.report.page import Page, Plot
-from gxjax.report.pages.cluster import placements, plots
-from gxjax.report.pages.cluster.methods import methods
-from gxjax.report.wording import counted, noted, paragraph
+from gxjax.report.pages.cluster import plots
+from gxjax.report.wording import centring_sentence, paragraph, quartiles_sentence, scale_sentence
 from gxjax.results.result import Result
 
 _PLACED = "probability is that of the cluster given, and factor_1 and the rest are its coordinates."
 _TABLES = {
-    "genes": f"Each gene's cluster, in the matrix's order. {_PLACED}",
+    "genes": f"Each gene's cluster, in the matrix's order; 0 is none. {_PLACED}",
+    "scores": "Each cluster's score in each sample: the mean of its genes' standardised values.",
     "samples": f"Each sample's cluster, in the matrix's order. {_PLACED}",
     "clusters": (
-        "A stability under 0.6 means that the cluster does not return in bootstrap refits, and an "
-        "overlap over 0.1 that it runs into its nearest."
+        "coherence is the mean correlation between two members. A stability under 0.6 means that "
+        "the cluster does not return in bootstrap refits, and an overlap over 0.1 that it runs "
+        "into its nearest."
     ),
     "associations": (
         "ratio is how closely a cluster follows a clinical variable, from 0 to 1, and shuffled is "
@@ -23,54 +29,114 @@ _TABLES = {
     "ward": "The branches of Ward's tree, each with the mixture's cluster that is commonest in it.",
     "factors": "The principal components. A small p_normal suggests structure, or heavy tails.",
 }
-_OVERLAPPING = "Clusters that overlap another, and may be parts of a group"
-_UNSTABLE = "Clusters that do not return in bootstrap refits"
+_FACTOR_RULES = {
+    "given": "",
+    "noise": (
+        "Principal components were kept up to the last whose variance stood above what noise gives "
+        "(Johnstone 2001)."
+    ),
+    "normality": "Principal components were kept up to the last whose scores were not normal.",
+    "variance": (
+        "Two to five principal components were kept, up to the last that had a quarter of the "
+        "first one's variance, or twice the next one's."
+    ),
+}
 _MOST_VARIABLES = 4
 
 
 def page(result: Result) -> Page:
-    kind = placements.kind_of(result)
-    title = "Genes that vary together" if kind == "gene" else "Samples that resemble each other"
-    return Page(title, _plots(result), methods(result), tables=_TABLES, lead=_lead(result, kind))
+    facts: Any = result.facts
+    of_genes = kind_of(result.tables) == "gene"
+    title = "Genes that vary together" if of_genes else "Samples that resemble each other"
+    lead = _lead_of_modules(result, facts) if facts.of_modules else _lead_of_gaussians(result)
+    return Page(title, _plots(result, facts), _methods(result, facts), tables=_TABLES, lead=lead)
 
 
-def _lead(result: Result, kind: str) -> str:
-    count, placed = len(result.clusters), counted(result.clusters.loc[:, "size"].sum(), kind)
+def prediction_page(result: Result) -> Page:
+    kind = kind_of(result.tables)
+    placed = (
+        "given to the component of its Gaussian mixture that had the highest posterior predictive "
+        "probability (Muro et al. 2003)"
+    )
+    caption = (
+        f"A probability only compares the clusters, so a {kind} far from all of them may still "
+        "have a high one: see the plot."
+    )
+    if "cluster_0" in result.memberships:
+        placed = "given to its most probable module, or to none"
+        caption = "Each gene's module. Cluster 0 holds those that fit none."
+    methods = (
+        f"New {kind}s were prepared as the study's had been, projected on its principal "
+        f"components, and {placed}. Nothing was refitted."
+    )
+    title = f"New {kind}s in the saved clusters"
+    return Page(title, [_placements(result)], methods, tables={f"{kind}s": caption})
+
+
+def _lead_of_modules(result: Result, facts: ClusterFacts) -> str:
+    count, placed = len(result.clusters), counted(len(result.memberships), "gene")
+    if count == 0:
+        return f"Among the {placed}, no group varies together beyond chance."
+    doubtful = numbers(unstable(result.tables))
+    return paragraph(
+        f"Of the {placed}, {result.clusters['size'].sum():,} fall into {counted(count, 'module')}.",
+        f"Not stable under resampling: {doubtful}." * bool(doubtful),
+        "No more modules were allowed." * facts.is_at_limit(result.tables),
+    )
+
+
+def _lead_of_gaussians(result: Result) -> str:
+    count, placed = len(result.clusters), counted(len(result.memberships), kind_of(result.tables))
     if len(result.models) == 1:
         return f"The {placed} were fitted as one group, and no more were tried."
     if count == 1:
         return f"The {placed} form one group: there is no evidence of clusters."
-    overlapping, unstable = noted(result, _OVERLAPPING), noted(result, _UNSTABLE)
-    found = f"The {placed} fall into {count} clusters."
-    if len(overlapping.split(", ")) == count:
-        found = (
-            f"The {placed} fall into {count} clusters that all overlap, and may not be distinct."
-        )
-    elif overlapping:
-        found += f" Not distinct from another: {overlapping}."
+    touching, doubtful = overlapping(result.tables), numbers(unstable(result.tables))
+    found = f"The {placed} fall into {count} clusters"
+    if len(touching) == count:
+        found += " that all overlap, and may not be distinct"
+    elif touching:
+        found += f". Not distinct from another: {numbers(touching)}"
     return paragraph(
-        found,
-        f"Not stable under resampling: {unstable}." * bool(unstable),
+        f"{found}.",
+        f"Not stable under resampling: {doubtful}." * bool(doubtful),
         "No more clusters were tried, and more may fit better." * (count == len(result.models)),
     )
 
 
-def _plots(result: Result) -> list[Plot]:
-    n_factors = len(placements.factor_names(result))
-    declared = [
-        placements.declared(result),
+def _placements(result: Result) -> Plot:
+    kind, n_factors = kind_of(result.tables), len(plots.factor_names(result))
+    caption = f"The {kind}s along the one factor, coloured by cluster."
+    if n_factors > 1:
+        caption = f"Each point is a {kind}, placed by its scores on two factors."
+        caption += " An ellipse holds 95% of a fitted cluster." * ("outlines" in result.details)
+        caption += " Clusters that overlap here may lie apart on another factor." * (n_factors > 2)
+    size = (7.0, 3.2) if n_factors > 2 else (6.2, 4.0)
+    return Plot("clusters", "The clusters", caption, plots.clusters, size=size)
+
+
+def _plots(result: Result, facts: ClusterFacts) -> list[Plot]:
+    n_factors = len(plots.factor_names(result))
+    declared = [_placements(result)]
+    fits = "the best mixture of each size"
+    if facts.of_modules:
+        fits = "each start's mixture, before its components were joined into modules"
+        caption = "Each module by its size, and by the mean correlation between two of its genes."
+        title = "How closely each module varies together"
+        declared.append(Plot("coherence", title, caption, plots.coherence, size=(4.0, 2.6)))
+    declared += [
         Plot(
             "free-energy",
-            "Evidence for each number of clusters",
-            "The free energy of the best mixture of each size, less the largest. Higher is better, "
-            "and 5 nats is a Bayes factor of 150. The scale is stretched near 0.",
-            plots.free_energy,
+            "Evidence for each number of components",
+            f"The free energy of {fits}, less the largest. Higher is better, and 5 nats is a Bayes "
+            "factor of 150. The scale is stretched near 0.",
+            functools.partial(plots.free_energy, of_modules=facts.of_modules),
             size=(4.0, 2.6),
         ),
         Plot(
             "factors",
             "Distribution of each factor",
-            "Scores on the factors that were clustered, each with its share of the variance and a "
+            "Scores on the first factors, each with its share of the variance and a "
             "normal curve. Extra peaks, shoulders and long tails are what the mixture describes.",
             plots.factors,
             size=(4.0, max(2.6, 0.5 * min(n_factors, plots.MOST_FACTORS))),
@@ -78,7 +144,7 @@ def _plots(result: Result) -> list[Plot]:
     ]
     if "ratios" in result.tables:
         declared.append(_ratios(list(result.associations["variable"].unique())))
-    if "signatures" in result.tables:
+    if len(result.tables.get("signatures", ())):
         declared.append(
             Plot(
                 "signatures",
@@ -104,4 +170,82 @@ def _ratios(variables: list[str]) -> Plot:
         f"is a real link, and p is the cluster's, adjusted.{rest}",
         lambda result, ax: plots.ratios(result, ax, shown),
         size=(7.0, 1.35 * len(shown)),
+    )
+
+
+def _methods(result: Result, facts: ClusterFacts) -> str:
+    options, filled = result.run["options"], facts.profiles.imputation
+    return paragraph(
+        scale_sentence(result),
+        centring_sentence(result),
+        _selection(options, facts),
+        f"Each of {filled.n_gaps:,} missing values was replaced by the mean of the "
+        f"{filled.neighbours} nearest genes (Troyanskaya et al. 2001)."
+        if filled
+        else "",
+        _FACTOR_RULES[facts.factor_rule],
+        _model(result, facts),
+        f"Stability is the mean Jaccard index over {options['resamples']:,} bootstrap refits."
+        if options["resamples"]
+        else "",
+        _clinical(result),
+        quartiles_sentence(result),
+        f"A cluster's signature is up to {options['signature_size']:,} of its genes, those that "
+        "correlate best with its mean profile."
+        if "signatures" in result.tables
+        else "",
+        f"As a check, Ward's hierarchical clustering was cut into {len(result.ward):,} branches."
+        if "ward" in result.tables
+        else "",
+    )
+
+
+def _selection(options: dict[str, Any], facts: ClusterFacts) -> str:
+    most = options["most_variable"] or (2000 if options["axis"] == "samples" else None)
+    limited = f"At most {most:,} genes were used, those that varied most." if most else ""
+    if options["as_published"]:
+        limits = "Genes with over five values at those limits, or over four gaps, were left out."
+        return paragraph(limits, limited)
+    centred = "Each gene's mean was subtracted"
+    centred += ", and each sample's." if facts.profiles.samples_centred else "."
+    if facts.of_modules:
+        centred = "Each gene was standardised to a mean of 0 and a variance of 1."
+    return paragraph("Genes that were constant or mostly missing were left out.", limited, centred)
+
+
+def _model(result: Result, facts: ClusterFacts) -> str:
+    options, kept = result.run["options"], result.factors.loc[result.factors["kept"]]
+    fitted = (
+        f"The scores of {len(result.memberships):,} {options['axis']} on "
+        f"{counted(len(kept), 'principal component')} ({kept['variance_share'].sum():.0%} of the "
+        "variance) were fitted by variational Bayes with"
+    )
+    starts = counted(options["restarts"], "start")
+    if facts.of_modules:
+        n_components = result.models.loc[result.models["chosen"], "components"].item()
+        return (
+            f"{fitted} a mixture of spherical Gaussians and a background, from {starts}. The "
+            f"largest free energy had {counted(n_components, 'component')} beside the background. "
+            "Adjoining components were joined while their genes correlated almost as well across "
+            f"as within, which left {counted(len(result.clusters), 'module')}. Each gene went to "
+            "its most probable module, or to none."
+        )
+    rule = "that of the largest free energy"
+    if facts.margin:
+        rule = f"the smallest within {facts.margin:g} nats of the largest free energy"
+    return (
+        f"{fitted} mixtures of up to {counted(len(result.models), 'full-covariance Gaussian')}, "
+        f"from {starts} each (Muro et al. 2003). The size chosen, {len(result.clusters)}, was "
+        f"{rule}, and each {options['axis'][:-1]} went to the component of highest posterior "
+        "predictive probability."
+    )
+
+
+def _clinical(result: Result) -> str:
+    if "associations" not in result.tables:
+        return ""
+    return (
+        f"Clusters were related to {listed(result.associations['variable'].unique())} by "
+        f"correlation ratios, against {counted(result.run['options']['permutations'], 'shuffle')} "
+        "of the labels, with a family-wise adjustment over clusters and variables."
     )

@@ -1,0 +1,138 @@
+"""Joining a spherical mixture's components into modules.
+
+A real module is stretched along the factors that its genes follow to different degrees, and the
+mixture cuts it into pieces. Two pieces are joined if they touch, if their mean profiles are alike,
+and if their genes correlate almost as well across as within the tighter of them.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.scipy.special import gammaln
+from jaxtyping import Array, Float, Int32
+
+from gxjax.methods.cluster.spherical import SphericalMixture, TiledPoints, outranks
+from gxjax.methods.cluster.summaries import mean_correlations
+from gxjax.numerics.precision import matmul
+
+_FEWEST_GENES, _LEAST_COHERENCE, _LEAST_ENRICHMENT = 3, 0.1, 2.0
+_LEAST_OVERLAP, _LEAST_ALIKE = 0.006, 0.4
+# The correlation that may be lost. It grows with the pair's share of the genes, because the more
+# genes a module has, the finer are the gradations at which the mixture cuts it.
+_MOST_LOSS, _LOSS_PER_SHARE = 0.15, 0.75
+
+
+class _Pieces(NamedTuple):
+    """Each component's module so far, and sums over the unit profiles u of each module.
+
+    `squares` is Σ |u|², `products` is Σ u · Σ u′, and `overlap` is Σ r r′ of the responsibilities.
+    """
+
+    modules: Int32[Array, " K"]
+    sizes: Float[Array, " K"]
+    squares: Float[Array, " K"]
+    products: Float[Array, "K K"]
+    overlap: Float[Array, "K K"]
+
+
+def join_components(
+    mixture: SphericalMixture,
+    points: TiledPoints,
+    weights: Float[Array, "tiles size"],
+    n_samples: Float[Array, ""],
+    n_factors: Float[Array, ""],
+    max_modules: Int32[Array, ""],
+) -> Int32[Array, " K"]:
+    """Give each component its module, numbered from the largest.
+
+    The background gets 0. So does a component whose genes are too few, too loosely related, or
+    hardly denser than unrelated genes would be there, as those of a slice of the background are.
+    """
+    slots = jnp.arange(len(mixture.constants), dtype=jnp.int32)
+
+    def over_tiles(summarise: Callable[..., Any]) -> Any:
+        def of_tile(index: Array) -> Any:
+            tile = points.tiles[index]
+            return summarise(tile, weights[index][None], mixture.logits(mixture.features(tile)))
+
+        def add_tile(index: Array, so_far: Any) -> Any:
+            return jax.tree.map(jnp.add, so_far, of_tile(index))
+
+        nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_tile, points.n_points))
+        return lax.fori_loop(jnp.int32(0), points.n_tiles, add_tile, nothing)
+
+    def likeliest(shares: Array) -> Array:
+        return (shares.argmax(0).astype(jnp.int32)[None] == slots[:, None]).astype(shares.dtype)
+
+    def component_sums(tile: Array, weight: Array, logits: Array) -> tuple[Array, ...]:
+        shares, unit = jax.nn.softmax(logits, 0), tile * lax.rsqrt(n_samples)
+        own, squares = likeliest(shares) * weight, (unit**2).sum(0)
+        excess = jax.nn.logsumexp(logits, 0) - _log_null_density(squares, n_samples, n_factors)
+        sums = (matmul(own, each) for each in (unit.T, squares, excess))
+        return own.sum(1), *sums, matmul(shares * weight, shares.T)
+
+    sizes, sums, squares, excess, overlap = over_tiles(component_sums)
+    products = matmul(sums, sums.T)
+    coherence = mean_correlations(sizes, products.diagonal(), squares)
+    kept = (slots > 0) & (sizes >= _FEWEST_GENES) & (coherence >= _LEAST_COHERENCE)
+    kept &= excess > sizes * math.log(_LEAST_ENRICHMENT)
+    pieces = _Pieces(
+        jnp.where(kept, slots, 0), jnp.where(kept, sizes, 0), squares, products, overlap
+    )
+    pieces = _join_while_alike(pieces, weights.sum(), max_modules)
+
+    members = (pieces.modules[None] == slots[:, None]).astype(sizes.dtype)
+
+    def module_sizes(_: Array, weight: Array, logits: Array) -> Array:
+        return (likeliest(matmul(members, jax.nn.softmax(logits, 0))) * weight).sum(1)
+
+    sizes = jnp.where(pieces.sizes > 0, over_tiles(module_sizes), -1).at[0].set(jnp.inf)
+    return outranks(sizes).sum(1, dtype=jnp.int32)[pieces.modules]
+
+
+def _log_null_density(explained: Array, n_samples: Array, n_factors: Array) -> Array:
+    """Find the log density of an unrelated gene's scores, which hold a share of its variance.
+
+    Its standardised profile is uniform on a sphere of radius √n in n − 1 dimensions.
+    """
+    halves = jnp.stack([n_samples - 1, n_samples - 1 - n_factors]) / 2
+    constant = -jnp.diff(gammaln(halves))[0] - n_factors / 2 * jnp.log(math.pi * n_samples)
+    return constant + (halves[1] - 1) * jnp.log((1 - explained).clip(1e-6))
+
+
+def _join_while_alike(pieces: _Pieces, n_genes: Array, max_modules: Array) -> _Pieces:
+    """Join the two closest pieces, while any two pass the rule or there are too many."""
+    slots = jnp.arange(len(pieces.sizes), dtype=jnp.int32)
+
+    def closest(now: _Pieces) -> tuple[Array, Array]:
+        rows, columns = now.sizes[:, None], now.sizes[None]
+        within = mean_correlations(now.sizes, now.products.diagonal(), now.squares)
+        across = now.products / (rows * columns).clip(1)
+        slack = across - jnp.maximum(within[:, None], within[None])
+        slack += _MOST_LOSS + _LOSS_PER_SHARE * (rows + columns) / n_genes
+        alike = across > _LEAST_ALIKE * jnp.sqrt(within[:, None] * within[None])
+        touching = now.overlap > _LEAST_OVERLAP * jnp.minimum(rows, columns)
+        # Pairs that fail the rule come after all that pass, and by their correlation alone.
+        merit = jnp.where(alike & touching & (slack > 0), slack, across - 2)
+        merit = jnp.where((rows * columns > 0) & (slots[:, None] < slots[None]), merit, -jnp.inf)
+        wanted = (merit.max() > 0) | ((now.sizes > 0).sum(dtype=jnp.int32) > max_modules)
+        return merit.argmax().astype(jnp.int32), wanted
+
+    def join(state: tuple[_Pieces, Array, Array]) -> tuple[_Pieces, Array, Array]:
+        now, (first, second) = state[0], jnp.divmod(state[1], len(slots))
+
+        def pooled(sums: Array) -> Array:
+            return sums.at[first].add(sums[second]).at[second].set(0)
+
+        joined = _Pieces(
+            jnp.where(now.modules == second, first, now.modules),
+            *(pooled(sums) for sums in (now.sizes, now.squares)),
+            *(pooled(pooled(pairs).T) for pairs in (now.products, now.overlap)),
+        )
+        return joined, *closest(joined)
+
+    return lax.while_loop(lambda state: state[2], join, (pieces, *closest(pieces)))[0]
