@@ -68,11 +68,11 @@ def merge_replicates(
 
     Counts are summed and other values averaged. It is an error for the samples of one to differ
     in a `shared` column or, unless the subjects were named, in a kind such as their tissue that
-    the `modelled` formula lacks. The result's notes say who the subjects are.
+    the `modelled` formula lacks. The result has a note on what was merged.
     """
     if subjects is None:
         return matrix
-    matrix, sheet = matrix.with_note(subjects.note), matrix.samples
+    sheet = matrix.samples
     units = subjects.units(sheet, apart)
     if units.max() + 1 == len(units):
         return matrix

@@ -125,10 +125,6 @@ class Study:
         )
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        return tuple(self.record.notes)
-
-    @property
     def recipe(self) -> dict[str, pd.DataFrame]:
         """Tables for a result's model, from which `prepared_like` repeats the preparation."""
         about = {

@@ -60,10 +60,6 @@ class Subjects:
     def facts(self) -> SubjectFacts:
         return SubjectFacts(column=self.column, count=int(self.codes.max()) + 1, named=self.named)
 
-    @property
-    def note(self) -> str:
-        return self.facts.note
-
 
 def named_subjects(samples: pd.DataFrame, column: str | None) -> Subjects | None:
     """The subjects of a column that the user named, if any."""

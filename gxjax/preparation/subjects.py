@@ -1,4 +1,4 @@
-"""Samples that share a subject: how alike they are, and how to shuffle them together."""
+"""Samples that share a subject: how alike they are, and how to merge or resample them together."""
 
 import functools
 import itertools
@@ -191,34 +191,3 @@ def _standardised_residuals(logs: Block, basis: Block) -> Block:
     lengths = np.linalg.norm(residuals, axis=1, keepdims=True)
     varies = lengths > 1e-9 * np.linalg.norm(values, axis=1, keepdims=True)
     return np.divide(residuals, lengths, out=np.zeros_like(residuals), where=varies)
-
-
-def shuffled_within(
-    labels: NDArray, strata: Codes, count: int, random: np.random.Generator
-) -> NDArray:
-    """`count` rows of the labels, each exchanged at random within the strata."""
-    shuffled = np.empty((count, len(labels)), labels.dtype)
-    order = (strata + random.random((count, len(labels)))).argsort(1)
-    shuffled[:, strata.argsort(kind="stable")] = labels[order]
-    return shuffled
-
-
-def shuffles_of(
-    labels: NDArray, subjects: Codes | None, count: int, random: np.random.Generator
-) -> NDArray:
-    """`count` rows of the labels, in which samples that share a subject and a label still do.
-
-    Subjects with one label exchange it with each other. One with several exchanges its own.
-    """
-    if subjects is None:
-        return random.permuted(np.tile(labels, (count, 1)), axis=1)
-    _, first, unit = np.unique([subjects, labels], axis=1, return_index=True, return_inverse=True)
-    owner = subjects[first]
-    strata = np.where(np.bincount(owner)[owner] > 1, owner, -1)
-    return shuffled_within(labels[first], strata, count, random)[:, unit.ravel()]
-
-
-def bootstrap_counts(subjects: Codes, count: int, random: np.random.Generator) -> NDArray[np.int64]:
-    """How often each sample comes in each of `count` resamples of whole subjects."""
-    n = subjects.max() + 1
-    return random.multinomial(n, np.full(n, 1 / n), count)[:, subjects]

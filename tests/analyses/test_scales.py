@@ -137,7 +137,7 @@ def test_background_noise_is_tamed_by_a_generalised_log(engine):
     values = 2**LOGS - 30 + RANDOM.normal(0, 30, SHAPE)
     study, c = prepared(values, engine), -3 * np.median(values[values < 0])
     assert_allclose(study.values[:], np.log2((values + np.hypot(values, c)) / 2))
-    assert f"generalised log2 with c = {c:.3g}." in study.notes[0]
+    assert f"generalised log2 with c = {c:.3g}." in study.record.scale.note
 
 
 def test_centred_values_and_declared_logarithms_with_negatives_are_not_logged(engine):
