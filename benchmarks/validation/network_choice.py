@@ -57,7 +57,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=20)
     arguments = parser.parse_args()
     layout = simulate.network()
-    options = layout.options | {"resamples": 0, "scale": "log2"}
+    options = layout.options | {"resamples": 0, "no_report": True, "scale": "log2"}
 
     for name, draw in without_edges(arguments.data).items():
         counts = []

@@ -26,7 +26,8 @@ LEAST_Z = 3.0
 _FEWEST_DRAWS, _MOST_DRAWS = 6, 19
 _KEPT_PER_TARGET = 16
 _FEWEST_SERIES = 4
-_LARGEST_TEST_PENALTY = 0.6
+# Lower penalties find more, but shifted copies of unlinked smooth genes then fall short of them.
+_SHARE_OF_NOISE_LEVEL, _LARGEST_TEST_PENALTY = 0.8, 0.6
 
 
 class ChanceEdges(NamedTuple):
@@ -74,7 +75,7 @@ def _largest(weights: Any, *_: Any) -> NDArray[Any]:
 
 def _test_penalty(lasso: NetworkLasso) -> float:
     """The penalty at which edges are compared with chance: about where chance edges begin."""
-    return min(float(lasso.noise_level), _LARGEST_TEST_PENALTY)
+    return min(_SHARE_OF_NOISE_LEVEL * float(lasso.noise_level), _LARGEST_TEST_PENALTY)
 
 
 def shift_times(
