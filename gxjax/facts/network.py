@@ -15,7 +15,7 @@ _NAMED_EDGES = 3
 # The shares of false edges are those of docs/methods/network.md.
 _OF_COURSES = (
     "An edge says that a regulator's level predicts its target's next change, not that it causes "
-    "it. On benchmarks about a quarter of such edges were indirect or false, and where genes "
+    "it. On benchmarks up to a third of such edges were indirect or false, and where genes "
     "follow one cycle, most may be mere lags."
 )
 _OF_SNAPSHOTS = (

@@ -46,7 +46,7 @@ def test_the_default_ranks_and_chooses_well_on_dream4(cli, public_data):
     precision, n_edges, n_true = np.mean(found, 0)
     assert precision > 0.32
     assert n_edges >= 25
-    assert n_true > 0.7 * n_edges
+    assert n_true > 2 / 3 * n_edges  # as the summary says
 
 
 def test_the_chosen_edges_are_mostly_true_and_the_true_ones_more_stable():

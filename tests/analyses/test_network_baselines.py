@@ -42,7 +42,9 @@ def test_the_pure_baseline_gives_the_commands_scores(method):
     study, result = run(method)
     courses, genes = study.matrix.to_numpy().reshape(40, 5, 21), study.matrix.genes.index
     with jax.enable_x64(True):
-        ranking = jax.device_get(baseline_edges(courses, jax.random.key(0), method=method))
+        each = jax.vmap(lambda one: baseline_edges(one, jax.random.key(0), method=method))
+        batch = jax.device_get(each(np.stack([courses[::-1], courses])))
+    ranking = jax.tree.map(lambda part: part[1], batch)
     cells = tuple(genes.get_indexer(result.edges[end]) for end in ("target", "regulator"))
     assert_allclose(np.asarray(ranking.score)[cells], result.edges["score"], rtol=1e-6)
     assert np.count_nonzero(ranking.score) == len(result.edges)
