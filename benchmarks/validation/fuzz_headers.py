@@ -82,10 +82,10 @@ def main():
     arguments = parser.parse_args()
     draw, outcomes, faults = random.Random(arguments.seed), Counter(), set()
     warnings.simplefilter("error")
-    end = time.monotonic() + arguments.seconds
+    end = time.process_time() + arguments.seconds
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "m.txt"
-        while time.monotonic() < end:
+        while time.process_time() < end:
             content, options = random_input(draw)
             path.write_bytes(content)
             try:

@@ -92,10 +92,10 @@ def contrasts(draw):
 
 def main(parser, seconds=600):
     make = {"times": times, "formulas": formulas, "contrasts": contrasts}[parser]
-    draw, end = random.Random(0), time.monotonic() + float(seconds)
+    draw, end = random.Random(0), time.process_time() + float(seconds)
     n_read, n_refused, faults = 0, 0, {}
     warnings.simplefilter("error")
-    while time.monotonic() < end:
+    while time.process_time() < end:
         given, parse = make(draw)
         try:
             np.asarray_chkfinite(parse())
