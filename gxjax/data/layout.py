@@ -269,7 +269,7 @@ def _could_be_counts(cells: Row) -> bool:
     """Whether whole numbers could be counts. Many that rise all the way down are ids."""
     if not all(re.fullmatch(r"\s*(0|[1-9][0-9]{0,17})\s*", cell) for cell in cells):
         return False
-    numbers = list(map(int, cells))
+    numbers = [int(cell.strip()) for cell in cells]
     return len(numbers) < 6 or numbers != sorted(numbers)
 
 

@@ -305,3 +305,8 @@ def test_a_row_with_no_id_names_the_column_that_has_one(read):
     with pytest.raises(gxjax.InputError, match=r"line 3.*--id-column Entrez_Gene_Id"):
         read(content)
     assert list(read(content, id_column="Entrez_Gene_Id").genes.index) == ["4609", "10357"]
+
+
+def test_a_control_character_beside_a_number_is_only_space(read):
+    with pytest.raises(gxjax.InputError, match="could be the samples' ids or a gene"):
+        read("MYC\tFOS\n1\t3\n\x1c2\t4\n", transpose=True)
