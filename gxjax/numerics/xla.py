@@ -112,10 +112,22 @@ def quick_jit(
     It is a plain `jit` inside another transformation, and for an argument of over `most_values`.
     Measured on a CPU with jaxlib 0.10.2.
     """
-    options: dict[str, Any] = {"xla_backend_optimization_level": 0}
+    return _jit_with(_less_optimised(0), static_argnames, most_values)
+
+
+def light_jit(*static_argnames: str) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """`jax.jit` for a long program whose time goes in matrix products.
+
+    The module search compiles in 2.7 s in place of 5, and runs as fast, with jaxlib 0.10.2.
+    """
+    return _jit_with(_less_optimised(1), static_argnames)
+
+
+def _less_optimised(level: int) -> dict[str, Any]:
+    options: dict[str, Any] = {"xla_backend_optimization_level": level}
     if jaxlib.version.__version__ == "0.10.2":  # these two are internal, and may go
         options |= {"xla_cpu_use_fusion_emitters": False, "xla_cpu_parallel_codegen_split_count": 1}
-    return _jit_with(options, static_argnames, most_values)
+    return options
 
 
 def _jit_with(

@@ -15,7 +15,7 @@ from gxjax.numerics.driver import Driver, TracedDriver
 from gxjax.numerics.moments import Moments, merge_moments, moments
 from gxjax.numerics.precision import as_float, epsilon, matmul, norms, ratio_or_zero
 from gxjax.numerics.status import Status, first_failure, is_ok, nan_unless
-from gxjax.numerics.xla import one_at_a_time
+from gxjax.numerics.xla import light_jit, one_at_a_time
 
 # Applied to each block of points before anything else. It must be hashable, and keep the shape.
 Preparation = Callable[[Array], Array]
@@ -143,13 +143,13 @@ def project(
     return matmul(points - mean[None], axes)
 
 
-@functools.partial(jax.jit, static_argnames="prepare")
+@light_jit("prepare")
 def _moments(rows: Array, weights: Array, prepare: Preparation | None) -> Moments:
     rows = prepare(rows) if prepare else rows
     return moments(rows, rows, weights.astype(rows.dtype))
 
 
-@functools.partial(jax.jit, static_argnames=("count", "centred"))
+@light_jit("count", "centred")
 def _of_moments(summary: Moments, count: int, centred: bool) -> PrincipalAxes:
     mean, covariance = summary.x_mean, ratio_or_zero(summary.scatter, summary.weight)
     if not centred:
@@ -160,7 +160,7 @@ def _of_moments(summary: Moments, count: int, centred: bool) -> PrincipalAxes:
     )
 
 
-@functools.partial(jax.jit, static_argnames=("prepare", "count", "centred"))
+@light_jit("prepare", "count", "centred")
 def _of_few_points(
     rows: Array, weights: Array, prepare: Preparation | None, count: int, centred: bool
 ) -> PrincipalAxes:

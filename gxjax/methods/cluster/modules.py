@@ -39,7 +39,7 @@ from gxjax.numerics.order_statistics import row_medians
 from gxjax.numerics.precision import as_float, matmul, unit_rows
 from gxjax.numerics.status import Status, first_failure, is_ok
 from gxjax.numerics.tiles import pad_to, to_tiles
-from gxjax.numerics.xla import on_gpu, one_at_a_time, quick_jit
+from gxjax.numerics.xla import light_jit, on_gpu, one_at_a_time, quick_jit
 from gxjax.preparation.centring import FEWEST_FOR_MEDIANS
 from gxjax.preparation.components import PrincipalAxes, principal_axes
 
@@ -272,7 +272,7 @@ def _standardised(rows: Float[Array, "genes samples"]) -> Float[Array, "genes sa
     return unit_rows(filled) * jnp.sqrt(present.sum(1, keepdims=True).astype(rows.dtype))
 
 
-@jax.jit
+@light_jit()
 def _projected(rows: Array, axes: Array) -> Array:
     return matmul(_standardised(rows), axes)
 
@@ -319,7 +319,7 @@ def _draw_starts(
     return draws[:, :n_draws].reshape(n_fits, *START_SHAPE), weights.reshape(n_fits, n_tiles, size)
 
 
-@jax.jit
+@light_jit()
 def _fit_block(draws: Array, weights: Array, problem: _Problem) -> ModuleFit:
     def fit(draws: Array, weights: Array, problem: _Problem) -> ModuleFit:
         mixture, *rest = fit_spherical(problem.points, weights, draws, problem.are_correlated)
@@ -330,14 +330,14 @@ def _fit_block(draws: Array, weights: Array, problem: _Problem) -> ModuleFit:
     return jax.vmap(one_at_a_time(fit), (0, 0, None))(draws, weights, problem)
 
 
-@functools.partial(jax.jit, static_argnames="width")
+@light_jit("width")
 def _probabilities(scores: Array, mixture: SphericalMixture, modules: Array, width: int) -> Array:
     mixture = jax.tree.map(lambda part: part.astype(scores.dtype), mixture)
     members = (modules[:, None] == _places(width)[None]).astype(scores.dtype)
     return matmul(mixture.responsibilities(scores.T).T, members)
 
 
-@jax.jit
+@light_jit()
 def _labels_by_each(scores: Array, fits: ModuleFit) -> Array:
     def labels(fit: ModuleFit) -> Array:
         points = scores.astype(jnp.float32)

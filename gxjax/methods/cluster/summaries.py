@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gxjax.numerics.driver import Driver
 from gxjax.numerics.precision import matmul, ratio_or_zero, unit_rows
-from gxjax.numerics.xla import quick_jit
+from gxjax.numerics.xla import light_jit, quick_jit
 
 Labels = NDArray[np.intp]
 Floats = NDArray[np.float64]
@@ -49,7 +49,7 @@ def mean_correlations(sizes: Array, squared_sums: Array, sums_of_squares: Array)
     return ratio_or_zero(squared_sums - sums_of_squares, sizes * (sizes - 1))
 
 
-@functools.partial(jax.jit, static_argnames="width")
+@light_jit("width")
 def _unit_sums(rows: Array, numbers: Array, width: int) -> tuple[Array, Array, Array]:
     """Clusters are numbered from 1 here, so that rows of padding are in none."""
     members = numbers[None] == jnp.arange(1, width + 1, dtype=numbers.dtype)[:, None]
@@ -67,7 +67,7 @@ def _from_sums(sizes: Array, sums: Array, squares: Array) -> tuple[Array, Array,
     return sizes.astype(jnp.int32), coherence, jnp.where(sizes[:, None] > 0, scores, jnp.nan)
 
 
-@jax.jit
+@light_jit()
 def _correlations(rows: Array, numbers: Array, scores: Array) -> Array:
     return (unit_rows(rows) * unit_rows(scores)[numbers - 1]).sum(1)
 
