@@ -17,7 +17,20 @@ _PREDICTORS = {"strong-sets": "strong_sets", "cluster": "cluster"}
 def predict(result: Result | str | os.PathLike[str], matrix: Any, **keywords: Any) -> Result:
     """Apply a strong-sets result to new samples, or a cluster result to new genes.
 
-    `result` may be its folder. The keywords are those that say how to read and where to save.
+    Args:
+        result: A `Result` of `strong_sets` or `cluster`, or its folder.
+        matrix: The new data, genes × samples: a Matrix, path, DataFrame or array.
+        **keywords: The options that say how to read it and where to save.
+
+    Returns:
+        A `Result` whose main table has a row for each new sample or gene.
+
+    Example:
+        >>> import gxjax
+        >>> study = gxjax.simulate.strong_sets(n_genes=20)
+        >>> panel = gxjax.strong_sets(study.matrix, label="tissue", size=1, permutations=0, folds=0)
+        >>> gxjax.predict(panel, study.matrix).command
+        'predict'
     """
     options = PredictOptions.from_keywords(keywords)
     given = result if isinstance(result, Result) else archive_of(result)

@@ -35,21 +35,6 @@ _FINITE_IF_OK = [
 
 
 @dataclasses.dataclass(frozen=True)
-class Findings:
-    """The tables, the findings in plain words, and notes on how the input was treated.
-
-    `model`, `documents` and `details` become the Result's.
-    """
-
-    tables: dict[str, pd.DataFrame]
-    headlines: list[str]
-    notes: list[str]
-    model: dict[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
-    documents: dict[str, str] = dataclasses.field(default_factory=dict)
-    details: dict[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
-
-
-@dataclasses.dataclass(frozen=True)
 class Outputs:
     """What a workflow gives for its `Result`. The matrix's own notes are added to the `facts`."""
 
@@ -60,7 +45,7 @@ class Outputs:
     details: dict[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
 
 
-Workflow = Callable[[Matrix, Any, Engine], Findings | Outputs]
+Workflow = Callable[[Matrix, Any, Engine], Outputs]
 
 
 def analysis(command: str, outputs: tuple[str, ...]) -> Callable[[Workflow], Callable[..., Result]]:
@@ -97,7 +82,7 @@ def run_workflow(
     options: RunOptions,
     result: Path | Result | None = None,
 ) -> Result:
-    """`result` is the one that `predict` applies, which is an input too."""
+    """Read, analyse and save. `result` is the one that `predict` applies, an input too."""
     with start_run(options) as run:
         matrix = run.read_matrix(source, options)
         given = Provenance(options, source, matrix, result)
@@ -132,8 +117,8 @@ def heat_details(
     return {"heat_values": values, "heat_genes": genes, "heat_samples": samples}
 
 
-def _check_finite(found: Findings | Outputs) -> None:
-    """A summary would count a row whose numbers failed as one with nothing to report."""
+def _check_finite(found: Outputs) -> None:
+    """Stop at a row whose numbers failed, which a summary would count as nothing to report."""
     for table in (table for table in found.tables.values() if "status" in table):
         good = table["status"].isin(["ok", "assigned"]).to_numpy()
         for name in table.columns.intersection(_FINITE_IF_OK):
@@ -147,7 +132,7 @@ def _check_finite(found: Findings | Outputs) -> None:
 def _result(
     command: str,
     matrix: Matrix,
-    found: Findings | Outputs,
+    found: Outputs,
     record: dict[str, Any],
     notes: list[str],
 ) -> Result:
@@ -156,14 +141,11 @@ def _result(
         f"{command}{manner}: {matrix.shape[0]:,} genes × {matrix.shape[1]:,} samples "
         f"in {sum(record['timings'].values()):.1f} s ({record['device']})."
     )
-    if isinstance(found, Outputs):
-        remarks = tuple(dict.fromkeys([*found.facts.remarks, *matrix.notes, *notes]))
-        record["facts"] = encode_facts(dataclasses.replace(found.facts, remarks=remarks))
-        facts = decode_facts(record["facts"])
-        findings, notes = facts.findings(found.tables), facts.notes(found.tables)
-    else:
-        findings, notes = found.headlines, [*found.notes, *matrix.notes, *notes]
-    summary = (title, *findings, *dict.fromkeys(notes))
+    remarks = tuple(dict.fromkeys([*found.facts.remarks, *matrix.notes, *notes]))
+    record["facts"] = encode_facts(dataclasses.replace(found.facts, remarks=remarks))
+    facts = decode_facts(record["facts"])  # so that the summary is written from what is stored
+    findings = facts.findings(found.tables)
+    summary = (title, *findings, *facts.notes(found.tables))
     lists = {
         n: _annotated(t, matrix.genes) for n, t in found.tables.items() if n in _LISTS_OF_GENES
     }
@@ -176,7 +158,7 @@ def _result(
 
 
 def _annotated(table: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
-    """A list of genes ends with what the input says of them, such as their symbols."""
+    """End a list of genes with what the input says of them, such as their symbols."""
     if genes.columns.empty:
         return table
     names = list(table.columns)
@@ -189,6 +171,6 @@ def _annotated(table: pd.DataFrame, genes: pd.DataFrame) -> pd.DataFrame:
 
 
 def _text_typed(table: pd.DataFrame) -> pd.DataFrame:
-    """The same dtypes and index as the table has after saving and loading."""
+    """Give a table the dtypes and index that it has after saving and loading."""
     text = {name: TEXT for name, kind in table.dtypes.items() if kind == np.dtype(object)}
     return (table.astype(text) if text else table).reset_index(drop=True)

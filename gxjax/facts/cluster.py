@@ -25,7 +25,7 @@ class ImputationFacts:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProfileFacts:
+class ClusterProfileFacts:
     """How the profiles were made. Usable genes and samples that are not in them go by status."""
 
     unused_genes: dict[str, int] = field(default_factory=dict)
@@ -56,7 +56,7 @@ class ClusterFacts(Facts):
     factor_rule: FactorRule = "noise"
     margin: float = 0.0
     most_clusters: int = 0
-    profiles: ProfileFacts = ProfileFacts()
+    profiles: ClusterProfileFacts = ClusterProfileFacts()
     ward: WardFacts | None = None
     shuffled_subjects: tuple[SubjectFacts, ...] = ()
 

@@ -1,6 +1,6 @@
-"""Tail probabilities of F, t and χ² as logarithms, which stay finite however far out they are.
+"""Tail probabilities of F, t and χ², as logarithms that stay finite, and confidence intervals.
 
-All come from one continued fraction, that of the incomplete beta function. They keep their
+The tails come from one continued fraction, that of the incomplete beta function. They keep their
 argument's dtype, broadcast, and have derivatives in the statistic and in the degrees of freedom.
 """
 
@@ -53,6 +53,16 @@ def interval_factor(df: Float[Any, "*shape"]) -> Float[Any, "*shape"]:
     place, coefficients = 2 / df - 1, _interval_polynomial()
     logarithm = functools.reduce(lambda total, term: total * place + term, coefficients)
     return df.__array_namespace__().exp(logarithm)
+
+
+def wilson_interval(rate: Any, n: Any, z: float) -> tuple[Any, Any]:
+    """Find the true rates that lie `z` of their own standard errors from a rate in `n` trials."""
+
+    def lower(rate: Any) -> Any:  # in this form a rate of 0 gives exactly 0
+        root = (z**2 + 4 * n * rate * (1 - rate)) ** 0.5
+        return 2 * n * rate**2 / (2 * n * rate + z**2 + z * root)
+
+    return lower(rate), 1 - lower(1 - rate)
 
 
 @functools.cache

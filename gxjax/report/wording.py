@@ -24,12 +24,6 @@ def paragraph(*sentences: str) -> str:
     return " ".join(filter(None, sentences))
 
 
-def noted(result: Result, topic: str) -> str:
-    """What the note `topic: …` says, without its full stop; empty if there is none."""
-    lines = (line for line in result.notes if line.startswith(f"{topic}: "))
-    return next(lines, "").removeprefix(f"{topic}: ").removesuffix(".")
-
-
 def scale_sentence(result: Result) -> str:
     """The logarithms that were taken, if any."""
     if (study := result.facts.study) is None:

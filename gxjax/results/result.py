@@ -27,7 +27,7 @@ from gxjax.data.table_text import write_table
 from gxjax.errors import InputError, some
 from gxjax.facts.common import Facts
 from gxjax.facts.storage import decode_facts
-from gxjax.facts.version_1.common import Version1Result, recover_facts
+from gxjax.facts.version_1 import Version1Result, recover_facts
 from gxjax.options.common import PlotFormat
 from gxjax.results.folder import (
     FORMAT,

@@ -1,4 +1,4 @@
-"""Agreement between what was found and the truth."""
+"""Agreement between what was found and the truth, and its mean over replicates."""
 
 from typing import Any
 
@@ -78,3 +78,21 @@ def adjusted_rand_index(first: ArrayLike, second: ArrayLike) -> float:
     expected = rows * columns / max(everything, 1)
     room = (rows + columns) / 2 - expected
     return float((both - expected) / room) if room else 1.0
+
+
+def mean_with_error(values: NDArray[np.float64]) -> tuple[float, float]:
+    """Average the scores that are not missing, and give the Monte Carlo error."""
+    known = values[~np.isnan(values)]
+    error = known.std(ddof=1) / len(known) ** 0.5 if len(known) > 1 else np.nan
+    return known.mean() if len(known) else np.nan, error
+
+
+def interval_of_mean(values: NDArray[np.float64], *, yes_or_no: bool) -> tuple[float, float]:
+    """Give a mean's 95% interval. For a share it is Wilson's, which is not empty at 0."""
+    from gxjax.numerics.tails import interval_factor, wilson_interval  # simulating needs no JAX
+
+    (mean, error), n = mean_with_error(values), np.count_nonzero(~np.isnan(values))
+    if yes_or_no and n:
+        return wilson_interval(mean, n, float(interval_factor(np.array(np.inf))))
+    margin = interval_factor(np.array(max(n - 1.0, 1.0))) * error
+    return mean - margin, mean + margin

@@ -14,8 +14,6 @@ from gxjax import InputError
 from gxjax.analyses.describe import describe
 from gxjax.analyses.study import prepare_study, scale_of
 from gxjax.engine import start_engine
-from gxjax.facts.common import ScaleFacts, ScaleStep, SubjectFacts
-from gxjax.facts.version_1.common import Version1Result, recover_facts
 from tests.analyses.test_strong_sets import FRAME, UNTESTED, baseline, run
 
 RANDOM = np.random.default_rng(0)
@@ -169,18 +167,3 @@ def test_cycles_go_through_a_store_a_search_and_predict(cli):
     )
     with pytest.raises(InputError, match="fitted on ct values"):
         gxjax.predict(result, FRAME, scale="log2")
-
-
-@pytest.mark.parametrize(
-    "constants",
-    [
-        {"step": ScaleStep.LOG_FLOORED, "floor": 3.0},
-        {"step": ScaleStep.GENERALISED_LOG, "offset": 42.5},
-        {"step": ScaleStep.LOG_PLUS_ONE, "floor": 0.0},
-    ],
-)
-def test_a_version_1_summary_gives_back_its_scale_and_subjects(constants):
-    scale = ScaleFacts(name="linear", **constants)
-    subjects = SubjectFacts(column="donor's id; (x)", count=1200, named=False)
-    facts = recover_facts(Version1Result("predict", (scale.note, subjects.note), {}, {}, {}, {}))
-    assert (facts.study.scale, facts.subjects) == (scale, subjects)

@@ -7,8 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import gxjax
-from gxjax.facts.version_1.classify import recover
-from gxjax.facts.version_1.common import Version1Result
+from gxjax.facts.version_1 import Version1Result, recover_facts
 from gxjax.report import page_of
 from tests.analyses.test_classify_inputs import MARKERS, OPTIONS, PAPER, SAMPLES, SMALL
 from tests.analyses.test_classify_rates import noisy
@@ -118,7 +117,7 @@ def test_names_come_through_whole_and_a_version_1_result_keeps_its_own_methods()
     assert "binomial" not in methods
     options = old.run["options"] | {"treatment": "treatment", "reference": "drug; 6h"}
     saved = Version1Result("classify", result.notes, options, old.tables, result.model, {})
-    then, now = recover(saved).profiles, result.facts.profiles
+    then, now = recover_facts(saved).profiles, result.facts.profiles
     assert (then.description, then.points) == (now.description, now.points)
 
 

@@ -14,7 +14,7 @@ from gxjax.data.scratch import Transposed
 from gxjax.data.values import Selected, Transformed, Values
 from gxjax.engine import Engine
 from gxjax.errors import InputError
-from gxjax.facts.cluster import ImputationFacts, ProfileFacts
+from gxjax.facts.cluster import ClusterProfileFacts, ImputationFacts
 from gxjax.facts.common import tallied
 from gxjax.methods.cluster.modules import steadier_half
 from gxjax.methods.cluster.ward import tree_bytes
@@ -57,7 +57,7 @@ class PointProfiles:
     own_level: bool
     centring: MedianCentring
     tables: dict[str, pd.DataFrame]
-    facts: ProfileFacts
+    facts: ClusterProfileFacts
 
 
 def gene_profiles(study: Study, options: ClusterOptions, engine: Engine) -> PointProfiles:
@@ -82,7 +82,7 @@ def gene_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Poin
         own_level=not options.as_published,
         centring=centring,
         tables=tables,
-        facts=ProfileFacts(unused_genes=_unused(status[study.usable]), imputation=filling),
+        facts=ClusterProfileFacts(unused_genes=_unused(status[study.usable]), imputation=filling),
     )
 
 
@@ -108,7 +108,7 @@ def sample_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Po
         own_level=len(genes) >= FEWEST_FOR_MEDIANS,
         centring=centring,
         tables=tables,
-        facts=ProfileFacts(
+        facts=ClusterProfileFacts(
             unused_genes=_unused(of_genes[study.usable]),
             unused_samples=_unused(status),
             samples_centred=len(genes) >= FEWEST_FOR_MEDIANS,

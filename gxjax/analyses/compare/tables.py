@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import special
 
 from gxjax.analyses.compare.replicates import STATUSES, MethodScores, study_seeds
 from gxjax.data.labels import TEXT
 from gxjax.options.compare import Comparison, Variant, shown
+from gxjax.simulate.scores import interval_of_mean, mean_with_error
 
-_QUANTILE = 0.975
 _YES_OR_NO = ("fwer",)
 _SUMMARIES = ("value", "mc_error", "lower", "upper", "difference", "difference_error")
 _COLUMNS = {"scenario", "method", "metric", "replicates", "unconverged", *_SUMMARIES}
@@ -34,7 +33,8 @@ def score_table(
         for column in np.flatnonzero(~np.isnan(outcome.scores).all(0)).tolist():
             own = values[:, column]
             gains = np.empty(0) if outcome is first else own - baseline[:, column]
-            figures = *_mean(own), *_interval(own, metrics[column]), *_mean(gains)
+            interval = interval_of_mean(own, yes_or_no=metrics[column] in _YES_OR_NO)
+            figures = *mean_with_error(own), *interval, *mean_with_error(gains)
             counts = np.count_nonzero(~np.isnan(own)), np.count_nonzero(~outcome.counted)
             rows.append((metrics[column], *figures, *counts))
             places.append(place)
@@ -85,21 +85,3 @@ def _varied(variants: Sequence[Variant]) -> Iterator[tuple[str, Any]]:
 
 def _counted(outcome: MethodScores) -> NDArray[np.float64]:
     return np.where(outcome.counted[:, None], outcome.scores, np.nan)
-
-
-def _mean(values: NDArray[np.float64]) -> tuple[float, float]:
-    """Of those that are not missing, with its standard error."""
-    known = values[~np.isnan(values)]
-    error = known.std(ddof=1) / len(known) ** 0.5 if len(known) > 1 else np.nan
-    return known.mean() if len(known) else np.nan, error
-
-
-def _interval(values: NDArray[np.float64], metric: str) -> tuple[float, float]:
-    """At 95%. For a share of replicates it is Wilson's, which is not empty where the share is 0."""
-    (mean, error), n = _mean(values), np.count_nonzero(~np.isnan(values))
-    if metric not in _YES_OR_NO or n == 0:
-        margin = special.stdtrit(n - 1, _QUANTILE) * error
-        return mean - margin, mean + margin
-    prior = special.ndtri(_QUANTILE) ** 2 / n
-    margin = np.sqrt(prior * mean * (1 - mean) + prior**2 / 4)
-    return (mean + prior / 2 - margin) / (1 + prior), (mean + prior / 2 + margin) / (1 + prior)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Bool, Float, Int, Int32, PRNGKeyArray
 
 from gxjax.methods.strong_sets.evaluation import ClassRates, class_rates, class_weights
 from gxjax.numerics.precision import epsilon, matmul
+from gxjax.numerics.tails import wilson_interval
 from gxjax.numerics.xla import quick_jit
 from gxjax.preparation.subjects import shuffle_by_subject
 
@@ -130,17 +131,6 @@ def cross_validation(
         n_effective=n_effective,
         chance=jnp.minimum(prior, 1 - prior),
     )
-
-
-def wilson_interval(rate: Array, n: Array, z: float) -> tuple[Array, Array]:
-    """Find the true rates that lie `z` of their own standard errors from a rate in `n` trials."""
-
-    def lower(rate: Array) -> Array:  # in this form a rate of 0 gives exactly 0
-        return (
-            2 * n * rate**2 / (2 * n * rate + z**2 + z * jnp.sqrt(z**2 + 4 * n * rate * (1 - rate)))
-        )
-
-    return lower(rate), 1 - lower(1 - rate)
 
 
 def choose_size(

@@ -1,1 +1,0 @@
-"""The facts of a result of format version 1, which recorded them only in its summary."""
