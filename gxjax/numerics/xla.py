@@ -1,6 +1,7 @@
 """Workarounds for XLA, and which device a kernel is being traced for.
 
-The device picks tile shapes and inner loops; it never changes a result.
+The device picks tile shapes and inner loops; it never changes a result. docs/development.md has
+the versions of JAX that need each workaround, and benchmarks/validation/workarounds.py checks that.
 """
 
 import functools

@@ -123,3 +123,25 @@ def test_batched_gradients_keep_float32_with_no_silent_promotion(call):
         both = jax.vmap(jax.value_and_grad(lambda x: call(x).sum()))
         shapes = jax.eval_shape(both, np.zeros((2, 30, 12), np.float32))
     assert [shape.dtype for shape in shapes] == [jnp.float32] * 2
+
+
+def test_the_log_rank_test_scales_smoothly_with_fractional_weights(x64):
+    """Without ties, a common weight of w below 1 multiplies the statistic by w."""
+    outcome = np.arange(40.0), EVENT, STRATA == 0
+    whole = methods.log_rank(*outcome).statistic
+    for weight in (0.05, 0.4999, 0.5001):
+        found = methods.log_rank(*outcome, weights=np.full(40, weight, np.float32))
+        assert_allclose(found.statistic, weight * whole, rtol=1e-6)
+
+
+def test_a_missing_stratum_gives_no_figure(x64):
+    test = methods.log_rank(TIME, EVENT, STRATA == 0, np.where(STRATA == 1, np.nan, 0))
+    assert (test.status, np.isnan(test.z)) == (Status.NOT_FINITE, True)
+
+
+def test_a_member_with_no_row_or_no_weight_is_left_out():
+    found = methods.signature_score(
+        TERMS.T, np.array([0, -1, 2, 1]), np.array([1.0, 1.0, 1.0, np.nan])
+    )
+    assert found.status.tolist() == [Status.OK, *[Status.BAD_LABELS] * 2, Status.BAD_WEIGHTS]
+    assert_allclose(found.score, TERMS[:, 0] - np.median(TERMS[:, 0]), atol=1e-6)

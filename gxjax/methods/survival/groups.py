@@ -93,6 +93,7 @@ class RiskSets(eqx.Module):
 def _sorted(time: Any, event: Any, strata: Any, weights: Any) -> RiskSets:
     xp = time.__array_namespace__()
     time = time if xp.issubdtype(time.dtype, xp.floating) else time.astype(float)
+    time = xp.where(xp.isfinite(strata), time, xp.nan)  # which the status reports
     times, places = xp.where(weights == 0, xp.inf, time), xp.arange(len(time), dtype=xp.int32)
     order = xp.lexsort((times, strata)).astype(xp.int32)
     times, strata = times[order], strata[order]
@@ -247,7 +248,9 @@ def _compared(sets: RiskSets, groups: Shaped[Array, " samples"]) -> LogRank:
     (n_0, n_1), (events_0, events_1) = sets.at_risk(totals[:, 0]).T, totals[:, 1].T
     n, events = n_0 + n_1, events_0 + events_1
     excess = ratio_or_zero(events_1 * n_0 - events_0 * n_1, n).sum()
-    variance = ratio_or_zero(events * n_0 * n_1 * (n - events), n * n * (n - 1)).sum()
+    # Fractions of one event are no tie, and would meet this correction's pole at n = 1.
+    for_ties = jnp.where(events > 1, ratio_or_zero(n - events, n - 1), 1)
+    variance = (for_ties * ratio_or_zero(events * n_0 * n_1, n * n)).sum()
     own = first_failure(
         (are_two_groups(groups, sets.weights > 0), Status.BAD_LABELS),
         (variance > 0, Status.NO_EVENTS),

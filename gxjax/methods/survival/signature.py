@@ -37,7 +37,8 @@ class SignatureScore(eqx.Module):
         weights: Each member's weight, as given or as found; 0 if it is not used. Shape (members,).
         correlation: Each member's correlation with the score. Shape (members,).
         status: Why a member is not used: it is NOT_FINITE, CONSTANT, or has TOO_FEW_SAMPLES
-            because over half of its values are missing. Shape (members,).
+            because over half of its values are missing. BAD_LABELS is a row out of range, such as
+            −1, and BAD_WEIGHTS a weight that is not finite. Shape (members,).
     """
 
     score: Float[Array, " samples"]
@@ -81,6 +82,11 @@ def signature_score(
     )
     usable, measured = is_ok(status), 2 * known.sum(1) >= known.any(0).sum()
     status = jnp.where(usable & ~measured, int(Status.TOO_FEW_SAMPLES), status)[members]
+    weighed = weights is None or jnp.isfinite(jnp.asarray(weights))
+    given = first_failure(
+        ((members >= 0) & (members < len(values)), Status.BAD_LABELS), (weighed, Status.BAD_WEIGHTS)
+    )
+    status = jnp.where(is_ok(given), status, given)
     used, n_usable = is_ok(status), usable.sum(dtype=values.dtype)
     small = used.sum(dtype=values.dtype) <= LARGEST_SHARE * n_usable
     medians = row_medians(jnp.where(usable[:, None], values, jnp.nan).T)

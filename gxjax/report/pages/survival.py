@@ -123,7 +123,7 @@ def _methods(result: Result) -> str:
         f"samples with {counted(sum(groups['events']), 'event')} was described by Kaplan–Meier "
         "curves with Greenwood's 95% intervals on the log scale, and compared by the log-rank test"
         + (f", overall and stratified by {strata}." if strata else "."),
-        "The hazard ratio is from Cox's proportional hazards model with Efron's treatment of ties"
+        "Cox's proportional hazards model was fitted with Efron's treatment of ties"
         + (f", adjusted for {listed(covariates)}" if covariates else "")
         + (f", stratified by {strata}" if strata else "")
         + f", in the {n_modelled:,} samples with complete data" * bool(n_modelled < n_samples)
