@@ -68,9 +68,12 @@ def noise(runs=200):
 
 
 def coverage(runs=200):
-    """How often the interval of cv_error holds the true error of the set that the study chose."""
+    """How often the interval of cv_error holds the true error of the set that the study chose.
+
+    The inflation of its variance was chosen on the draws of seed 0.
+    """
     matrix = gxjax.read(DATA / "nki295/expression.tsv.gz", samples=DATA / "nki295/samples.tsv")
-    tumours, random = matrix.to_numpy(), np.random.default_rng(0)
+    tumours, random = matrix.to_numpy(), np.random.default_rng(1)
     search = functools.partial(find_panel, top=1, depth=1, permutations=0)
 
     def simulated(shift):
@@ -102,7 +105,7 @@ def coverage(runs=200):
                         "true": true,
                         "cv_error": tested.errors.overall,
                         "covered": tested.lower <= true <= tested.upper,
-                        "if independent": z * np.sqrt(2 * tested.n_effective) <= 1.96,
+                        "if independent": z * np.sqrt(2.5 * tested.n_effective) <= 1.96,
                     }
                 )
         print(name, pd.DataFrame(rows).astype(float).mean().round(3).to_dict(), flush=True)
@@ -125,17 +128,8 @@ def cohorts():
             order = random.permutation(frame.columns)
             old, new = frame[order[:n_fitted]], frame[order[n_fitted:]]
             given = {"samples": matrix.samples, "scale": scale}
-            result = gxjax.strong_sets(
-                old,
-                label=label,
-                size=2,
-                permutations=0,
-                exhaustive=True,
-                depth=100,
-                no_report=True,
-                **given,
-            )
-            row = {"cv_error": result.validation.query("size == 2")["cv_error"].mean().round(3)}
+            quick = {"permutations": 0, "folds": 0, "depth": 100, "no_report": True}
+            result, row = gxjax.strong_sets(old, label=label, size=2, **quick, **given), {}
             shifts = {"none": 0, "+1": 1, "-2": -2, "each": random.normal(size=new.shape[1])}
             for change, shift in shifts.items():
                 step = {"log10": np.log10(2), "log2": 1}.get(scale)

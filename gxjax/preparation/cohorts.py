@@ -37,7 +37,7 @@ class CohortMoments:
     def of(cls, values: Floats, classes: NDArray[np.intp]) -> "CohortMoments":
         """Summarise genes × samples, whose classes are numbered from 0."""
         groups = [_moments(values[:, classes == each]) for each in range(classes.max() + 1)]
-        (means, within), sd = np.moveaxis(groups, 1, 0), _moments(values)[1]
+        (means, within), sd = np.stack(groups, 1), _moments(values)[1]
         levels = _moments((values.T - means[classes]) / np.where(sd > 0, sd, np.nan))[0]
         level_sd = float(_moments(levels)[1])
         return cls(means, sd, np.fmin.reduce(within), level_sd, int((sd > 0).sum()), len(classes))

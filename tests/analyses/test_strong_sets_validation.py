@@ -91,7 +91,7 @@ def test_cross_validation_refits_the_scaling_the_narrowing_and_the_search():
     assert found["stability"] == (chosen == plain_best(X, LABELS, 2, 32)[0]).all(1).mean()
     # The ends of Wilson's interval are 1.96 of their own standard errors from the estimate.
     ends = found[["cv_lower", "cv_upper"]].to_numpy(float)
-    z = (wrong.mean() - ends) / np.sqrt(ends * (1 - ends) / 10)
+    z = (wrong.mean() - ends) / np.sqrt(ends * (1 - ends) / 8)
     assert_allclose(z, stats.norm.ppf([0.975, 0.025]))
 
 
@@ -129,7 +129,7 @@ def test_the_headline_is_one_gene_if_that_will_do():
     result = run(FRAME + 9 * np.outer(FRAME.index == "g07", LABELS), permutations=99)
     assert result.validation["supported"].all()
     assert result.summary[1].startswith("tumour is told from normal by g07: p_search 0.0")
-    assert result.summary[1].endswith("error 0% (95% interval 0–28%).")
+    assert result.summary[1].endswith("error 0% (95% interval 0–32%).")
 
 
 @functools.cache

@@ -92,7 +92,7 @@ def _applicable(classifiers: pd.DataFrame, matrix: Matrix) -> tuple[pd.DataFrame
             f"{some(absent[:3])}, and it has {some(ids[:3])}. Give it the same gene ids, with "
             "--transpose if its samples are in rows."
         )
-    return sets.assign(best=~sets.duplicated(["target", "size"])), absent.tolist()
+    return sets.assign(best=~sets.duplicated(["target", "size"])), list(absent)
 
 
 def _is_panel(sets: pd.DataFrame, sides: pd.DataFrame) -> NDArray[np.bool_]:

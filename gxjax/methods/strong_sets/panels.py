@@ -168,7 +168,7 @@ def find_panel(
         raise ValueError("No count can be negative, top must be positive, and folds cannot be 1.")
     x = as_float(x)
     each = work / budget.n_searches(permutations, folds)
-    plan = budget.plan_search(*x.shape, size, forced, each)
+    plan = budget.plan_search(len(x), x.shape[1], size, forced, each)
     settings = PanelSettings(
         plan, top, depth, N_STRONG, permutations, folds, True, is_sharp(sigma), neighbours
     )
@@ -197,8 +197,12 @@ def _find_panel(
     # Constant genes are left out, so a problem that cannot be used has no sets.
     x, inside = jnp.where(is_ok(status) & present[None], x, 0), labels == 1
 
-    def search(x: Array, inside: Array, *rest: Array) -> tuple[Array, GenePanel]:
-        values, (panel,) = search_panels(TracedDriver(), x, inside[None], *rest, settings)
+    def search(
+        x: Array, inside: Array, subjects: Array, key: Array, sigma: Array
+    ) -> tuple[Array, GenePanel]:
+        values, (panel,) = search_panels(
+            TracedDriver(), x, inside[None], subjects, key, sigma, settings
+        )
         return values, panel
 
     fixed_x, fixed_sigma = lax.stop_gradient((x, sigma))
@@ -208,7 +212,9 @@ def _find_panel(
     return nan_unless(is_ok(status), replace(panel, status=status))
 
 
-def _reevaluated(settings: PanelSettings, data: tuple[Array, ...], panel: GenePanel) -> GenePanel:
+def _reevaluated(
+    settings: PanelSettings, data: tuple[Array, Array, Array, Array], panel: GenePanel
+) -> GenePanel:
     """Work out again the parts of a panel that are smooth in the values and in σ."""
     problem, by_size = _problem(*data, *_manner(settings)), {}
     for size, own in panel.by_size.items():
@@ -258,7 +264,7 @@ def search_panels(
             tested.append((best, wrong))
         return tested
 
-    training, tested = None, [None] * len(labels)
+    training, tested = None, []
     if settings.folds:
         training = validation.draw_folds(key, settings.folds, labels, subjects)
         tested = repeated(fold, training, "Searching in folds")
@@ -272,7 +278,7 @@ def search_panels(
             shuffles = validation.draw_shuffles(key, settings.permutations, inside, subjects)
             kernel = functools.partial(best_sets, values, fitted=present, caps=caps)
             shuffled = repeated(kernel, shuffles, f"{label} in shuffles")
-        folds = tested[number] and (training, *tested[number])
+        folds = (training, *tested[number]) if tested else None
         found = lists, evaluations, caps, shuffled, folds
         panels.append(jax.device_get(_judged(*found, inside, subjects, settings.standardise)))
     return values, panels
@@ -400,7 +406,7 @@ def _judged(
         training, chosen, wrong = folds
         same = jnp.stack([(chosen[size].genes == lists[size].genes[:1]).all(1) for size in sizes])
         rest = training, inside.astype(best_p.dtype), subjects, balanced
-        summarise = jax.vmap(lambda *own: validation.cross_validation(*own, *rest))
+        summarise = jax.vmap(lambda own, same: validation.cross_validation(own, same, *rest))
         tested = summarise(jnp.stack([*wrong.values()]), same)
     place, supported = validation.choose_size(
         None if shuffled is None else best_p, tested, len(sizes)

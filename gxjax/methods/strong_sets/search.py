@@ -100,7 +100,7 @@ def search_sets(
     data = x, labels, sigma, weights
     best, status = _search_sets(*lax.stop_gradient(data), size, top, forced, is_sharp(sigma))
 
-    def scores(data: tuple[Any, ...], best: BestSets) -> BestSets:
+    def scores(data: tuple[Any, Any, Any, Any], best: BestSets) -> BestSets:
         search = prepare_search(*data, forced)
         return BestSets(rescored(search, best.by_error), rescored(search, best.by_improvement))
 
@@ -137,7 +137,7 @@ def _search_sets(
     status = problem_status(jnp.asarray(labels, x.dtype), jnp.asarray(sigma, x.dtype), weights)
     # Constant genes are left out, so a problem that cannot be used has no sets.
     search = prepare_search(jnp.where(is_ok(status), x, 0), labels, sigma, weights, forced, sharp)
-    plan, uncapped = plan_search(*x.shape, size, forced, exhaustive=True), {size: jnp.inf}
+    plan, uncapped = plan_search(len(x), x.shape[1], size, forced, exhaustive=True), {size: jnp.inf}
     sweeper = _whole_sweeps(search, uncapped, sets_per_step())
     return _best_by_size(search, plan, {size: top}, True, sweeper)[size], status
 

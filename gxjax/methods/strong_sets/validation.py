@@ -18,7 +18,7 @@ from gxjax.preparation.subjects import shuffle_by_subject
 LEVEL = 0.05
 # Folds share their training samples, so their errors vary about this many times as much as
 # independent calls would. benchmarks/validation/strong_sets.py measures the coverage.
-_VARIANCE_INFLATION = 2
+_VARIANCE_INFLATION = 2.5
 _MOST_COMPARED = 1024
 
 

@@ -209,13 +209,13 @@ def _folds(table: pd.DataFrame) -> str:
 
 
 def _headline(table: pd.DataFrame) -> str:
-    if "headline" not in table or not table["folds"].any():
+    if "headline" not in table or not any(table["folds"]):
         return ""
     tested = "P ≤ 0.05 and " * bool(table["permutations"].any())
     return (
-        "Its 95% interval is Wilson's, for half the effective number of samples. The panel that is "
-        f"reported is the smallest within one standard error of the best, among those with {tested}"
-        "an interval below chance."
+        "Its 95% interval is Wilson's, for 40% of the effective number of samples. The "
+        "reported panel is the smallest within one standard error of the best, among those with "
+        f"{tested}an interval below chance."
     )
 
 
