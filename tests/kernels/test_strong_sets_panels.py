@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gxjax.methods import Status, find_panel
 from gxjax.methods.strong_sets import validation
 from gxjax.methods.strong_sets.budget import plan_search
-from gxjax.methods.strong_sets.evaluation import ClassRates
+from gxjax.methods.strong_sets.evaluation import ClassRates, evaluate_sets
 from tests.kernels.compiling import unoptimised
 from tests.kernels.test_strong_sets_reference import balanced, plain_errors
 
@@ -100,6 +100,13 @@ def test_the_headline_is_the_smallest_supported_size_near_the_best(p, errors, pl
         folds = validation.CrossValidation(rates, errors - 0.1, errors + 0.1, n, n, n, chance)
     found = CHOOSE_SIZE(p and np.array(p), folds, 3)
     assert (found[0], found[1].tolist()) == (place, supported)
+
+
+def test_a_float32_trace_leaves_nothing_behind_for_a_float64_one():
+    arguments = X[None, :2], LABELS, LABELS >= 0, 0.6, True
+    for wide, dtype in (False, np.float32), (True, np.float64):
+        with jax.enable_x64(wide):
+            assert evaluate_sets.lower(*arguments).out_info.error_at.dtype == dtype
 
 
 def test_padded_samples_change_nothing(x64):

@@ -11,7 +11,6 @@ from typing import Any
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
@@ -23,7 +22,7 @@ from gxjax.methods.strong_sets.spread import (
 )
 from gxjax.numerics.precision import matmul, ratio_or_zero, sqrt_or_zero
 
-SIGMAS = np.arange(11) / 10
+SIGMAS = tuple(tenths / 10 for tenths in range(11))
 
 
 class ClassRates(eqx.Module):
@@ -84,18 +83,18 @@ def refit(
     return replace(found, weights=found.weights * scale, spread=ratio_or_zero(found.spread, scale))
 
 
-@functools.partial(jax.jit, static_argnames="standardise")
+@functools.partial(jax.jit, static_argnames=("standardise", "sigmas"))
 def evaluate_sets(
     sets: Float[Array, "sets d samples"],
     labels: Float[Array, " samples"],
     present: Bool[Array, " samples"],
     sigma: Float[Array, ""],
     standardise: bool,
-    sigmas: Float[Any, " sigmas"] = SIGMAS,
+    sigmas: tuple[float, ...] = SIGMAS,
 ) -> SetEvaluation:
     """Evaluate each of a stack of sets on the samples that are `present`."""
     labels, numbers = labels.astype(sets.dtype), jnp.arange(len(labels))
-    every_sigma = jnp.append(sigma, sigmas).astype(sets.dtype)
+    every_sigma = jnp.array([sigma, *sigmas], sets.dtype)
 
     def evaluate(x: Array) -> SetEvaluation:
         def held_out_score(sample: Array) -> Array:

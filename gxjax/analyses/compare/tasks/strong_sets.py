@@ -80,9 +80,7 @@ def _evaluated(
     standardise: bool,
     leave_one_out: bool,
 ) -> dict[str, Array]:
-    found = evaluate_sets(
-        values, labels, np.ones(len(labels), bool), sigma, standardise, np.empty(0)
-    )
+    found = evaluate_sets(values, labels, np.ones(len(labels), bool), sigma, standardise, ())
     fit, left_out = found.classifier, {"loo_error": found.loo_errors.overall}
     whole = {"weights": fit.weights, "intercept": fit.intercept, "error": fit.error}
     return whole | left_out if leave_one_out else whole
