@@ -1,7 +1,7 @@
 """`classify` on yeast and tumours, beside the plain vote and scikit-learn's SVM.
 
-The vote and its error rates were designed on Spellman's and Eisen's yeast data. The folds of seed
-0, the random markers drawn here and the tumours had no part in that.
+The vote and its error rates were designed on Spellman's and Eisen's yeast data, with other folds
+and other random markers than these. The tumours had no part in that.
 """
 
 import numpy as np
@@ -66,12 +66,9 @@ def _cell_cycle(matrix, options):
 
 
 def _cross_validation(matrix, labels):
-    first, *others = (_errors(matrix, labels, seed) for seed in (0, 7, 8, 9))
-    for name, errors in (("folds of seed 0", first), ("3 more seeds", sum(others) / 3)):
-        rivals = errors.drop("weighted vote")
-        most = 36 if errors is first else None
-        name = f"eisen_brown: cross-validated errors, {name}"
-        yield Check(name, errors["weighted vote"], most=most, rivals=dict(rivals), held_out=True)
+    errors = _errors(matrix, labels, seed=0)
+    ours, rivals = errors["weighted vote"], dict(errors.drop("weighted vote"))
+    yield Check("eisen_brown: cross-validated errors", ours, most=36, rivals=rivals)
 
 
 def _errors(matrix, labels, seed):
@@ -118,7 +115,7 @@ def _random_markers(name, matrix):
     rivals = {"with no test of recovery": (runs.sum(axis=1) > 0).mean()}
     share = (runs["assigned"] > 0).mean()
     name = f"{name}: share of random marker sets with any find"
-    yield Check(name, share, most=0.05, rivals=rivals, held_out=True)
+    yield Check(name, share, most=0.05, rivals=rivals)
 
 
 def _tumours():

@@ -98,6 +98,8 @@ def classify_genes(
     """
     ratios, markers, classes = as_float(log_ratios), jnp.asarray(markers), jnp.asarray(classes)
     vote.check_voters(markers, classes, 1 if n_neighbours is None else n_neighbours)
+    if not len(markers):
+        raise ValueError("There are no markers.")
     if not as_published and least_p(n_permutations, ratios.shape[1]) > p0:
         raise ValueError(f"p0 = {p0:g} needs more points or more permutations.")
     weighted = n_neighbours is None and not as_published

@@ -138,7 +138,8 @@ def count_markers(
     """Tally the left-out markers' `calls` by gene, for the classes numbered `codes`."""
     own, given = (part[:, None].astype(codes.dtype) == codes[None] for part in (classes, calls))
     probes = jnp.stack([own, own & voting[:, None], own & given, ~own & given], axis=1)
-    first_probe = (genes[:, None] == genes[None]).argmax(1)
+    order = jnp.argsort(genes)
+    first_probe = order[jnp.searchsorted(genes[order], genes)]
     totals = jnp.zeros(probes.shape, codes.dtype).at[first_probe].add(probes.astype(codes.dtype))
     return MarkerCounts._make(jnp.unstack(totals, axis=1))
 
