@@ -11,6 +11,7 @@ from gxjax.facts.common import Facts, SubjectFacts, Tables, counted, tallied
 FactorRule = Literal["given", "noise", "normality", "variance"]
 
 LEVEL = 0.05
+MIDHINGES = "Each sample was centred on the midhinge of the genes' departures from their means."
 # Two equal Gaussians share this much when they are 3.3 SD apart.
 _OVERLAPPING = 0.1
 # Clusters that return with a lower Jaccard index are not to be trusted.
@@ -126,6 +127,8 @@ class ClusterFacts(Facts):
         notes = [
             f"{what} not used: {tallied(counts)}." for what, counts in unused.items() if counts
         ]
+        if self.of_modules and self.profiles.samples_centred:
+            notes.append(MIDHINGES)
         if filled := self.profiles.imputation:
             why = ""
             if "imputation" in tables:

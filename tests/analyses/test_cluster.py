@@ -107,6 +107,18 @@ def test_few_samples_do_not_cut_unrelated_genes_into_modules():
     assert (labels[300:] > 0).mean() < 0.05
 
 
+def test_the_samples_levels_change_nothing_and_centring_erases_no_module():
+    random, truth = np.random.default_rng(0), np.arange(600) % 3
+    values = random.normal(size=(600, 60)) + (random.normal(size=(3, 60)) * [[2], [3], [3]])[truth]
+    found, shifted = (
+        gxjax.cluster(values + levels, scale="log2", **QUICK)
+        for levels in (8, random.normal(8, 2, 60))
+    )
+    assert adjusted_rand_score(found.genes["cluster"], truth) == 1
+    assert found.clusters["coherence"].min() > 0.5
+    pd.testing.assert_frame_equal(shifted.genes, found.genes, atol=1e-6)
+
+
 def test_the_closest_modules_are_joined_to_meet_a_limit():
     found = gxjax.cluster(FRAME, max_components=2, **QUICK)
     assert len(found.clusters) == 2

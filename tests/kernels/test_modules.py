@@ -32,10 +32,25 @@ def batch():
     unusable = np.array([np.full(60, 3.0), np.r_[np.nan, VALUES[0, 1:]], np.full(60, np.inf)])
     shuffled = np.random.default_rng(1).permuted(VALUES, axis=1)
     studies = np.r_[VALUES, unusable], np.insert(VALUES, 7, unusable, 0), np.r_[shuffled, unusable]
+
+    def score(values):
+        found = find_modules(values, jax.random.key(0), n_restarts=2)
+        return found.scores[1, 0], found
+
     with jax.enable_x64(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
-        each = jax.vmap(lambda values: find_modules(values, jax.random.key(0), n_restarts=2))
-        found = jax.device_get(quick_jit()(each)(np.stack(studies)))
-    return [jax.tree.map(lambda part, i=i: part[i], found) for i in range(3)]
+        each = jax.vmap(jax.grad(score, has_aux=True))
+        gradients, found = jax.device_get(quick_jit()(each)(np.stack(studies)))
+    return [*(jax.tree.map(lambda part, i=i: part[i], found) for i in range(3)), gradients[0]]
+
+
+def test_a_modules_score_has_the_gradient_for_fixed_labels(batch):
+    def score(values):
+        return stats.zscore(centred(values), axis=1)[batch[0].labels[:600] == 1, 0].mean()
+
+    step = 1e-8 * np.random.default_rng(0).normal(size=VALUES.shape)
+    change = (score(VALUES + step) - score(VALUES - step)) / 2
+    assert np.vdot(batch[3][:600], step) == pytest.approx(change, rel=1e-4)
+    assert (batch[3][600:] == 0).all()
 
 
 def test_the_vmapped_pure_function_gives_the_commands_tables(batch, command):
@@ -52,7 +67,7 @@ def test_the_vmapped_pure_function_gives_the_commands_tables(batch, command):
 
 
 def test_unusable_genes_get_a_status_and_change_no_other(batch):
-    after, among, _ = batch
+    after, among = batch[:2]
     assert list(among.status[7:10]) == [Status.CONSTANT, Status.NOT_FINITE, Status.NOT_FINITE]
     assert (among.labels[7:10] == -1).all()
     assert np.isnan(among.probabilities[7:10]).all()

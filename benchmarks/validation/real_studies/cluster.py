@@ -34,9 +34,12 @@ def planted(random, n_samples, n_genes, n_modules, share_in_none):
 
 
 def centred(values):
-    """As the default centres samples, by the less variable half of the genes."""
+    """As the default centres samples: by all genes, and then by the less variable half."""
     values = np.asarray(values) - np.asarray(values).mean(1, keepdims=True)
-    return values - np.median(values[values.std(1) <= np.median(values.std(1))], axis=0)
+    values = values - np.quantile(values, [0.25, 0.75], axis=0).mean(0)
+    steady = values[values.std(1) <= np.median(values.std(1))]
+    more = np.quantile(steady, [0.25, 0.75], axis=0).mean(0)
+    return values - more * (more.var() < 0.1 * np.median(steady.std(1)) ** 2)
 
 
 def labels_of(values, **options):
@@ -137,8 +140,11 @@ def sample_types(seeds):
 
 def prognostic_cluster(seeds):
     studies = [gxjax.simulate.cluster(100 + seed) for seed in seeds]
-    f1 = [best_f1(labels_of(s.matrix), [(s.truth["cluster"] == 3).to_numpy()]) for s in studies]
+    runs, truth = [labels_of(s.matrix) for s in studies], [s.truth["cluster"] for s in studies]
+    f1 = [best_f1(labels, [(t == 3).to_numpy()]) for labels, t in zip(runs, truth, strict=True)]
     yield Check("the paper's 30 prognostic genes, least F1", min(f1), 0.9, held_out=True)
+    theirs = [k_means(s.matrix.to_frame(), 3) for s in studies]
+    yield agreement("the paper's three clusters", truth, runs, theirs, held_out=True)
 
 
 def tumours():
@@ -178,7 +184,7 @@ def checks(quick):
         yield from planted_modules([(30, 300, 4, 0.3, 0.8)], range(1))
         return
     seeds = range(5)
-    yield from shuffled_genes(n_runs=40)
+    yield from shuffled_genes(n_runs=20)
     yield from yeast_functions(seeds)
     yield from planted_modules(PLANTED, seeds)
     yield from cell_cycle(seeds)

@@ -81,7 +81,7 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Outputs:
         of_points = units[profiles.rows] if named and not of_genes else None
         found = _gaussians(profiles, of_points, rule, margin, options, engine)
 
-    labels, (axes, _, n_factors) = found.probabilities.argmax(1), found.reduced
+    labels, (axes, n_factors, *_) = found.probabilities.argmax(1), found.reduced
     tables = _cluster_tables(profiles, found, of_modules, options, engine) | profiles.tables
     if variables:
         classes = [
@@ -96,7 +96,7 @@ def cluster(matrix: Matrix, options: ClusterOptions, engine: Engine) -> Outputs:
         tables |= more
 
     facts = ClusterFacts(
-        study=replace(study.record, centring=profiles.centring.facts),
+        study=replace(study.record, centring=None if of_modules else profiles.centring.facts),
         subjects=named.facts if named else None,
         variables=tuple(variable.facts for variable in variables),
         shuffled_subjects=tuple(own.facts for own in subjects if own),
@@ -151,7 +151,7 @@ def _gaussians(
     reduced = factors.score_factors(engine, profiles.values, wanted, profiles.own_level)
     found = select_mixture(
         engine,
-        reduced.scores[:, : reduced.n_used],
+        reduced.scores,
         options.seed,
         max_components=_most_clusters(options, False),
         n_restarts=options.restarts,
@@ -177,7 +177,7 @@ def _cluster_tables(
     engine: Engine,
 ) -> Tables:
     labels, width = found.probabilities.argmax(1), found.probabilities.shape[1]
-    axes, scores, n_factors = found.reduced
+    axes, n_factors, scores, normality = found.reduced
     most = _most_clusters(options, of_modules)
     described = summaries.describe_clusters(engine, profiles.values, labels, most + 1)
     sizes, coherence, means = (np.asarray(part)[1:width] for part in described[:3])
@@ -187,7 +187,7 @@ def _cluster_tables(
         columns["correlation"] = np.where(labels > 0, described.correlations, np.nan)
     placed = profiles.kind, profiles.names, profiles.status, profiles.rows
     tables = prediction.placement_tables(
-        found.probabilities, scores[:, :n_factors], *placed, of_modules=of_modules, **columns
+        found.probabilities, scores, *placed, of_modules=of_modules, **columns
     )
 
     nearest, overlap = summaries.nearest_clusters(found.probabilities[:, 1:])
@@ -199,12 +199,15 @@ def _cluster_tables(
         "nearest": pd.Series(nearest + 1, dtype="Int64").where(overlap > 0),
         "overlap": overlap,
     }
-    scores = scores[:, : max(n_factors, _FACTORS_REPORTED)]
-    number = np.arange(1, scores.shape[1] + 1)
-    of_factors = {"factor": number, "variance_share": axes.shares[: len(number)]}
-    of_factors |= factors.departure_from_normal(scores) | {"kept": number <= n_factors}
-    tables |= {"models": found.models, "clusters": pd.DataFrame(clusters)}
-    tables["factors"] = pd.DataFrame(of_factors)
+    number = np.arange(1, len(normality["p_normal"]) + 1)
+    of_factors = {"factor": number, "variance_share": axes.shares[: len(number)], **normality}
+    tables |= {
+        "models": found.models,
+        "clusters": pd.DataFrame(clusters),
+        "factors": pd.DataFrame(of_factors | {"kept": number <= n_factors}).head(
+            max(n_factors, _FACTORS_REPORTED)
+        ),
+    }
     if profiles.kind == "gene":
         by_sample = {"sample": profiles.features} | prediction.numbered("cluster", means.T)
         rows = summaries.choose_signatures(labels, described.correlations, options.signature_size)

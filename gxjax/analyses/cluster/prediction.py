@@ -18,7 +18,7 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.facts.cluster import ClusterPredictionFacts
 from gxjax.methods.cluster.factors import least_squares_scores
-from gxjax.methods.cluster.modules import assign_genes, score_genes
+from gxjax.methods.cluster.modules import assign_genes
 from gxjax.methods.cluster.selection import WhitenedMixture
 from gxjax.methods.cluster.spherical import SphericalMixture
 from gxjax.options.common import PredictOptions
@@ -31,7 +31,6 @@ Tables = dict[str, pd.DataFrame]
 
 OUTPUTS = ("genes", "samples", "memberships")
 _MOST_COMPARED = 500
-_MODULE_FACTORS_LISTED = 5
 
 
 def placement_tables(
@@ -47,8 +46,9 @@ def placement_tables(
 ) -> Tables:
     """Tabulate the points at `rows` in the file's order. `probabilities` start at cluster 0."""
     hard = {"cluster": probabilities.argmax(1), "probability": probabilities.max(1)}
-    factors = numbered("factor", scores[:, :_MODULE_FACTORS_LISTED] if of_modules else scores)
-    main = pd.DataFrame(hard | columns | factors, rows).astype({"cluster": "Int64"})
+    main = pd.DataFrame(hard | columns | numbered("factor", scores), rows).astype(
+        {"cluster": "Int64"}
+    )
     main = main.reindex(range(len(names)))
     main.insert(0, kind, names)
     main.insert(3, "status", status)
@@ -142,9 +142,9 @@ def apply_model(result: Result, matrix: Matrix, options: PredictOptions, engine:
     values = Transformed(Selected(values, rows, np.arange(len(used))), centring)
     axes, details = used.filter(like="axis_").to_numpy(), {}
     if of_modules := "components" in result.model:
-        scores = score_genes(engine, values, axes)
         mixture, modules = _saved_modules(result.model)
-        probabilities = assign_genes(engine, scores, mixture, modules, int(modules.max()))
+        width = int(modules.max()) + 1
+        scores, probabilities = assign_genes(engine, values, axes, mixture, modules, width)
     else:
         shared = used["mean"].to_numpy(), axes, about.own_level
         blocks = engine.host_blocks(values)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.centring import fit_centring, sample_offsets
+from gxjax.analyses.centring import fit_centring
 from gxjax.analyses.imputation import impute, try_neighbour_counts
 from gxjax.analyses.study import Study
 from gxjax.data.scratch import Transposed
@@ -16,7 +16,7 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError
 from gxjax.facts.cluster import ClusterProfileFacts, ImputationFacts
 from gxjax.facts.common import tallied
-from gxjax.methods.cluster.modules import steadier_half
+from gxjax.methods.cluster.modules import midhinges, sample_levels
 from gxjax.methods.cluster.ward import tree_bytes
 from gxjax.options.cluster import ClusterOptions
 from gxjax.preparation.centring import (
@@ -28,8 +28,8 @@ from gxjax.preparation.centring import (
     about_row_medians,
     count_clipped,
 )
-from gxjax.preparation.scale import LOGARITHMS, Block
-from gxjax.preparation.survey import MOSTLY_MISSING, OK
+from gxjax.preparation.scale import Block
+from gxjax.preparation.survey import MOSTLY_MISSING, OK, gene_facts
 
 MOST_FOR_WARD = 12_000
 _PUBLISHED_NEIGHBOURS = 15
@@ -66,7 +66,7 @@ def gene_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Poin
     if options.as_published:
         centring = fit_centring(study, engine, clipped_ratios=True, wanted=True)
     else:
-        centring = _median_departures(study, engine)
+        centring = _sample_centring(study, engine)
     status = _gene_status(study, centring, options.most_variable, engine)
     _check_points(status, "genes")
     genes = study.in_name_order(status == OK)
@@ -82,7 +82,11 @@ def gene_profiles(study: Study, options: ClusterOptions, engine: Engine) -> Poin
         own_level=not options.as_published,
         centring=centring,
         tables=tables,
-        facts=ClusterProfileFacts(unused_genes=_unused(status[study.usable]), imputation=filling),
+        facts=ClusterProfileFacts(
+            unused_genes=_unused(status[study.usable]),
+            samples_centred=bool(centring.medians.any()),
+            imputation=filling,
+        ),
     )
 
 
@@ -155,16 +159,29 @@ def beyond_assay(n_clipped: NDArray[np.intp], n_missing: NDArray[np.intp]) -> ND
     return status
 
 
-def _median_departures(study: Study, engine: Engine) -> MedianCentring:
-    """Centre the samples by the steadier genes' departures from their means.
+def _sample_centring(study: Study, engine: Engine) -> MedianCentring:
+    """Centre the samples by the genes' departures from their means.
 
-    The medians of the values themselves are noisy, and every gene would share that noise.
+    The quartiles of the values themselves are noisy, and every gene would share that noise.
     """
-    rows, medians = np.flatnonzero(study.usable), np.zeros(study.matrix.shape[1])
-    if len(rows) >= FEWEST_FOR_MEDIANS:
-        rows = rows[steadier_half(study.facts.sds(len(medians))[rows])]
-        medians = sample_offsets(study.values, rows, study.facts.mean[rows], LOGARITHMS, engine)
-    return MedianCentring(np.nan_to_num(medians), study.scale)
+    n_samples = study.matrix.shape[1]
+
+    def levels_by(genes: NDArray[np.bool_]) -> Block:
+        rows = np.flatnonzero(genes)
+        columns = engine.host_blocks(Transposed(Selected(study.values, rows, np.arange(n_samples))))
+        means = study.facts.mean[rows]
+        levels = engine.map(
+            lambda block: midhinges(block - means), columns, label="Centring samples"
+        )
+        return np.nan_to_num(levels)
+
+    def sds_about(levels: Block) -> Block:
+        blocks = engine.host_blocks(Transformed(study.values, MedianCentring(levels)))
+        return engine.map(gene_facts, blocks, label="Centring samples").sds(n_samples)
+
+    if study.usable.sum() < FEWEST_FOR_MEDIANS:
+        return MedianCentring(np.zeros(n_samples), study.scale)
+    return MedianCentring(sample_levels(levels_by, sds_about, study.usable), study.scale)
 
 
 def _gene_status(

@@ -27,11 +27,15 @@ _LEAST_NOISE = 0.5
 
 
 class FactorScores(NamedTuple):
-    """The points' `scores` on all the factors `found`, of which the first `n_used` count."""
+    """The factors `found`, of which the first `n_used` count, and how far each is from normal.
+
+    `scores` are the points' on those that are used, or on the first few of them.
+    """
 
     found: PrincipalAxes
-    scores: Floats
     n_used: int
+    scores: Floats
+    normality: dict[str, Floats]
 
 
 def score_factors(
@@ -49,12 +53,14 @@ def score_factors(
     blocks = driver.blocks(profiles, work_per_row=16 * profiles.shape[1])
     scores = driver.map(project, blocks, found.mean, found.axes, label="Scoring")
     scores = real_scores(found, scores)
+    normality = departure_from_normal(scores)
     if rule == "normality":  # the paper's: stop where the later factors are all normal
-        unusual = departure_from_normal(scores)["p_normal"] < _NORMAL_ABOVE
+        unusual = normality["p_normal"] < _NORMAL_ABOVE
         rule = max(len(np.trim_zeros(unusual, "b")), 1)
     elif rule == "noise":
         rule = int(count_above_noise(found))
-    return FactorScores(found, scores, min(rule, scores.shape[1], n_points // POINTS_PER_FACTOR))
+    n_used = min(rule, scores.shape[1], n_points // POINTS_PER_FACTOR)
+    return FactorScores(found, n_used, scores[:, :n_used], normality)
 
 
 def real_scores(found: PrincipalAxes, scores: Any) -> Floats:

@@ -1,8 +1,8 @@
 """Joining a spherical mixture's components into modules.
 
 A real module is stretched along the factors that its genes follow to different degrees, and the
-mixture cuts it into pieces. Two pieces are joined if they touch, if their mean profiles are alike,
-and if their genes correlate almost as well across as within the tighter of them.
+mixture cuts it into pieces. Two pieces are joined if they adjoin, and if their genes correlate
+almost as well across as within the tighter of them.
 """
 
 import math
@@ -19,11 +19,11 @@ from gxjax.methods.cluster.spherical import SphericalMixture, TiledPoints, outra
 from gxjax.methods.cluster.summaries import mean_correlations
 from gxjax.numerics.precision import matmul
 
-_FEWEST_GENES, _LEAST_COHERENCE, _LEAST_ENRICHMENT = 3, 0.1, 2.0
-_LEAST_OVERLAP, _LEAST_ALIKE = 0.006, 0.4
+_FEWEST_GENES, LEAST_COHERENCE, _LEAST_ENRICHMENT = 3, 0.1, 2.0
+_TOUCHING, _BLENDING, _LEAST_ALIKE = 0.006, 0.06, 0.4
 # The correlation that may be lost. It grows with the pair's share of the genes, because the more
 # genes a module has, the finer are the gradations at which the mixture cuts it.
-_MOST_LOSS, _LOSS_PER_SHARE = 0.15, 0.75
+_MOST_LOSS, _LOSS_PER_SHARE = 0.135, 0.8
 
 
 class _Pieces(NamedTuple):
@@ -78,7 +78,7 @@ def join_components(
     sizes, sums, squares, excess, overlap = over_tiles(component_sums)
     products = matmul(sums, sums.T)
     coherence = mean_correlations(sizes, products.diagonal(), squares)
-    kept = (slots > 0) & (sizes >= _FEWEST_GENES) & (coherence >= _LEAST_COHERENCE)
+    kept = (slots > 0) & (sizes >= _FEWEST_GENES) & (coherence >= LEAST_COHERENCE)
     kept &= excess > sizes * math.log(_LEAST_ENRICHMENT)
     pieces = _Pieces(
         jnp.where(kept, slots, 0), jnp.where(kept, sizes, 0), squares, products, overlap
@@ -115,9 +115,10 @@ def _join_while_alike(pieces: _Pieces, n_genes: Array, max_modules: Array) -> _P
         slack = across - jnp.maximum(within[:, None], within[None])
         slack += _MOST_LOSS + _LOSS_PER_SHARE * (rows + columns) / n_genes
         alike = across > _LEAST_ALIKE * jnp.sqrt(within[:, None] * within[None])
-        touching = now.overlap > _LEAST_OVERLAP * jnp.minimum(rows, columns)
+        overlap = now.overlap / jnp.minimum(rows, columns).clip(1)
+        adjoining = (alike & (overlap > _TOUCHING)) | ((across > 0) & (overlap > _BLENDING))
         # Pairs that fail the rule come after all that pass, and by their correlation alone.
-        merit = jnp.where(alike & touching & (slack > 0), slack, across - 2)
+        merit = jnp.where(adjoining & (slack > 0), slack, across - 2)
         merit = jnp.where((rows * columns > 0) & (slots[:, None] < slots[None]), merit, -jnp.inf)
         wanted = (merit.max() > 0) | ((now.sizes > 0).sum(dtype=jnp.int32) > max_modules)
         return merit.argmax().astype(jnp.int32), wanted

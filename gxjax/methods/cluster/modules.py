@@ -7,6 +7,7 @@ Real modules are not spheres, so the mixture cuts them into pieces, which are th
 import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -21,9 +22,10 @@ from gxjax.methods.cluster.factors import (
     FactorScores,
     are_correlated,
     count_above_noise,
+    departure_from_normal,
     real_scores,
 )
-from gxjax.methods.cluster.joining import join_components
+from gxjax.methods.cluster.joining import LEAST_COHERENCE, join_components
 from gxjax.methods.cluster.spherical import (
     MOST_COMPONENTS,
     START_SHAPE,
@@ -34,8 +36,8 @@ from gxjax.methods.cluster.spherical import (
 )
 from gxjax.methods.cluster.summaries import Floats, describe_clusters
 from gxjax.methods.cluster.variational_em import MOST_CANDIDATES
-from gxjax.numerics.driver import Driver, TracedDriver
-from gxjax.numerics.order_statistics import row_medians
+from gxjax.numerics.driver import Driver, Rows, TracedDriver
+from gxjax.numerics.order_statistics import row_medians, row_quantiles
 from gxjax.numerics.precision import as_float, matmul, unit_rows
 from gxjax.numerics.status import Status, first_failure, is_ok
 from gxjax.numerics.tiles import pad_to, to_tiles
@@ -44,6 +46,7 @@ from gxjax.preparation.centring import FEWEST_FOR_MEDIANS
 from gxjax.preparation.components import PrincipalAxes, principal_axes
 
 MOST_FACTORS, MOST_SEARCHED = 50, 20_480
+_FACTORS_LISTED = 5
 
 
 class Modules(eqx.Module):
@@ -99,11 +102,11 @@ class _Problem(NamedTuple):
 
 
 class _ModuleSearch(NamedTuple):
-    """The genes' `scores` on the factors `found`, and the fits to them."""
+    """The searched genes' `scores` on the factors `found`, and the fits to them."""
 
     found: PrincipalAxes
-    scores: Float[Any, "genes factors"]
-    n_factors: Int32[Array, ""]
+    scores: Float[Any, "searched factors"]
+    problem: _Problem
     starts: ModuleFit
     best: ModuleFit
     refits: ModuleFit
@@ -130,9 +133,9 @@ def find_modules(
 ) -> Modules:
     """Find groups of genes that vary together, as `gxjax cluster` does by default.
 
-    With 100 usable genes or more, each sample is first centred on the less variable half of the
-    genes. The search is discrete, so the labels have no derivatives. The `scores`,
-    `coherence` and `correlations` have those for fixed labels.
+    With 100 usable genes or more, each sample is first centred on the midhinge of the genes'
+    departures from their means. The search is discrete, so the labels have no derivatives. The
+    `scores`, `coherence` and `correlations` have those for fixed labels.
 
     Args:
         values: genes × samples, as logarithms. A gene with a gap is left out; see `impute_knn`.
@@ -166,15 +169,19 @@ def find_modules(
     usable = is_ok(status)
     values = jnp.where(usable[:, None], values, 0)
     departures = jnp.where(usable[:, None], values - values.mean(1, keepdims=True), jnp.nan)
-    reference = steadier_half(lax.stop_gradient(departures).std(1))
-    medians = row_medians(jnp.where(reference[:, None], departures, jnp.nan).T)
-    medians = jnp.where(usable.sum() >= FEWEST_FOR_MEDIANS, medians, 0)
-    profiles = jnp.where(usable[:, None], values - medians[None], 0)
+    levels = sample_levels(
+        lambda genes: midhinges(jnp.where(genes[:, None], departures, jnp.nan).T),
+        lambda levels: lax.stop_gradient(departures - levels[None]).std(1),
+        usable,
+    )
+    levels = jnp.where(usable.sum() >= FEWEST_FOR_MEDIANS, levels, 0)
+    profiles = jnp.where(usable[:, None], values - levels[None], 0)
 
     fixed = lax.stop_gradient(profiles)
     search = _search(driver, fixed, usable, key, n_factors, n_restarts, max_modules)
     best = search.best
-    probabilities = assign_genes(driver, search.scores, best.mixture, best.modules, max_modules)
+    model = search.found.axes, best.mixture, best.modules
+    _, probabilities = assign_genes(driver, fixed, *model, max_modules + 1)
     labels = jnp.where(usable, probabilities.argmax(1), -1).astype(jnp.int32)
     described = describe_clusters(driver, profiles, labels, max_modules + 1)
     return Modules(
@@ -185,7 +192,7 @@ def find_modules(
         coherence=described.coherence,
         scores=described.scores,
         n_modules=best.modules.max(),
-        n_factors=search.n_factors,
+        n_factors=search.problem.n_factors,
         free_energy=best.free_energy.astype(values.dtype),
         converged=best.converged,
         status=status,
@@ -205,14 +212,19 @@ def cluster_genes(
     key, usable = jax.random.key(seed), np.ones(profiles.shape[0], bool)
     settings = n_factors, n_restarts, max_modules, n_resamples
     search = jax.device_get(_search(driver, profiles, usable, key, *settings))
-    found, scores, n_used, starts, best, refits = search
-    reduced = FactorScores(found, real_scores(found, scores), int(n_used))
-    probabilities = assign_genes(driver, scores, best.mixture, best.modules, max_modules)
+    found, searched, problem, starts, best, refits = search
+    n_factors, n_modules = int(problem.n_factors), int(best.modules.max())
+    searched = real_scores(found, searched[: problem.points.n_points])
+    width = max(1 << n_modules.bit_length(), 16)  # few widths make few programs
+    scores, probabilities = assign_genes(
+        driver, profiles, found.axes, best.mixture, best.modules, width
+    )
     labels = np.empty((len(scores), 0), np.int8)
     if n_resamples:
-        blocks = driver.blocks(scores, work_per_row=32 * MOST_COMPONENTS)
-        labels = driver.map(_labels_by_each, blocks, refits, label="Assigning")
-    return ModuleClusters(reduced, probabilities[:, : best.modules.max() + 1], labels, starts, best)
+        blocks = _gene_blocks(driver, profiles)
+        labels = driver.map(_labels_by_each, blocks, found.axes, refits, label="Assigning")
+    reduced = FactorScores(found, n_factors, scores[:, :n_factors], departure_from_normal(searched))
+    return ModuleClusters(reduced, probabilities[:, : n_modules + 1], labels, starts, best)
 
 
 def _search(
@@ -229,8 +241,10 @@ def _search(
     found = principal_axes(
         driver, profiles, usable, MOST_FACTORS, prepare=_standardised, centred=False
     )
-    scores = score_genes(driver, profiles, found.axes)
-    _, problem = driver.together(_pose, (scores, usable), found, n_factors or 0, max_modules)
+    _, (rows, count) = driver.together(_searched_rows, usable)
+    blocks = _gene_blocks(driver, driver.pick(profiles, rows))
+    scores = driver.map(_projected, blocks, found.axes, label="Scoring")
+    problem = _pose(scores, count, found, n_factors or 0, max_modules)
     draws = jax.device_get(_draw_starts(key, problem.points, n_restarts, n_resamples))
     blocks = driver.blocks(*draws, most_rows=8 if driver.on_gpu else 1)
     fits = driver.map(_fit_block, blocks, problem, label="Fitting modules")
@@ -239,30 +253,43 @@ def _search(
         jax.tree.map(operator.itemgetter(which), fits)
         for which in (slice(n_restarts), chosen, slice(n_restarts, None))
     )
-    return _ModuleSearch(found, scores, problem.n_factors, starts, best, refits)
+    return _ModuleSearch(found, scores, problem, starts, best, refits)
 
 
-def steadier_half(sds: Float[Any, " genes"]) -> Bool[Any, " genes"]:
-    """Mark the genes that centre the samples: those with at most the median of the SDs not NaN.
+def midhinges(departures: Float[Any, "samples genes"]) -> Float[Any, " samples"]:
+    """Average each sample's quartiles. A median would join the larger of two opposed modules."""
+    return (row_quantiles(departures, 0.25) + row_quantiles(departures, 0.75)) / 2
 
-    A large module would drag a median of all genes, and so leave its inverse in every other gene.
+
+def sample_levels(
+    levels_by: Callable[[Any], Any], sds_about: Callable[[Any], Any], usable: Any
+) -> Any:
+    """Find each sample's level, from the `midhinges` that `levels_by` gives for some genes.
+
+    A large module drags those of all genes, and leaves its inverse in the unrelated ones. So those
+    of the less variable half are used, unless that half differs by enough to be a module.
+    `sds_about` gives each gene's SD once levels are subtracted. Arrays are NumPy's or JAX's.
     """
-    return sds <= row_medians(sds) * (1 + 1e-6)  # so that rounding parts no ties
-
-
-def score_genes(driver: Driver, profiles: Any, axes: Any) -> Float[Any, "genes factors"]:
-    """Project standardised profiles on the factors. A gap counts as the gene's mean."""
-    blocks = driver.blocks(profiles, work_per_row=32 * profiles.shape[1])
-    return driver.map(_projected, blocks, axes, label="Scoring")
+    xp, of_all = usable.__array_namespace__(), levels_by(usable)
+    sds = xp.where(usable, sds_about(of_all), xp.nan)
+    steady = sds <= row_medians(sds) * (1 + 1e-6)  # so that rounding parts no ties
+    of_steady, typical = levels_by(steady), row_medians(xp.where(steady, sds, xp.nan))
+    return xp.where((of_steady - of_all).var() < LEAST_COHERENCE * typical**2, of_steady, of_all)
 
 
 def assign_genes(
-    driver: Driver, scores: Any, mixture: SphericalMixture, modules: Any, max_modules: int
-) -> Float[Any, "genes modules"]:
-    """Find each gene's probability of being in no module, and then in each module."""
-    blocks = driver.blocks(scores, work_per_row=32 * MOST_COMPONENTS)
-    kernel = functools.partial(_probabilities, width=max_modules + 1)
-    return driver.map(kernel, blocks, mixture, modules, label="Assigning")
+    driver: Driver, profiles: Any, axes: Any, mixture: SphericalMixture, modules: Any, width: int
+) -> tuple[Float[Any, "genes 5"], Float[Any, "genes width"]]:
+    """Find each gene's first factor scores, and its probability of being in each cluster from 0.
+
+    A gap counts as the gene's mean.
+    """
+    kernel, blocks = functools.partial(_assigned, width=width), _gene_blocks(driver, profiles)
+    return driver.map(kernel, blocks, axes, mixture, modules, label="Assigning")
+
+
+def _gene_blocks(driver: Driver, profiles: Any) -> Rows:
+    return driver.blocks(profiles, work_per_row=32 * (profiles.shape[1] + MOST_COMPONENTS))
 
 
 def _standardised(rows: Float[Array, "genes samples"]) -> Float[Array, "genes samples"]:
@@ -278,29 +305,30 @@ def _projected(rows: Array, axes: Array) -> Array:
 
 
 @quick_jit()
+def _searched_rows(present: Array, usable: Array) -> tuple[None, tuple[Array, Array]]:
+    """Choose the usable genes, or a sample of them, and count those. Other rows may follow."""
+    usable = usable & present
+    count, size = usable.sum(dtype=jnp.int32), min(len(usable), MOST_SEARCHED)
+    rows = jnp.flatnonzero(usable, size=len(usable))[spread_rows(size, count, 0.0)]
+    return None, (rows, jnp.minimum(count, MOST_SEARCHED))
+
+
+@quick_jit()
 def _pose(
-    present: Array,
-    genes: tuple[Array, Array],
-    found: PrincipalAxes,
-    n_factors: Array,
-    max_modules: Array,
-) -> tuple[None, _Problem]:
-    """Lay out the usable genes' scores, or a sample of them, for the search in float32."""
-    scores, usable = genes[0], genes[1] & present
+    scores: Array, count: Array, found: PrincipalAxes, n_factors: Array, max_modules: Array
+) -> _Problem:
+    """Lay out the first `count` genes' scores for the search, which is in float32."""
     n_factors = jnp.where(n_factors > 0, n_factors, count_above_noise(found)).astype(jnp.int32)
     # With one dimension left out, the scores fill a ball. With none they would lie on its surface.
     rank = (found.variances[: len(found.mean) - 2] > 0).sum(dtype=jnp.int32)
     n_factors = jnp.minimum(n_factors, rank)
-    count, size = usable.sum(dtype=jnp.int32), min(len(scores), MOST_SEARCHED)
-    rows = jnp.flatnonzero(usable, size=len(usable))[spread_rows(size, count, 0.0)]
-    count = jnp.minimum(count, MOST_SEARCHED)
-    kept = (_places(size) < count)[:, None] & (_places(MOST_FACTORS) < n_factors)[None]
-    points = jnp.where(kept, scores[rows], 0).astype(jnp.float32)
+    kept = (_places(len(scores)) < count)[:, None] & (_places(MOST_FACTORS) < n_factors)[None]
+    points = jnp.where(kept, scores, 0).astype(jnp.float32)
     # The search is slow to compile, and skips empty tiles. So it has only two shapes.
-    room = MOST_CANDIDATES if size <= MOST_CANDIDATES else MOST_SEARCHED
+    room = MOST_CANDIDATES if len(points) <= MOST_CANDIDATES else MOST_SEARCHED
     tiles = to_tiles(pad_to(points, room), room if on_gpu() else 512).mT
     settings = jnp.float32(len(found.mean)), max_modules.astype(jnp.int32)
-    return None, _Problem(TiledPoints(tiles, count), n_factors, are_correlated(found), *settings)
+    return _Problem(TiledPoints(tiles, count), n_factors, are_correlated(found), *settings)
 
 
 @quick_jit("n_restarts", "n_resamples")
@@ -331,6 +359,13 @@ def _fit_block(draws: Array, weights: Array, problem: _Problem) -> ModuleFit:
 
 
 @light_jit("width")
+def _assigned(
+    rows: Array, axes: Array, mixture: SphericalMixture, modules: Array, width: int
+) -> tuple[Array, Array]:
+    scores = _projected(rows, axes)
+    return scores[:, :_FACTORS_LISTED], _probabilities(scores, mixture, modules, width)
+
+
 def _probabilities(scores: Array, mixture: SphericalMixture, modules: Array, width: int) -> Array:
     mixture = jax.tree.map(lambda part: part.astype(scores.dtype), mixture)
     members = (modules[:, None] == _places(width)[None]).astype(scores.dtype)
@@ -338,10 +373,11 @@ def _probabilities(scores: Array, mixture: SphericalMixture, modules: Array, wid
 
 
 @light_jit()
-def _labels_by_each(scores: Array, fits: ModuleFit) -> Array:
+def _labels_by_each(rows: Array, axes: Array, fits: ModuleFit) -> Array:
+    scores = _projected(rows, axes).astype(jnp.float32)
+
     def labels(fit: ModuleFit) -> Array:
-        points = scores.astype(jnp.float32)
-        return _probabilities(points, fit.mixture, fit.modules, MOST_COMPONENTS + 1).argmax(1)
+        return _probabilities(scores, fit.mixture, fit.modules, MOST_COMPONENTS + 1).argmax(1)
 
     return lax.map(labels, fits).T.astype(jnp.int8)
 

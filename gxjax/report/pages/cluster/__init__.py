@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from gxjax.facts.cluster import ClusterFacts, kind_of, numbers, overlapping, unstable
+from gxjax.facts.cluster import MIDHINGES, ClusterFacts, kind_of, numbers, overlapping, unstable
 from gxjax.facts.common import counted, listed
 from gxjax.report.drawing import HEAT, heat_size
 from gxjax.report.page import Page, Plot
@@ -177,7 +177,9 @@ def _methods(result: Result, facts: ClusterFacts) -> str:
     options, filled = result.run["options"], facts.profiles.imputation
     return paragraph(
         scale_sentence(result),
-        centring_sentence(result),
+        MIDHINGES
+        if facts.of_modules and facts.profiles.samples_centred
+        else centring_sentence(result),
         _selection(options, facts),
         f"Each of {filled.n_gaps:,} missing values was replaced by the mean of the "
         f"{filled.neighbours} nearest genes (Troyanskaya et al. 2001)."

@@ -46,7 +46,7 @@ def clusters(result: Result, ax: Axes) -> None:
             if "outlines" in result.details:
                 _ellipses(panel, result.details["outlines"], pair)
             else:
-                for cluster in filter(None, groups):
+                for cluster in filter(None, list(groups)[:_MOST_IN_LEGEND]):
                     _number(panel, cluster, *groups[cluster].loc[:, [x, y]].median())
             panel.set(xlabel=_title(result, pair[0]), ylabel=_title(result, pair[1]))
     keys = {c: Line2D([], [], linestyle="", **_look(c)) for c in list(groups)[:_MOST_IN_LEGEND]}
