@@ -9,6 +9,7 @@ import pytest
 import gxjax
 import gxjax.report
 from benchmarks.validation.real_studies.cluster import centred
+from gxjax.analyses.workflow import HEAT_MAP_GENES
 from tests.report.pages import HOSTILE, check_report, texts_of
 from tests.results.test_version_1 import VERSION_1
 
@@ -48,7 +49,9 @@ def test_the_modules_are_drawn_as_their_tables_have_them(clusters):
     )
     for line, (_, genes) in zip(panel.lines, by_module, strict=True):
         np.testing.assert_array_equal(line.get_xydata(), genes[["factor_1", "factor_2"]])
-    assert [text.get_text() for text in panel.texts] == ["1", "2", "3"]
+    assert [text.get_text() for text in panel.texts] == list(
+        clusters.clusters["cluster"].astype(str)
+    )
     drawn = [line.get_xydata()[0] for line in clusters.plot("coherence").axes[0].lines]
     np.testing.assert_array_equal(drawn, clusters.clusters[["size", "coherence"]])
 
@@ -87,7 +90,8 @@ def test_the_heat_maps_are_the_matrixs_values(matrix, clusters, survival):
         expected = values.sub(values.agg(centre, axis=1), axis=0).loc[genes.gene, samples["sample"]]
         drawn = result.plot(name).axes[0].images[0].get_array()
         np.testing.assert_allclose(drawn, expected, atol=1e-9)
-    assert clusters.details["heat_genes"]["gene"].tolist() == clusters.signatures["gene"].tolist()
+    first = clusters.signatures.groupby("cluster").head(HEAT_MAP_GENES // len(clusters.clusters))
+    assert clusters.details["heat_genes"]["gene"].tolist() == first["gene"].tolist()
     assert survival.details["heat_samples"]["score"].is_monotonic_increasing
 
 
@@ -158,7 +162,7 @@ def test_an_old_results_methods_are_those_of_its_run(gaussians):
 
 def test_clusters_page(browser, clusters, tmp_path):
     text = check_report(browser, clusters, tmp_path)
-    assert "fall into 3 modules." in text
+    assert f"fall into {len(clusters.clusters)} modules." in text
     assert "related to _$x^$ and metastasis by correlation ratios, against 99 shuffles" in text
     assert "bootstrap refits." not in text.rpartition("Methods\n")[2]
     assert "_$x^$: normal" in texts_of(tmp_path / "signatures.svg")

@@ -164,11 +164,6 @@ def test_lasso_path_gives_the_commands_scores(as_published):
 
 
 def test_the_kernels_find_the_commands_clusters():
-    modules, told, command = outputs(
-        "cluster",
-        {"use": "find_modules", "restarts": 1},
-        "fit_mixture",
-        {"use": "cluster", "restarts": 1},
-    )
+    modules, told, command = outputs("cluster", "find_modules", "fit_mixture", "cluster")
     assert (modules["cluster"] == command["cluster"]).all()
     assert adjusted_rand_score(told["cluster"], command["cluster"]) > 0.9

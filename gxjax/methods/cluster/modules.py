@@ -47,6 +47,7 @@ from gxjax.preparation.components import PrincipalAxes, principal_axes
 
 MOST_FACTORS, MOST_SEARCHED = 50, 20_480
 _FACTORS_LISTED = 5
+_MIDHINGE_VARIANCE = 1.24  # times that of a mean, for normal values
 
 
 class Modules(eqx.Module):
@@ -274,7 +275,10 @@ def sample_levels(
     sds = xp.where(usable, sds_about(of_all), xp.nan)
     steady = sds <= row_medians(sds) * (1 + 1e-6)  # so that rounding parts no ties
     of_steady, typical = levels_by(steady), row_medians(xp.where(steady, sds, xp.nan))
-    return xp.where((of_steady - of_all).var() < LEAST_COHERENCE * typical**2, of_steady, of_all)
+    levels = xp.where((of_steady - of_all).var() < LEAST_COHERENCE * typical**2, of_steady, of_all)
+    # Levels that are only sampling error would be a pattern that all near-constant genes share.
+    error = _MIDHINGE_VARIANCE * typical**2 / steady.sum().astype(sds.dtype)
+    return xp.where(levels.var() > 4 * error, levels, 0)
 
 
 def assign_genes(
