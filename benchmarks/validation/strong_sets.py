@@ -74,7 +74,7 @@ def coverage(runs=200):
     """
     matrix = gxjax.read(DATA / "nki295/expression.tsv.gz", samples=DATA / "nki295/samples.tsv")
     tumours, random = matrix.to_numpy(), np.random.default_rng(1)
-    search = functools.partial(find_panel, top=1, depth=1, permutations=0)
+    search = functools.partial(find_panel, top=1, depth=1, permutations=0, centre=False)
 
     def simulated(shift):
         labels = np.arange(2000) % 2

@@ -18,8 +18,6 @@ from gxjax.preparation.centring import FEWEST_FOR_MEDIANS, MedianCentring
 from gxjax.preparation.scale import LOG_BASES, LOGARITHMS, Scaling
 from gxjax.preparation.survey import CONSTANT, REFERENCE
 
-_LARGEST_PANEL = 1000  # genes
-
 
 def fit_centring(
     study: Study, engine: Engine, *, clipped_ratios: bool, wanted: bool
@@ -69,12 +67,14 @@ def centre_on_reference(
     offsets = np.nan_to_num(offsets)
     if at_floor.any() and not counts and not scaling.depends_on_units:
         # Left where they fall, a floor's values would trace the offsets and pass for expression.
-        scaling = replace(scaling, floor=centring.common_floor(study.survey.least, offsets))
+        floor = centring.common_floor(study.survey.least, offsets)
+        scaling = replace(scaling, floor=float(floor))
     values = Transformed(source, functools.partial(scaling.to_logs, offsets=offsets))
     survey, facts = examine(values, engine)
-    if classes is not None and study.usable.sum() < _LARGEST_PANEL:
+    if classes is not None and study.usable.sum() < centring.LARGEST_PANEL:
         sds = facts.sds(len(offsets), ddof=0)[rows]
-        if centring.offsets_follow_classes(offsets, pd.factorize(classes)[0], sds):
+        codes = pd.factorize(classes)[0]
+        if centring.offsets_follow_classes(offsets, np.unique(codes)[:, None] == codes, sds):
             return study
     status = np.where(study.usable & (facts.sum_of_squares == 0), CONSTANT, study.status)
     if named is not None:

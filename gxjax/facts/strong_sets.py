@@ -10,7 +10,12 @@ from gxjax.facts.common import Facts, Tables, counted, listed
 
 # Gaps are filled from this many genes. A sample is far from a study past this many of its SDs.
 NEIGHBOURS, FAR = 10, 3
-_LEVEL = 0.05
+_LEVEL, FEWEST_SHUFFLES = 0.05, 19
+
+
+def is_tested(permutations: int, folds: int) -> bool:
+    """Whether these counts make a test that could support a panel."""
+    return permutations >= FEWEST_SHUFFLES or folds > 0
 
 
 def rest_of(name: str) -> str:
@@ -57,12 +62,13 @@ class StrongSetsFacts(Facts):
         )
         if best["supported"]:
             return f"{target} is told from {rest} by {genes}: {p}, {error}."
-        if not best["permutations"] and not best["folds"]:
+        if not is_tested(best["permutations"], best["folds"]):
             return (
                 f"{target} is best told from {rest} by {genes}, untested against chance. "
                 f"Spread error {best['error']:.2g}, not cross-validated."
             )
-        doubt = ", which could be chance" * (best["p_search"] <= _LEVEL)
+        failed_shuffles = best["permutations"] >= FEWEST_SHUFFLES and best["p_search"] > _LEVEL
+        doubt = ", which could be chance" * (not failed_shuffles and best["folds"] > 0)
         return (
             f"No panel is shown to tell {target} from {rest} better than chance. "
             f"The best guess is {genes}: {p}, {error}{doubt}."
@@ -77,6 +83,7 @@ class StrongSetsFacts(Facts):
             "understate the error on new samples, which cv_error in validation.tsv estimates.",
             "Where the search is past --guard-work, only the best set of a size has a p_search."
             * bool(untested),
+            _few_shuffles(validation),
             self._few_strong(tables["sets"]),
             f"Not searched, as each side needs 3 samples: {some(self.too_small)}."
             * bool(self.too_small),
@@ -124,9 +131,25 @@ class StrongSetsFacts(Facts):
         )
 
 
+def _few_shuffles(validation: Any) -> str:
+    """Say so if the number of shuffles, and not the data, may have kept p_search high."""
+    count, p = validation["permutations"].max(), validation["p_search"]
+    if 0 < count < FEWEST_SHUFFLES:
+        return (
+            f"p_search needs {FEWEST_SHUFFLES} shuffles to reach {_LEVEL}, so it had no part in "
+            "choosing the panel. Raise --permutations."
+        )
+    # Each other size's best shuffle may tie with a set that beat all the shuffles of its own size.
+    at_limit = (p > _LEVEL) & ((p * (count + 1)).round() <= validation["size"].nunique())
+    return bool(at_limit.any()) * (
+        f"{count:,} shuffles may be too few for p_search to reach {_LEVEL} with this many sizes. "
+        "Raise --permutations."
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class PanelPredictionFacts(Facts):
-    """`unsupported` classes had no panel that the study's tests supported.
+    """`unsupported` classes had no panel that the study's tests supported, or none was `tested`.
 
     `n_skipped` of the `n_sets` needed `absent_genes`, and `n_uncalled` calls met a gap. The samples
     that are far from the study's got no call if `far_withheld`. `unknown_labels` in the column
@@ -135,6 +158,7 @@ class PanelPredictionFacts(Facts):
 
     label: str = ""
     unsupported: tuple[str, ...] = ()
+    tested: bool = True
     n_sets: int = 0
     n_skipped: int = 0
     absent_genes: tuple[str, ...] = ()
@@ -150,9 +174,10 @@ class PanelPredictionFacts(Facts):
         sizes = listed(sorted(set(tables["predictions"].query("panel")["size"])))
         findings = [f"By the best sets of size {sizes}: {counts}."]
         if self.unsupported:
+            why = "'s tests supported no panel" if self.tested else " did not test its panel"
             findings += [
-                f"The study's tests supported no panel for {some(self.unsupported)}, so these "
-                "calls may be no better than chance."
+                f"The study{why} for {some(self.unsupported)}, so these calls may be no better "
+                "than chance."
             ]
         if "accuracy" in tables:
             best = tables["accuracy"].query("best").groupby("size")[["wrong", "calls"]].sum()

@@ -8,14 +8,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, Int
-from numpy.typing import NDArray
+from jaxtyping import Array, Bool, Float, Int
 from scipy import special
 
 from gxjax.facts.common import CentringFacts
-from gxjax.numerics.order_statistics import row_medians
-from gxjax.preparation.scale import LOG_BASES, Block
+from gxjax.numerics.order_statistics import row_medians, row_quantiles
+from gxjax.preparation.scale import LOG_BASES
 
 AnyBlock = Float[Any, "genes samples"]
 
@@ -24,6 +24,8 @@ LOG10_LIMIT = math.log10(20)
 MOST_CLIPPED, MOST_MISSING = 5, 4
 # The median of a few chosen genes follows their biology, not the amount of sample.
 FEWEST_FOR_MEDIANS = 100
+# Fewer genes than this may have been chosen for how they differ between the classes.
+LARGEST_PANEL = 1000
 _BEYOND_CHANCE = 0.001
 _SHARE_ABOVE_FLOOR = 0.95
 
@@ -80,36 +82,79 @@ def count_clipped(ratios: AnyBlock) -> Int[Any, " genes"]:
     return (abs(ratios) >= LOG10_LIMIT - 1e-9).sum(1)
 
 
-def least_and_mean(logs: Block) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def least_and_mean(logs: AnyBlock) -> tuple[Float[Any, " genes"], Float[Any, " genes"]]:
     """Find each gene's least logarithm, and the mean of its finite ones."""
-    finite = np.isfinite(logs)
-    return np.fmin.reduce(logs, axis=1), np.where(finite, logs, 0).sum(1) / finite.sum(1).clip(1)
+    xp = logs.__array_namespace__()
+    finite, least = xp.isfinite(logs), xp.nanmin(logs, axis=1, initial=xp.inf)
+    mean = xp.where(finite, logs, 0).sum(1) / finite.sum(1, dtype=logs.dtype).clip(1)
+    return xp.where(least == xp.inf, xp.nan, least), mean
 
 
-def touch_floor(least: NDArray[np.float64]) -> NDArray[np.bool_]:
+def touch_floor(least: Float[Any, " genes"]) -> Bool[Any, " genes"]:
     """Mark the genes that reach zero, or a least value that genes share. It follows no sample."""
-    lowest = least == np.nanmin(least)
-    return lowest & (lowest.sum() > 1) | np.isinf(least)
+    xp = least.__array_namespace__()
+    lowest = least == xp.nanmin(least)
+    return lowest & (lowest.sum() > 1) | xp.isinf(least)
 
 
 def median_departures(logs: Float[Any, "samples genes"], typical: Float[Any, " genes"]) -> Any:
-    """Find each sample's median log ratio to the `typical` logs; NaN if it has few of the genes."""
-    offsets, xp = row_medians(logs - typical), logs.__array_namespace__()
-    enough = (~xp.isnan(logs)).sum(1) >= min(FEWEST_FOR_MEDIANS, len(typical) / 2)
+    """Find each sample's median log ratio to the `typical` logs; NaN if it has few of the genes.
+
+    A gene whose typical value is NaN is left out.
+    """
+    ratios, xp = logs - typical[None], logs.__array_namespace__()
+    offsets, count = row_medians(ratios), (~xp.isnan(ratios)).sum(1)
+    enough = (count >= FEWEST_FOR_MEDIANS) | (2 * count >= (~xp.isnan(typical)).sum())
     return xp.where(xp.isfinite(offsets) & enough, offsets, xp.nan)
 
 
-def common_floor(least: float, offsets: NDArray[np.float64]) -> float:
+def common_floor(least: Any, offsets: Float[Any, " samples"]) -> Any:
     """Find a floor for centred samples that covers where most samples' own floors have moved."""
-    return least - float(np.quantile(offsets, 1 - _SHARE_ABOVE_FLOOR))
+    return least - row_quantiles(offsets, 1 - _SHARE_ABOVE_FLOOR)
 
 
 def offsets_follow_classes(
-    offsets: NDArray[np.float64], classes: NDArray[np.intp], gene_sds: NDArray[np.float64]
-) -> bool:
-    """Test whether the classes' offsets differ by half a typical gene's SD, and beyond chance."""
-    means = (np.bincount(classes, offsets) / np.bincount(classes))[classes]
-    between, within = classes.max(), len(offsets) - classes.max() - 1
-    critical = special.fdtri(between, within, 1 - _BEYOND_CHANCE)
-    beyond_chance = means.var() * within > critical * between * (offsets - means).var()
-    return bool(np.ptp(means) > np.median(gene_sds) / 2 and beyond_chance)
+    offsets: Float[Any, " samples"],
+    classes: Bool[Any, "classes samples"],
+    gene_sds: Float[Any, " genes"],
+) -> Bool[Any, ""]:
+    """Test whether the classes' offsets differ by half a typical gene's SD, and beyond chance.
+
+    A sample in no class, and an SD of NaN, are left out.
+    """
+    xp, members = offsets.__array_namespace__(), classes.astype(offsets.dtype)
+    sizes, df_between, df_within = members.sum(1), len(classes) - 1, classes.sum() - len(classes)
+    means = (members * offsets[None]).sum(1) / sizes
+    between = (sizes * (means - (sizes * means).sum() / sizes.sum()) ** 2).sum()
+    within = (members * (offsets[None] - means[:, None]) ** 2).sum()
+    # Each critical F is over its own degrees of freedom, which under a trace are not yet known.
+    every_df = np.arange(len(offsets)).clip(1)
+    critical = special.fdtri(df_between, every_df, 1 - _BEYOND_CHANCE) * df_between / every_df
+    beyond_chance = between > xp.asarray(critical, offsets.dtype)[df_within] * within
+    return (means.max() - means.min() > row_medians(gene_sds) / 2) & beyond_chance
+
+
+def centre_samples(
+    logs: Float[Array, "genes samples"], classes: Bool[Array, "classes samples"]
+) -> Float[Array, "genes samples"]:
+    """Subtract each sample's median log ratio to the average, where that is safe, under a trace.
+
+    These are the steps that `analyses.centring.centre_on_reference` takes over the blocks of a
+    file. A sample in no class is padding. It stays as it is, and so does a constant gene.
+    """
+    if len(logs) < FEWEST_FOR_MEDIANS:
+        return logs
+    present = classes.any(0)
+    known = jnp.where(present[None] & jnp.isfinite(logs), logs, jnp.nan)
+    least, means = least_and_mean(known)
+    varies, at_floor = jnp.nanmax(known, axis=1) > least, touch_floor(least)
+    reference = varies & ~at_floor
+    offsets = median_departures(known.T, jnp.where(reference, means, jnp.nan))
+    offsets = jnp.where(jnp.isnan(offsets), 0, offsets)
+    floor = common_floor(jnp.nanmin(least), jnp.where(present, offsets, jnp.nan))
+    centred = known - offsets[None]
+    centred = jnp.where(at_floor.any() & (centred < floor), floor, centred)
+    sds = jnp.where(reference, jnp.nanstd(centred, axis=1), jnp.nan)
+    targeted = (varies.sum() < LARGEST_PANEL) & offsets_follow_classes(offsets, classes, sds)
+    safe = (reference.sum() >= FEWEST_FOR_MEDIANS) & ~targeted
+    return jnp.where(safe & varies[:, None] & ~jnp.isnan(known), centred, logs)

@@ -104,5 +104,6 @@ def test_calls_are_those_of_the_headline_panel():
     assert result.summary[1] == "By the best sets of size 1: normal (10), tumour (10)."
     singles = result.classes.query("size == 1").drop(columns="size").reset_index(drop=True)
     assert_frame_equal(result.calls, singles)
-    assert "supported no panel" not in str(result)
-    assert "supported no panel for 'tumour'" in str(gxjax.predict(run(**UNTESTED), NEW))
+    assert "no better than chance" not in str(result)
+    assert "did not test its panel for 'tumour'" in str(gxjax.predict(run(**UNTESTED), NEW))
+    assert "supported no panel for 'tumour'" in str(gxjax.predict(run(FRAME[:8], size=1), NEW))

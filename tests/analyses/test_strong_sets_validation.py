@@ -12,6 +12,7 @@ from scipy import stats
 
 from gxjax.methods import find_panel, spread_classifier
 from gxjax.methods.strong_sets.validation import draw_folds, draw_shuffles
+from gxjax.preparation.centring import centre_samples
 from gxjax.preparation.imputation import impute_knn
 from gxjax.report import page_of
 from tests.analyses.test_strong_sets import FRAME, LABELS, UNTESTED, X, baseline, run
@@ -118,6 +119,8 @@ def test_noise_looks_good_to_the_search_and_not_to_its_tests():
         result = run(pd.DataFrame(noise, FRAME.index, FRAME.columns), permutations=19, seed=seed)
         assert result.summary[1].startswith("No panel is shown to tell tumour from normal")
         tables.append(result.validation.iloc[-1])
+    assert "No size was supported for tumour" in page_of(result).methods
+    assert "smallest supported" not in page_of(result).methods
     found = pd.DataFrame(tables)
     assert found["error"].mean() < 0.2
     assert 0.38 < found["cv_error"].mean() < 0.62
@@ -130,6 +133,17 @@ def test_the_headline_is_one_gene_if_that_will_do():
     assert result.validation["supported"].all()
     assert result.summary[1].startswith("tumour is told from normal by g07: p_search 0.0")
     assert result.summary[1].endswith("error 0% (95% interval 0–32%).")
+    assert "best guess" not in page_of(result).methods
+
+
+def test_too_few_shuffles_are_not_held_against_a_panel():
+    marked = FRAME + 9 * np.outer(FRAME.index == "g07", LABELS)
+    result = run(marked, **NARROWED)
+    assert result.summary[1].startswith("tumour is told from normal by g07: p_search 0.12")
+    assert "p_search needs 19 shuffles" in str(result)
+    assert "P ≤ 0.05" not in page_of(result).methods
+    assert "untested against chance" in run(marked, folds=0, permutations=7).summary[1]
+    assert "19 shuffles may be too few" in str(run(permutations=19))
 
 
 @functools.cache
@@ -207,3 +221,39 @@ def test_the_pure_function_gives_the_commands_tables_under_vmap(x64):
             row = result.validation.loc[size - 1, ["cv_error", "cv_lower", "cv_upper", "stability"]]
             ours = tested.errors.overall, tested.lower, tested.upper, tested.stability
             assert_allclose(ours, row.tolist())
+
+
+@pytest.mark.parametrize("kind", ["offsets", "floor", "targeted"])
+def test_the_pure_function_centres_and_filters_as_the_command_does(x64, kind):
+    random = np.random.default_rng(0)
+    x = 8 + 0.3 * random.normal(size=(120, 20)) + random.normal(size=20)
+    x += np.outer(np.arange(120) == 5, LABELS) + 4 * LABELS * (kind == "targeted")
+    x[:3] = np.maximum(x[:3] - 4, 4) if kind == "floor" else x[:3]
+    x[3], x[4, :9] = 8, np.nan
+    frame = pd.DataFrame(x, [f"g{i:03}" for i in range(120)], FRAME.columns)
+    result = run(frame, size=1, top=118, permutations=0, folds=4, scale="log2")
+    assert bool(result.facts.study.n_reference_genes) == (kind != "targeted")
+    found = centred_singles(x).by_size[1]
+    assert_array_equal(frame.index[np.asarray(found.sets.genes[:, 0])], result.sets["gene_1"])
+    assert_allclose(found.sets.error, result.sets["error"], atol=1e-12)
+    assert_allclose(found.cross_validation.errors.overall, result.validation["cv_error"][0])
+
+
+@unoptimised
+def centred_singles(x):
+    """With two samples of padding."""
+    x, labels = jax.numpy.pad(x, [(0, 0), (0, 2)]), np.append(LABELS, [1, 0])
+    counts = {"size": 1, "top": 118, "permutations": 0, "folds": 4}
+    return find_panel(x, labels, KEY, subjects=np.append(EACH, [-1, -1]), **counts)
+
+
+def test_centring_has_the_gradient_of_finite_differences(x64):
+    x, direction, weights = np.random.default_rng(0).normal(size=(3, 120, 20))
+    x[0, 0], x[1], x[2:4, 0] = np.nan, np.nan, -5
+    direction[2:4, 0] = 0  # the floor stays one
+    classes = np.array([LABELS == 0, LABELS == 1])
+    total = unoptimised(
+        jax.value_and_grad(lambda x: jax.numpy.nansum(weights * centre_samples(x, classes)))
+    )
+    ahead, behind = (total(x + step * direction)[0] for step in (1e-7, -1e-7))
+    assert_allclose(np.vdot(total(x)[1], direction), (ahead - behind) / 2e-7, 1e-5)

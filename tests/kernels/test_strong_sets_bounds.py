@@ -63,14 +63,14 @@ def test_the_screen_is_tight_on_ordinary_genes(x64, sigma, sharp):
 
 def test_each_tangent_stays_below_the_curve_as_far_as_its_limit():
     t = np.linspace(-300, 30, 100_001)[:, None]
-    line = bounds.INTERCEPTS - bounds.SLOPES * np.maximum(t, -bounds.LIMITS)
+    line = bounds.INTERCEPTS - bounds.SLOPES * np.maximum(t, np.negative(bounds.LIMITS))
     assert (line <= ndtr(-t) + 1e-12).all()
 
 
 def test_the_chords_start_before_any_floor_that_a_gene_can_choose():
     v = np.linspace(1e-3, 1, 1000)
     weight = (1 - bounds.THETA) * v**2 + bounds.THETA / 3
-    assert (bounds.LIMITS.min() * weight / v >= bounds.KNOTS[0]).all()
+    assert (min(bounds.LIMITS) * weight / v >= bounds.KNOTS[0]).all()
 
 
 @jax.jit

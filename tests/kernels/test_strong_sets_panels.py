@@ -96,10 +96,24 @@ def test_the_headline_is_the_smallest_supported_size_near_the_best(p, errors, pl
     folds = None
     if errors:
         errors, n = np.array(errors), np.full(3, 40.0)
-        rates, chance = ClassRates(errors, errors, errors), np.full(3, 0.5)
-        folds = validation.CrossValidation(rates, errors - 0.1, errors + 0.1, n, n, n, chance)
+        rates, upper = ClassRates(errors, errors, errors), errors + 0.1
+        folds = validation.CrossValidation(rates, errors - 0.1, upper, n, n, n, upper)
     found = CHOOSE_SIZE(p and np.array(p), folds, 3)
     assert (found[0], found[1].tolist()) == (place, supported)
+
+
+@pytest.mark.parametrize("balanced", [True, False])
+def test_a_rare_class_is_supported_by_its_own_calls_and_not_by_its_rarity(balanced):
+    labels, each = (np.arange(60) < 5).astype(np.float32), np.arange(60)
+    training = each % 5 != np.arange(5)[:, None]
+
+    @unoptimised
+    def supported(wrong):
+        folds = validation.cross_validation(wrong, each[:5] > 0, training, labels, each, balanced)
+        return validation.choose_size(None, jax.tree.map(lambda part: part[None], folds), 1)[1]
+
+    assert supported(np.tile(0 * labels, (5, 1)))
+    assert not supported(np.tile(labels, (5, 1)))
 
 
 def test_a_float32_trace_leaves_nothing_behind_for_a_float64_one():

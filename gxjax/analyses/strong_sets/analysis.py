@@ -20,7 +20,7 @@ from gxjax.data.gene_lists import read_gene_list
 from gxjax.data.matrix import Matrix
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
-from gxjax.facts.strong_sets import NEIGHBOURS, StrongSetsFacts, rest_of
+from gxjax.facts.strong_sets import NEIGHBOURS, StrongSetsFacts, is_tested, rest_of
 from gxjax.methods.strong_sets import budget
 from gxjax.methods.strong_sets.panels import N_STRONG, SMALLEST_CLASS, PanelSettings, search_panels
 from gxjax.methods.strong_sets.search import is_sharp
@@ -69,9 +69,10 @@ def strong_sets(matrix: Matrix, options: StrongSetsOptions, engine: Engine) -> O
     panels, names = dict(zip(rests, found, strict=True)), study.names[rows]
     found = tables.result_tables(panels, names, values, settings, options, engine.memory)
     listed = tables.listed_values(panels, names, values)
+    tested = is_tested(settings.permutations, settings.folds)
     model = {
         "classifiers": found["classifiers"],
-        "targets": tables.target_table(panels, rests, options.label),
+        "targets": tables.target_table(panels, rests, options.label).assign(tested=tested),
         "levels": Cohort.levels_of(listed),
     } | study.recipe
     if not options.as_published:

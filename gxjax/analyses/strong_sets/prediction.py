@@ -59,6 +59,7 @@ def apply_model(result: Result, matrix: Matrix, options: PredictOptions, engine:
         remarks=matrix.notes,
         label=label,
         unsupported=tuple(sides.index[~sides["supported"]]) if "supported" in sides else (),
+        tested="tested" not in sides or all(sides["tested"]),
         n_skipped=len(result.model["classifiers"]) - len(sets),
         n_sets=len(result.model["classifiers"]),
         absent_genes=tuple(absent),

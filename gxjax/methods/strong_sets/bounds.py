@@ -32,13 +32,13 @@ from gxjax.methods.strong_sets.spread import GeneSummary
 from gxjax.numerics.precision import matmul, ratio_or_zero
 
 _TANGENT_AT = (1.0, 1.15, 1.3, 1.5, 1.9, 2.5, 3.5)
-SLOPES = np.array([NormalDist().pdf(t) for t in _TANGENT_AT])
-INTERCEPTS = np.array([NormalDist().cdf(-t) for t in _TANGENT_AT]) + SLOPES * _TANGENT_AT
-LIMITS = (0.99 - INTERCEPTS) / SLOPES
+SLOPES = tuple(NormalDist().pdf(t) for t in _TANGENT_AT)
+INTERCEPTS = tuple(NormalDist().cdf(-t) + NormalDist().pdf(t) * t for t in _TANGENT_AT)
+LIMITS = tuple((0.99 - height) / slope for height, slope in zip(INTERCEPTS, SLOPES, strict=True))
 # Any θ and κ between 0 and 1 give a bound. These prune most on shuffled microarray data.
 THETA, _KAPPA = 0.4, 0.45
 # Where the chords meet. Tλ(v)/v is never below the first.
-KNOTS = np.array([1.3, 2, 3, 4.5, 7, 12])
+KNOTS = 1.3, 2, 3, 4.5, 7, 12
 _TYPICAL_THRESHOLD, _TYPICAL_TANGENT = 0.2, 2
 _ROUNDING = 1e-3
 
@@ -59,7 +59,7 @@ class GeneBounds(eqx.Module):
 
     def _contributions(self, threshold: Float[ArrayLike, ""]) -> Float32[Array, "tangents genes"]:
         slopes, intercepts, limits = (
-            a.astype(np.float32)[:, None] for a in (SLOPES, INTERCEPTS, LIMITS)
+            np.array(a, np.float32)[:, None] for a in (SLOPES, INTERCEPTS, LIMITS)
         )
         needed = (intercepts - jnp.asarray(threshold, jnp.float32)) / slopes - _ROUNDING
         heights, falls = self.heights[:, None], self.falls[:, None] * limits[None]
@@ -94,7 +94,7 @@ def gene_pool(search: SearchProblem, n_kept: int) -> GenePool:
 
 def _bounds_of(genes: GeneSummary, labels: Array, shares: Array, sigma: Array) -> GeneBounds:
     z = ratio_or_zero(genes.centred * (2 * labels - 1)[None], sigma * genes.class_sd[:, None])
-    z, knots = z.astype(jnp.float32), KNOTS.astype(np.float32)[None, :, None]
+    z, knots = z.astype(jnp.float32), np.array(KNOTS, np.float32)[None, :, None]
     floored = jnp.maximum(jnp.stack([z, -z])[:, None], -knots[..., None])
     at_knots = (floored * shares.astype(jnp.float32)[None, None, None]).sum(-1)
     falls = jnp.maximum(-jnp.diff(at_knots, axis=1) / np.diff(knots, axis=1), 0)

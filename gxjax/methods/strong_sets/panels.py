@@ -39,6 +39,7 @@ from gxjax.numerics.driver import Driver, TracedDriver
 from gxjax.numerics.precision import as_float
 from gxjax.numerics.status import Status, first_failure, is_ok, nan_unless
 from gxjax.numerics.xla import one_at_a_time, quick_jit, wide_jit
+from gxjax.preparation.centring import centre_samples
 from gxjax.preparation.imputation import fill_gaps
 
 N_STRONG, SMALLEST_CLASS = 10, 3
@@ -71,14 +72,14 @@ class SetsOfSize(eqx.Module):
         sets: The best by error and by improvement, and the strong sets, by rising error. It has
             `.genes`, `.error`, `.improvement`, `.error_rank`, `.improvement_rank` (0 past the end
             of a list) and `.strong`. An empty slot has genes −1.
-        evaluation: Each set's `.classifier`, in the units of the input and with zeros for the
+        evaluation: Each set's `.classifier`, for the centred values and with zeros for the
             weights past its size, and its `.errors` and `.loo_errors` by class.
         p_search: Each set's p-value; NaN without shuffles.
         shuffled_errors: Each shuffle's least error, or ∞ if that is above `cap`.
         cap: The highest error that has a p-value.
         cross_validation: The held-out `.errors`, the `.lower` and `.upper` ends of the overall
             one's 95% interval, and the best set's `.stability`; None without folds.
-        supported: Whether the best set beats both the shuffles and, in the folds, chance.
+        supported: Whether the best set beats chance in the folds, and the shuffles if 19 or more.
     """
 
     sets: ListedSets
@@ -125,13 +126,15 @@ def find_panel(
     permutations: int = budget.PERMUTATIONS,
     folds: int = budget.FOLDS,
     forced: int = 0,
+    centre: bool = True,
     neighbours: int = 0,
+    most_missing: float = 0.2,
     work: float = budget.WORK,
 ) -> GenePanel:
     """Find the smallest gene set that separates two classes, as `gxjax strong-sets` does.
 
-    Genes are divided by their SD and both classes weigh the same. The whole search, with any
-    narrowing, is repeated on shuffled labels and inside the folds of a cross-validation.
+    Samples are centred, genes are divided by their SD, and both classes weigh the same. The whole
+    search, with any narrowing, is repeated on shuffled labels and in cross-validation folds.
 
     Args:
         x: Logged expression, genes × samples. Constant genes are left out.
@@ -146,8 +149,12 @@ def find_panel(
         permutations: The number of shuffles; 0 for none.
         folds: The number of folds; 0 for none.
         forced: How many of the first genes every set must hold.
+        centre: Whether to subtract each sample's median log ratio to the average sample. As in the
+            command, that takes 100 genes, and under 1,000 it is skipped if the ratios follow the
+            classes. Pass False for log-CPM, or for classifiers that apply to `x` as it is.
         neighbours: How many nearest genes fill a gap, afresh in each fold. The command uses 10.
             With 0, incomplete genes are left out.
+        most_missing: The largest share of a gene's values that is filled. Past it, it is left out.
         work: The budget, in triples screened × samples. Past it, larger sets are searched among
             the best single genes. With `math.inf` the search is exhaustive.
 
@@ -173,10 +180,10 @@ def find_panel(
         plan, top, depth, N_STRONG, permutations, folds, True, is_sharp(sigma), neighbours
     )
     subjects = np.arange(x.shape[1], dtype=np.int32) if subjects is None else subjects
-    return _find_panel(x, labels, subjects, key, sigma, settings)
+    return _find_panel(x, labels, subjects, key, sigma, settings, centre, most_missing)
 
 
-@wide_jit("settings")
+@wide_jit("settings", "centre", "most_missing")
 def _find_panel(
     x: Array,
     labels: Array,
@@ -184,6 +191,8 @@ def _find_panel(
     key: PRNGKeyArray,
     sigma: Array,
     settings: PanelSettings,
+    centre: bool,
+    most_missing: float,
 ) -> GenePanel:
     present, sigma = subjects >= 0, jnp.asarray(sigma, x.dtype)
     labels = jnp.where(present, labels, 0).astype(x.dtype)
@@ -194,8 +203,12 @@ def _find_panel(
         ((subjects < len(subjects)).all(), Status.BAD_SETTING),
     )
     status = jnp.where(is_ok(status), further, status)
+    inside = labels == 1
+    x = centre_samples(x, jnp.stack([inside, present & ~inside])) if centre else x
+    n_gaps = (jnp.isnan(x) & present[None]).sum(1, dtype=x.dtype, keepdims=True)
+    measured = n_gaps <= most_missing * present.sum(dtype=x.dtype)
     # Constant genes are left out, so a problem that cannot be used has no sets.
-    x, inside = jnp.where(is_ok(status) & present[None], x, 0), labels == 1
+    x = jnp.where(is_ok(status) & measured & present[None], x, 0)
 
     def search(
         x: Array, inside: Array, subjects: Array, key: Array, sigma: Array
@@ -408,9 +421,8 @@ def _judged(
         rest = training, inside.astype(best_p.dtype), subjects, balanced
         summarise = jax.vmap(lambda own, same: validation.cross_validation(own, same, *rest))
         tested = summarise(jnp.stack([*wrong.values()]), same)
-    place, supported = validation.choose_size(
-        None if shuffled is None else best_p, tested, len(sizes)
-    )
+    enough = len(least[sizes[0]]) >= validation.FEWEST_SHUFFLES
+    place, supported = validation.choose_size(best_p if enough else None, tested, len(sizes))
 
     def of_size(i: int, size: int) -> SetsOfSize:
         own = jax.tree.map(lambda part: part[i], tested)

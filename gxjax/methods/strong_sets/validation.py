@@ -10,12 +10,13 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Int32, PRNGKeyArray
 
 from gxjax.methods.strong_sets.evaluation import ClassRates, class_rates, class_weights
-from gxjax.numerics.precision import epsilon, matmul
+from gxjax.numerics.precision import epsilon
 from gxjax.numerics.tails import wilson_interval
 from gxjax.numerics.xla import quick_jit
 from gxjax.preparation.subjects import shuffle_by_subject
 
 LEVEL = 0.05
+FEWEST_SHUFFLES = round(1 / LEVEL) - 1  # that can give a p-value of LEVEL
 # Folds share their training samples, so their errors vary about this many times as much as
 # independent calls would. benchmarks/validation/strong_sets.py measures the coverage.
 _VARIANCE_INFLATION = 2.5
@@ -26,8 +27,8 @@ class CrossValidation(eqx.Module):
     """The held-out `errors`, with a 95% interval from `lower` to `upper` for the overall one.
 
     `stability` is the share of folds that chose the same set as the whole study. `n_called` samples
-    had all the genes of their fold's set, and are worth `n_effective` independent ones. `chance` is
-    the error of always calling one class.
+    had all the genes of their fold's set, and are worth `n_effective` independent ones.
+    `balanced_upper` is `upper` with both classes weighing the same, for which chance is ½.
     """
 
     errors: ClassRates
@@ -36,7 +37,7 @@ class CrossValidation(eqx.Module):
     stability: Float[Array, ""]
     n_called: Int32[Array, ""]
     n_effective: Float[Array, ""]
-    chance: Float[Array, ""]
+    balanced_upper: Float[Array, ""]
 
 
 @quick_jit("count")
@@ -115,21 +116,24 @@ def cross_validation(
     held_out = (subjects >= 0)[None] & ~training
     errors = jnp.where(held_out, wrong, 0).sum(0)
     called, real = held_out.any(0) & ~jnp.isnan(errors), held_out.any(1)
-    rates = class_rates(errors, labels == 1, called, balanced)
 
-    weights = class_weights(labels, called) if balanced else called.astype(labels.dtype)
-    shares = weights / weights.sum()
-    # Kish's effective size, with the calls on one subject taken to be right or wrong together.
-    n_effective = 1 / (jax.ops.segment_sum(shares, subjects, len(shares)) ** 2).sum()
-    n_effective /= _VARIANCE_INFLATION
-    prior = matmul(shares, labels)
+    def estimate(balanced: bool) -> tuple[ClassRates, Array, Array, Array]:
+        rates = class_rates(errors, labels == 1, called, balanced)
+        weights = class_weights(labels, called) if balanced else called.astype(labels.dtype)
+        shares = jax.ops.segment_sum(weights / weights.sum(), subjects, len(weights))
+        # Kish's effective size, with the calls on one subject taken to be right or wrong together.
+        n = 1 / (shares**2).sum() / _VARIANCE_INFLATION
+        return rates, n, *wilson_interval(rates.overall, n, NormalDist().inv_cdf(1 - LEVEL / 2))
+
+    rates, n_effective, lower, upper = estimate(balanced)
     return CrossValidation(
         rates,
-        *wilson_interval(rates.overall, n_effective, NormalDist().inv_cdf(1 - LEVEL / 2)),
+        lower,
+        upper,
         stability=(chose_same & real).sum(dtype=labels.dtype) / real.sum(dtype=labels.dtype),
         n_called=called.sum(dtype=jnp.int32),
         n_effective=n_effective,
-        chance=jnp.minimum(prior, 1 - prior),
+        balanced_upper=upper if balanced else estimate(True)[-1],
     )
 
 
@@ -138,10 +142,10 @@ def choose_size(
 ) -> tuple[Int32[Array, ""], Bool[Array, " sizes"]]:
     """Pick the place of the headline among the sizes, and mark the sizes that are supported.
 
-    A size is supported if it beats the shuffles, and its cross-validated error is below chance with
-    all of its interval. A test that was not run is not asked for, but one of them is. The headline
-    is the smallest supported size within a standard error of the best (Breiman's rule). With none
-    supported, that rule picks among all the sizes, or without folds the largest is taken.
+    A size is supported if it beats the shuffles, and its class-balanced error in the folds is below
+    ½ with all its interval. A test that was not run is not asked for, but one of them is. The
+    headline is the smallest supported size within a standard error of the best (Breiman's rule).
+    With none supported, that rule picks among all the sizes, or without folds the largest is taken.
     """
     supported = jnp.full(n_sizes, p_search is not None or folds is not None)
     if p_search is not None:
@@ -149,7 +153,7 @@ def choose_size(
     if folds is None:
         place = jnp.where(supported.any(), supported.argmax(), n_sizes - 1)
         return place.astype(jnp.int32), supported
-    supported &= folds.upper < folds.chance
+    supported &= folds.balanced_upper < 0.5
     eligible = (supported | ~supported.any()) & ~jnp.isnan(folds.errors.overall)
     errors = jnp.where(eligible, folds.errors.overall, jnp.inf)
     _, limit = wilson_interval(errors.min(), folds.n_effective[errors.argmin()], 1)

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from gxjax.facts.common import counted, listed
-from gxjax.facts.strong_sets import NEIGHBOURS, StrongSetsFacts
+from gxjax.facts.strong_sets import FEWEST_SHUFFLES, NEIGHBOURS, StrongSetsFacts
 from gxjax.report import stacks
 from gxjax.report.drawing import highlighted, legend, panels, points
 from gxjax.report.page import NothingToPlot, Page, Plot
@@ -211,11 +211,17 @@ def _folds(table: pd.DataFrame) -> str:
 def _headline(table: pd.DataFrame) -> str:
     if "headline" not in table or not any(table["folds"]):
         return ""
-    tested = "P ≤ 0.05 and " * bool(table["permutations"].any())
-    return (
-        "Its 95% interval is Wilson's, for 40% of the effective number of samples. The "
-        "reported panel is the smallest within one standard error of the best, among those with "
-        f"{tested}an interval below chance."
+    tested = "P ≤ 0.05 and " * (max(table["permutations"]) >= FEWEST_SHUFFLES)
+    guessed = table.loc[table["headline"] & ~table["supported"], "target"].tolist()
+    return paragraph(
+        "Its 95% interval is Wilson's, for 40% of the effective number of samples. A size was "
+        f"supported if it had {tested}a class-balanced error whose interval was below ½.",
+        "The reported panel is the smallest supported one within one standard error of the best."
+        * any(table["supported"]),
+        f"No size was supported for {listed(guessed)}, so the reported panel there is only a best "
+        "guess: the smallest within one standard error of the best of all sizes."
+        if guessed
+        else "",
     )
 
 
