@@ -15,8 +15,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, ArrayLike, Bool, Float, Int32, PRNGKeyArray
-from numpy.typing import NDArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32, PRNGKeyArray
 
 from gxjax.methods.cluster.factors import (
     FactorScores,
@@ -118,7 +117,7 @@ class ModuleClusters(NamedTuple):
 
     reduced: FactorScores
     probabilities: Floats
-    refits: NDArray[np.int8]
+    refits: Int[Any, "genes resamples"]
     starts: ModuleFit
     best: ModuleFit
 
@@ -220,7 +219,7 @@ def cluster_genes(
     scores, probabilities = assign_genes(
         driver, profiles, found.axes, best.mixture, best.modules, width
     )
-    labels = np.empty((len(scores), 0), np.int8)
+    labels: Any = np.empty((len(scores), 0), np.int8)
     if n_resamples:
         blocks = _gene_blocks(driver, profiles)
         labels = driver.map(_labels_by_each, blocks, found.axes, refits, label="Assigning")
