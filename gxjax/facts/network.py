@@ -15,8 +15,8 @@ _NAMED_EDGES = 3
 # The shares of false edges are those of docs/methods/network.md.
 _OF_COURSES = (
     "An edge says that a regulator's level predicts its target's next change, not that it causes "
-    "it. On benchmarks up to a third of such edges were indirect or false, and where genes "
-    "follow one cycle, most may be mere lags."
+    "it. On benchmarks about a third of such edges, and at worst half, were indirect or false. "
+    "Where genes follow one cycle, most may be mere lags."
 )
 _OF_SNAPSHOTS = (
     "An edge says that two genes vary together beyond what others explain, and its direction is a "
@@ -111,16 +111,19 @@ class LassoFacts:
 class NetworkFacts(Facts):
     """`method` is "ridge" for a snapshot. The network was chosen by a `rule` with a `limit`.
 
-    `z` is how far the data stood out from chance. `n_collinear` of the chosen edges have a
-    regulator that another follows closely, and `n_twins` regulators have an exact twin.
+    `z` is how far the data as a whole are from chance, and `stands_out` says if that is enough.
+    `n_collinear` of the chosen edges have a regulator that another follows closely, and `n_twins`
+    regulators have an exact twin.
     """
 
     method: str
     rule: Rule
     limit: float
     z: float | None = None
+    stands_out: bool = False
     n_collinear: int = 0
     n_twins: int = 0
+    adjusts_for_depth: bool = False
     treatments: tuple[str, ...] = ()
     courses: CourseFacts | None = None
     lasso: LassoFacts | None = None
@@ -146,7 +149,7 @@ class NetworkFacts(Facts):
         choice = f"{setting} {chosen[setting]:.4g}, {self.choice(tables)}"
         if self.rule == "chance" and not chosen["edges"]:
             choice = (
-                f"empty, since none stands out from chance (z = {self.z:.1f}). "
+                f"empty, since {self._lack}. "
                 "To see the best guesses, rank by score or give --edges-per-gene"
             )
         notes = [f"Network ({self.method}): {choice}."]
@@ -157,12 +160,20 @@ class NetworkFacts(Facts):
                 "see same_as."
             )
         notes += self.courses.notes(tables) if self.courses else []
+        notes += ["Genes were adjusted for each sample's depth."] * self.adjusts_for_depth
         if self.treatments:
             notes.append(f"Inputs from the treatment: {some(self.treatments, 6)}.")
         if (gaps := tables["genes"]["filled"]).to_numpy().any():
             how = "along time" if self.courses else "with the gene's mean"
             notes.append(f"Gaps filled {how}: {gaps.sum():,} in {(gaps > 0).sum():,} genes.")
         return notes
+
+    @property
+    def _lack(self) -> str:
+        """Why no network was chosen."""
+        if not self.stands_out:
+            return f"none stands out from chance (z = {self.z:.1f})"
+        return f"chance explains over {100 * self.limit:g}% of the edges of each"
 
     def choice(self, tables: Tables) -> str:
         """Say which network the rule chooses."""

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy import special
 
 
 def discovery_scores(found: set[object], true: set[object]) -> dict[str, float]:
@@ -53,9 +54,7 @@ def enrichment_scores(
     hits: NDArray[np.intp], n_found: NDArray[np.intp], n_true: int, total: int
 ) -> dict[str, Any]:
     """Score selections of `n_found` among `total` items, beside as many drawn at random."""
-    from scipy.stats import hypergeom  # slow to import, and only a reference needs it
-
-    log_p = np.minimum(hypergeom.logsf(hits - 1, total, n_true, n_found), 0)
+    log_p = np.array([_log_tail(k, n, n_true, total) for k, n in zip(hits, n_found, strict=True)])
     drawn, share = np.where(n_found > 0, n_found, np.nan), n_true / total
     variance = share * (1 - share) * (total - drawn) / (drawn * max(total - 1, 1))
     return {
@@ -66,6 +65,19 @@ def enrichment_scores(
         "enrichment_p": np.exp(log_p),
         "neg_log10_p": np.abs(log_p) / np.log(10),
     }
+
+
+def _log_tail(hits: int, n_found: int, n_true: int, total: int) -> float:
+    """The hypergeometric tail, for which scipy.stats would take 0.4 s to import."""
+    if hits <= max(n_found + n_true - total, 0):
+        return 0.0
+
+    def log_choose(n: Any, k: Any) -> Any:
+        return -np.log1p(n) - special.betaln(n - k + 1, k + 1)
+
+    more = np.arange(hits, min(n_found, n_true) + 1)
+    ways = log_choose(n_true, more) + log_choose(total - n_true, n_found - more)
+    return min(np.logaddexp.reduce(ways) - log_choose(total, n_found), 0.0)
 
 
 def adjusted_rand_index(first: ArrayLike, second: ArrayLike) -> float:

@@ -88,7 +88,7 @@ def test_the_chosen_edges_lead_the_ranking_and_are_the_models_terms():
     assert len(terms) == len(edges)
     assert_allclose(terms["weight"][edges.index], edges["weight"], rtol=1e-4)
     assert "not that it causes it" in result.summary[1]
-    assert "activates" not in str(result)
+    assert "activates" not in str(result) + result.documents["network.graphml"]
 
 
 def test_the_default_ranks_the_papers_short_design_better_than_the_paper():
@@ -169,9 +169,9 @@ def test_scattered_gaps_are_filled_and_a_gene_that_lacks_a_series_is_left_out():
 def test_a_target_that_cannot_be_certified_has_no_edges(monkeypatch):
     solve = ranking.solve_paths
 
-    def never_the_first(driver, inputs, y, own, penalties, tolerance):
+    def never_the_first(driver, inputs, y, own, penalties, *settings):
         in_float32 = jax.tree.map(lambda part: np.asarray(part, np.float32), (inputs, penalties))
-        path = solve(driver, in_float32[0], y, own, in_float32[1], tolerance)
+        path = solve(driver, in_float32[0], y, own, in_float32[1], *settings)
         is_other = (np.arange(len(y)) > 0) | (not np.asarray(own).any(1).all())
         return replace(path, converged=np.asarray(path.converged) & is_other)
 

@@ -52,6 +52,19 @@ def test_the_pure_baseline_gives_the_commands_scores(method):
     assert_allclose(np.asarray(ranking.weight)[cells] * (chosen != 0), chosen, rtol=1e-6)
 
 
+@pytest.mark.parametrize("method", ["backward", "forward", "ddbn", "sga", "slap"])
+def test_the_pure_searches_give_the_commands_scores(method):
+    study = gxjax.simulate.network(n_genes=8, n_series=3, model=OWN_MODELS[method])
+    options = {"method": method, "restarts": 4, "most_regulators": 3}
+    result = gxjax.network(study.matrix, **study.options, **options, no_report=True)
+    courses, genes = study.matrix.to_numpy().reshape(8, 3, 21), study.matrix.genes.index
+    with jax.enable_x64(True):
+        score = np.asarray(baseline_edges(courses, jax.random.key(0), **options).score)
+    cells = tuple(genes.get_indexer(result.edges[end]) for end in ("target", "regulator"))
+    assert np.count_nonzero(score) == len(result.edges) > 0
+    assert_allclose(score[cells], result.edges["score"], rtol=1e-3)
+
+
 def test_random_edges_follow_the_seed_and_the_density_and_score_as_chance():
     first, again, other = (run("random", seed=s, edges_per_gene=3)[1] for s in (0, 0, 1))
     pd.testing.assert_frame_equal(first.edges, again.edges)

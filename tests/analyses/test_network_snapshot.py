@@ -1,5 +1,7 @@
 """Networks from samples with no times."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pandas as pd
@@ -64,6 +66,21 @@ def test_the_command_and_the_pure_function_match_a_plain_reference():
     assert_allclose(ranking.score[0, 2:, 2:], plain_scores(VALUES[2:], DOSE), atol=1e-4)
 
 
+def test_the_gradient_is_that_of_the_plain_reference_despite_a_constant_gene():
+    random = np.random.default_rng(1)
+    mixture, change, of_dose = (random.normal(size=shape) for shape in [(30, 30), (30, 60), 60])
+
+    def total(values, dose):
+        score = rank_snapshot_edges(values, treatments=dose[None]).score
+        return (score[:30, :30] * mixture).sum()
+
+    by_values, by_dose = jax.jit(jax.grad(total, (0, 1)))(np.r_[VALUES, VALUES[:1] * 0], DOSE)
+    for ours, along in [(by_values[:30] * change, (change, 0)), (by_dose * of_dose, (0, of_dose))]:
+        up, down = (plain_scores(VALUES + h * along[0], DOSE + h * along[1]) for h in (1e-6, -1e-6))
+        assert ours.sum() == pytest.approx(((up - down) * mixture).sum() / 2e-6, rel=2e-3)
+    assert not by_values[30].any()
+
+
 def test_true_edges_lead_and_point_from_the_regulator_despite_gaps():
     result = run(FRAME.mask(RANDOM.random(FRAME.shape) < 0.01))
     true = {(f"g{i % 3:02}", f"g{i + 3:02}") for i in range(12)}
@@ -80,6 +97,41 @@ def test_unrelated_genes_give_no_edges_even_if_subjects_differ():
     sheet = pd.DataFrame({"donor": list("abcd") * 15}, FRAME.columns)
     assert not run(FRAME * 0 + levels, samples=sheet, subject="donor").edges["weight"].any()
     assert not run(FRAME * 0 + RANDOM.permuted(VALUES, axis=1)).edges["weight"].any()
+
+
+def test_adjusting_for_many_batches_makes_no_edges_of_noise():
+    noise = FRAME * 0 + np.random.default_rng(1).normal(size=FRAME.shape)
+    sheet = pd.DataFrame({"batch": [f"b{i % 20}" for i in range(60)]}, FRAME.columns)
+    result = run(noise, samples=sheet, treatment="batch")
+    assert not result.edges["weight"].any()
+    assert not result.facts.stands_out
+
+
+@pytest.mark.parametrize("n_subjects", [59, 30])
+def test_subjects_with_one_or_two_samples_do_not_hide_a_network(n_subjects):
+    sheet = pd.DataFrame({"donor": [f"d{i % n_subjects}" for i in range(60)]}, FRAME.columns)
+    found, alone = (r.edges["weight"] != 0 for r in (run(samples=sheet, subject="donor"), run()))
+    assert found.sum() > 0.8 * alone.sum() > 8
+
+
+@pytest.mark.parametrize("logged", [False, True])
+def test_cells_that_share_only_their_depth_give_no_edges(logged):
+    random = np.random.default_rng(0)
+    rates = np.exp(random.normal(-0.5, 1.5, (300, 1)) + random.normal(0, 0.6, 2000))
+    counts = random.poisson(rates)
+    values = np.log1p(1e4 * counts / counts.sum(0)) if logged else counts
+    result = gxjax.network(values, snapshot=True, no_report=True)
+    assert not result.edges["weight"].any()
+    assert "adjusted for each sample's depth" in str(result)
+
+
+def test_an_empty_network_gives_z_as_the_reason_only_if_it_is():
+    result = run(FRAME * 0 + np.random.default_rng(1).normal(size=FRAME.shape))
+    low, high = (
+        replace(result.facts, z=z, stands_out=z > 3).method_notes(result.tables)[0] for z in (1, 20)
+    )
+    assert "none stands out from chance (z = 1.0)" in low
+    assert "chance explains over 10% of the edges of each" in high
 
 
 def test_it_beats_genie3_on_dream4(public_data):

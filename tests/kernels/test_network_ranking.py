@@ -1,6 +1,7 @@
 """The default ranking of edges: the pure function, the command, and a plain float64 reference."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ LAYOUT = gxjax.simulate.network(n_genes=8, n_series=2, n_times=41)
 COURSES = np.random.default_rng(0).normal(size=(8, 2, 41))
 COURSES[3:, :, 1:] += 2 * COURSES[2, :, :-1].clip(max=0)  # a hub whose effect saturates
 COURSES[4:7, 0, :21] += 3  # an unrecorded stimulus
+MIXTURE = np.random.default_rng(1).normal(size=(8, 8)).astype(np.float32)
 
 
 def plain_scores(courses, adapts=True):
@@ -61,9 +63,14 @@ def batch():
     courses = np.stack([COURSES, linear.reshape(8, 2, 41), COURSES, COURSES]).astype(np.float32)
     courses[1, :, :, 33:], courses[3, 0, 0, 0], courses[3, 1] = np.nan, np.inf, 2
     lengths = np.array([[41, 41], [33, 33], [9, 0], [41, 41]], np.int32)
+
+    def total(each, lengths):
+        ranking = rank_edges(each, lengths=lengths)
+        return jnp.nansum(ranking.score * MIXTURE), ranking
+
     with strictly():
-        ranked = jax.vmap(lambda each, lengths: rank_edges(each, lengths=lengths))(courses, lengths)
-    return courses.astype(float), ranked
+        gradient, ranked = jax.jit(jax.vmap(jax.grad(total, has_aux=True)))(courses, lengths)
+    return courses.astype(float), ranked, np.asarray(gradient)
 
 
 def test_the_command_is_the_pure_function_and_the_plain_reference(batch):
@@ -81,7 +88,7 @@ def test_the_command_is_the_pure_function_and_the_plain_reference(batch):
 
 
 def test_each_study_of_a_batch_adapts_alone_and_padding_changes_nothing(batch):
-    courses, ranked = batch
+    courses, ranked, _ = batch
     assert ranked.score.dtype == np.float32
     assert_allclose(ranked.score[1], plain_scores(courses[1, :, :, :33], False)[0], atol=1e-4)
     short = rank_edges(courses[2, :, :1, :9].astype(np.float32))
@@ -95,3 +102,14 @@ def test_unusable_genes_get_a_status_and_change_no_other(batch):
     assert np.isnan(ranked.score[3, :2]).all()
     assert np.isnan(ranked.score[3, :, :2]).all()
     assert_allclose(ranked.score[3, 2:, 2:], plain_scores(COURSES[2:])[0], atol=1e-4)
+
+
+def test_the_gradient_is_that_of_the_plain_reference_and_zero_for_what_is_not_used(batch):
+    gradient, direction = batch[2], np.random.default_rng(2).normal(size=COURSES.shape)
+    up, down = (plain_scores(COURSES + step * direction)[0] for step in (1e-5, -1e-5))
+    expected = ((up - down) * MIXTURE).sum() / 2e-5
+    assert (gradient[0] * direction).sum() == pytest.approx(expected, rel=2e-3)
+    assert np.isfinite(gradient).all()
+    assert gradient[1:].any((1, 2, 3)).all()
+    assert not gradient[1, :, :, 33:].any()
+    assert not gradient[3, :2].any()

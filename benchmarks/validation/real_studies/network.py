@@ -36,12 +36,12 @@ def scored(study, **options):
     return result.scores["average_precision"][0], chosen["pairs"], chosen["true_pairs"]
 
 
-def choice(name, found, least_edges, least_true, held_out=False):
+def choice(name, found, least_edges, least_true):
     _, n_edges, n_true = np.transpose(found)
     share = n_true.sum() / max(n_edges.sum(), 1)
-    yield Check(f"{name}: true share of chosen edges", share, least_true, held_out=held_out)
+    yield Check(f"{name}: true share of chosen edges", share, least_true)
     fewest = {"the fewest": n_edges.min()}
-    yield Check(f"{name}: edges a network", n_edges.mean(), least_edges, None, fewest, held_out)
+    yield Check(f"{name}: edges a network", n_edges.mean(), least_edges, None, fewest)
 
 
 def time_courses(quick):
@@ -52,7 +52,7 @@ def time_courses(quick):
         found = [scored(study, **TIMED, keep=keep) for study in studies + simulated]
         yield from choice(f"DREAM4 and kinetic, {n_series} series", found, *targets)
         if not quick:
-            yield from choice(f"DREAM4 2 and 3, {n_series} series", found[1:3], None, None, True)
+            yield from choice(f"DREAM4 2 and 3, {n_series} series", found[1:3], None, None)
         if n_series == 10:
             ours = np.array(found)[: len(studies), 0]
     rivals = {"as published": {"as_published": True}, "lagged correlation": {"method": "stlc"}}

@@ -28,7 +28,7 @@ from gxjax.methods.network.baselines import TREES, Baseline
 from gxjax.methods.network.dynamics import ModelTerms, fitted_terms, simulate_series
 from gxjax.methods.network.ranking import adapted_lasso
 from gxjax.methods.network.regression import LaggedModel
-from gxjax.methods.network.snapshot import NetworkRidge
+from gxjax.methods.network.snapshot import NetworkRidge, depth_covariates, depths_of_cells
 from gxjax.options.network import NetworkOptions
 from gxjax.results import Result
 
@@ -49,18 +49,15 @@ _MOST_PAIRS = {
 
 @dataclass(frozen=True)
 class _FittedNetworks:
-    """The networks to choose from. `n_supported` of the best edges stand out from `chance`.
-
-    `stability(i)` is that of network i's edges.
-    """
+    """The networks to choose from. `stability(i)` is that of network i's edges."""
 
     path: paths.NetworkPath
     model: LaggedModel | None = None
     twins: paths.Twins | None = None
     lasso: paths.LassoFit | None = None
     chance: resampling.ChanceEdges | None = None
-    n_supported: int = 0
     stability: Callable[[int], paths.Sparse] | None = None
+    adjusts_for_depth: bool = False
 
 
 @analysis("network", outputs=(*_TABLES, _GRAPH))
@@ -103,8 +100,10 @@ def network(matrix: Matrix, options: NetworkOptions, engine: Engine) -> Outputs:
         rule=rule,
         limit=limit,
         z=fit.chance.z if fit.chance else None,
+        stands_out=bool(fit.chance and fit.chance.stands_out),
         n_collinear=structure.count_collinear_edges(engine, chosen, study.values, regulators),
         n_twins=fit.twins.has_twin.sum() if fit.twins else 0,
+        adjusts_for_depth=fit.adjusts_for_depth,
         treatments=tuple(study.treatment),
         courses=timed.course_facts if timed else None,
         lasso=_lasso_facts(fit.lasso) if fit.lasso else None,
@@ -154,7 +153,7 @@ def _fit_lasso(
         return resampling.stability(engine, fit, penalty, grid, units, options.resamples, seed)
 
     resampled = stability if options.resamples else None
-    return _FittedNetworks(path, lasso.model, twins, fit, chance, count, resampled)
+    return _FittedNetworks(path, lasso.model, twins, fit, chance, resampled)
 
 
 def _units(study: CourseStudy, subjects: Subjects | None) -> NDArray[np.intp]:
@@ -193,22 +192,24 @@ def _fit_snapshot(
     engine: Engine,
 ) -> _FittedNetworks:
     present = np.ones(len(study.treatment), bool)
-    shared = np.vstack([study.treatment.to_numpy(np.float64).T, present])
+    libraries = study.study.libraries
+    depths = libraries.reads if libraries else depths_of_cells(engine, study.values)
+    by_depth = [] if depths is None else [depth_covariates(depths)]
+    shared = np.vstack([study.treatment.to_numpy(np.float64).T, *by_depth, present])
     ridge = NetworkRidge.of(engine, study.values, regulators, shared, present)
     chance, count = None, 0
     if choice_rule(vars(options))[0] == "chance":
-        chance = resampling.permute_samples(
-            ridge, subjects.codes if subjects else None, options.seed
-        )
+        codes = subjects.codes if subjects else None
+        chance = resampling.permute_samples(ridge, codes, depths, options.seed)
         count = chance.n_supported(options.false_share)
     path = paths.fit_snapshot(ridge, [count, options.density * study.n_genes])
-    return _FittedNetworks(path, chance=chance, n_supported=count)
+    return _FittedNetworks(path, chance=chance, adjusts_for_depth=depths is not None)
 
 
 def _chosen_level(fit: _FittedNetworks, levels: pd.DataFrame, options: NetworkOptions) -> int:
     rule, limit = choice_rule(vars(options))
-    if rule == "chance":
-        return int(np.argmin(np.abs(fit.path.sizes - fit.n_supported)))
+    if fit.chance is not None:
+        return int(np.argmin(np.abs(fit.path.sizes - fit.chance.n_supported(limit))))
     if rule == "penalty":
         return int(np.argmax(fit.path.settings == limit))
     if rule == "precision":

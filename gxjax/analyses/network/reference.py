@@ -83,8 +83,9 @@ def _cocitations(sheet: Sheet, all_ids: pd.Index, ids: pd.Index) -> Sparse:
     named = columns[columns.str.contains(_PUBLICATION_NAMES, case=False)]
     cited = sheet.table.loc[sheet.table.index.isin(ids), named if len(named) else columns[:1]]
     cells = pd.concat([column.dropna() for _, column in cited.items()])
-    numbers = cells.str.fullmatch(r"[\d\s,;|]+")
-    cells = pd.concat([cells[~numbers], cells[numbers].str.findall(r"\d+").explode().dropna()])
+    numbers = cells.str.fullmatch(r"[\d\s,;|]+") & ~cells.str.isdigit()
+    listed = cells[numbers].str.findall(r"\d+").explode().dropna().astype(cells.dtype)
+    cells = pd.concat([cells[~numbers], listed])
     cells = cells.loc[cells != "-"]
     paper, papers = pd.factorize(cells)
     mentions = _incidence(ids, cells.index) @ _incidence(range(len(papers)), paper).T

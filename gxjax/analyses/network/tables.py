@@ -139,7 +139,7 @@ def course_details(
 def graph_document(genes: pd.DataFrame, edges: pd.DataFrame, directed: bool) -> str:
     """The chosen network as GraphML."""
     edges = edges.loc[edges["weight"] != 0, ["regulator", "target", "weight", "score", "stability"]]
-    signs = np.where(edges["weight"] > 0, "activates", "inhibits")
+    signs = np.where(edges["weight"] > 0, "positive", "negative")
     edges["interaction"] = signs if directed else "goes with"
     genes = genes.loc[genes["module"] > 0].set_index("gene")
     treatments = pd.Index(edges["regulator"].unique()).difference(genes.index)

@@ -6,6 +6,7 @@ constant, so a change of the problem moves w by one solve with the Gram matrix o
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import jax
@@ -16,7 +17,9 @@ from jax.scipy.sparse.linalg import cg
 from jaxtyping import Array, Float, Int32
 
 from gxjax.methods.network.working_sets import (
+    LassoPath,
     chosen_rows,
+    group_size,
     take,
     to_dense,
     without,
@@ -60,21 +63,26 @@ def in_groups(function: Callable[..., T], largest: int, *arrays: Array) -> T:
     return lax.scan(add, jax.tree.map(blank, shapes), (jnp.asarray(starts), groups))[0]
 
 
+def differentiable(path: LassoPath, problem: LassoProblem) -> LassoPath:
+    """Give the values and errors of a problem's solutions their derivatives."""
+    values, mse = _with_derivative(problem, path.indices, path.values, path.misfit, group_size())
+    return replace(path, values=values, misfit=mse)
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(4,))
-def with_implicit_derivative(
+def _with_derivative(
     problem: LassoProblem,
     indices: Int32[Array, "penalties targets k"],
     values: Float[Array, "penalties targets k"],
     mse: Float[Array, "penalties targets"],
-    group_size: int,
+    largest_group: int,
 ) -> tuple[Array, Array]:
-    """Return the solutions' values and mean squared error, with derivatives for the problem."""
     return values, mse
 
 
-@with_implicit_derivative.defjvp
-def _implicit_jvp(group_size: int, primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
-    values, mse = with_implicit_derivative(*primals, group_size)
+@_with_derivative.defjvp
+def _implicit_jvp(largest_group: int, primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    values, mse = _with_derivative(*primals, largest_group)
     at, change = jax.jvp(_scaled, primals[:1], tangents[:1])
 
     def of_group(y: Array, free: Array, dy: Array, dfree: Array, *path: Array) -> tuple[Array, ...]:
@@ -90,7 +98,7 @@ def _implicit_jvp(group_size: int, primals: tuple, tangents: tuple) -> tuple[tup
         return lax.map(move, (at.penalties, change.penalties, *path))
 
     by_target = at.y, at.unpenalised, change.y, change.unpenalised, primals[1], values
-    return (values, mse), in_groups(of_group, group_size, *by_target)
+    return (values, mse), in_groups(of_group, largest_group, *by_target)
 
 
 def _scaled(problem: LassoProblem) -> LassoProblem:

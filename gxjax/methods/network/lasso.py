@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int32
 
-from gxjax.methods.network.implicit import LassoProblem, in_groups, with_implicit_derivative
+from gxjax.methods.network.implicit import LassoProblem, differentiable, in_groups
 from gxjax.methods.network.working_sets import LassoInputs, LassoPath, group_size, solve_paths
 from gxjax.numerics.driver import TracedDriver
 from gxjax.numerics.precision import as_float, matmul, ratio_or_zero
@@ -84,11 +84,7 @@ def lasso_path(
         raise ValueError(f"The lasso has {x.shape[1]} inputs, but {factors.shape} penalties.")
     problem = LassoProblem(x, y, free, penalties, factors)
     fixed = lax.stop_gradient((problem, jnp.asarray(tolerance, x.dtype)))
-    path = one_at_a_time(_solve)(*fixed)
-    values, mse = with_implicit_derivative(
-        problem, path.indices, path.values, path.misfit, group_size()
-    )
-    return replace(path, values=values, misfit=mse)
+    return differentiable(one_at_a_time(_solve)(*fixed), problem)
 
 
 @wide_jit()

@@ -23,7 +23,6 @@ from gxjax.methods.network.baselines import (
 )
 from gxjax.methods.network.ranking import (
     LONGEST_PATH,
-    N_PENALTIES,
     NetworkLasso,
     PathEdges,
     dense_end_shares,
@@ -74,7 +73,7 @@ class Twins:
 
     def in_own_units(self, model: LaggedModel, slopes: Sparse) -> Sparse:
         """Turn scaled slopes on a model's regulators into weights on the sources."""
-        scale = sparse.diags_array(model.regressions.y.scale)
+        scale = sparse.diags_array(np.resize(model.regressions.y.scale, slopes.shape[0]))
         return scale @ slopes @ (self.signs @ sparse.diags_array(self.share))
 
 
@@ -154,7 +153,7 @@ def fit_lasso(driver: Driver, lasso: NetworkLasso, twins: Twins, penalty: float 
     model, usual = lasso.model, lasso.penalties
     penalties = np.unique([*usual, penalty or usual[0]])[::-1]
     # The penalty that was asked for must not move the ranking, but its edges need a score.
-    shares = np.where(np.isin(penalties, usual), 1, 1e-6) / N_PENALTIES
+    shares = np.where(np.isin(penalties, usual), 1, 1e-6) / len(np.unique(usual))
 
     def summarise(edges: PathEdges, path: LassoPath) -> list[Any]:
         gap = np.asarray(edges.gap)
@@ -164,9 +163,9 @@ def fit_lasso(driver: Driver, lasso: NetworkLasso, twins: Twins, penalty: float 
     score, slope, side_by_side, gap = stacked(found, len(model.own_source))
     n_inputs, (x_unit, y_unit) = len(model.regulator_of_input), lasso.units
     unscale = sparse.diags_array(y_unit / x_unit / lasso.input_factors[:n_inputs])
-    levels = _split(side_by_side, LONGEST_PATH)[-len(penalties) :]
-    weights = [level[:, :n_inputs] @ unscale for level in levels]
-    networks = _networks(model, twins, weights)
+    levels = _one_below_another(side_by_side, LONGEST_PATH)[-len(penalties) * score.shape[0] :]
+    levels = levels[:, :n_inputs] @ unscale
+    weights, networks = _split(levels, len(penalties)), _networks(model, twins, levels)
     path = NetworkPath(
         "penalty", penalties, networks, score @ abs(twins.signs), weights.__getitem__
     )
@@ -183,14 +182,16 @@ def _side_by_side(path: LassoPath, gap: NDArray[Any]) -> Sparse:
     return sparse.csr_array((values[cells], (target, columns)), shape)
 
 
-def _networks(model: LaggedModel, twins: Twins, weights: Sequence[Sparse]) -> list[Sparse]:
-    """From weights on inputs to the slope of each regulator's whole effect, in the genes' units."""
-    regulator = model.regulator_of_input
+def _networks(model: LaggedModel, twins: Twins, levels: Sparse) -> list[Sparse]:
+    """From weights on inputs to the slope of each regulator's whole effect, in the genes' units.
+
+    The `levels` are one below another, since SciPy's time goes with the number of its calls.
+    """
+    regulator, count = model.regulator_of_input, levels.shape[0] // len(model.own_source)
     cells = model.slopes(model.regressions.x), (np.arange(len(regulator)), regulator)
-    to_regulators = sparse.csr_array(cells, (len(regulator), len(model.regulators)))
-    slopes = [(level @ to_regulators).tocoo() for level in weights]
-    edges = [_selected(s, model.regulators[s.col] != model.own_source[s.row]) for s in slopes]
-    return [twins.in_own_units(model, level) for level in edges]
+    slopes = (levels @ sparse.csr_array(cells, (len(regulator), len(model.regulators)))).tocoo()
+    is_edge = model.regulators[slopes.col] != np.tile(model.own_source, count)[slopes.row]
+    return _split(twins.in_own_units(model, _selected(slopes, is_edge)), count)
 
 
 def fit_baseline(
@@ -217,10 +218,12 @@ def fit_baseline(
     model, twins = without_twins(model)
     found = baseline.over_targets(driver, model, key, sparse_parts, operator.add)
     side_by_side, score = stacked(found, n_genes)
-    weights = _split(side_by_side, side_by_side.shape[1] // len(model.regulators))
-    networks, score = _networks(model, twins, weights), score @ abs(twins.signs)
+    count = side_by_side.shape[1] // len(model.regulators)
+    levels = _one_below_another(side_by_side, count)
+    networks, score = _networks(model, twins, levels), score @ abs(twins.signs)
     if baseline.method not in BY_SIZE:
         return by_threshold(networks[0], score, [size]), model, twins
+    weights = _split(levels, count)
     linear = weights.__getitem__ if baseline.method in ("backward", "forward") else None
     return NetworkPath("inputs", 1 + np.arange(len(weights)), networks, score, linear), model, twins
 
@@ -255,8 +258,11 @@ def by_threshold(
 
 def between_genes(network: Sparse) -> Sparse:
     """Leave out treatments and self-loops."""
-    genes = network[:, : network.shape[0]]
-    return genes - sparse.diags_array(genes.diagonal())
+    rows, count = network.tocsr(), network.shape[0]
+    target, source = np.repeat(np.arange(count), np.diff(rows.indptr)), rows.indices
+    kept = np.flatnonzero((source < count) & (source != target) & (rows.data != 0))
+    parts = rows.data[kept], source[kept], np.searchsorted(kept, rows.indptr)
+    return sparse.csr_array(parts, (count, count))
 
 
 def values_at(network: Sparse, target: NDArray[Any], source: NDArray[Any]) -> NDArray[Any]:
@@ -298,7 +304,15 @@ def _selected(cells: Sparse, kept: NDArray[np.bool_]) -> Sparse:
     return sparse.csr_array((cells.data[kept], (cells.row[kept], cells.col[kept])), cells.shape)
 
 
-def _split(side_by_side: Sparse, count: int) -> list[Sparse]:
-    """Cut the columns into equal parts."""
-    width, columns = side_by_side.shape[1] // count, side_by_side.tocsc()
-    return [columns[:, i * width : (i + 1) * width].tocsr() for i in range(count)]
+def _one_below_another(side_by_side: Sparse, count: int) -> Sparse:
+    """Cut the columns into equal parts, and stack those."""
+    cells, (height, width) = side_by_side.tocoo(), side_by_side.shape
+    part, column = np.divmod(cells.col, width // count)
+    shape = count * height, width // count
+    return sparse.csr_array((cells.data, (part * height + cells.row, column)), shape)
+
+
+def _split(levels: Sparse, count: int) -> list[Sparse]:
+    """Cut the rows into equal parts."""
+    height = levels.shape[0] // count
+    return [levels[i * height : (i + 1) * height] for i in range(count)]

@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32
 
+from gxjax.methods.network.implicit import LassoProblem, differentiable
 from gxjax.methods.network.regression import (
     GridValues,
     LaggedModel,
@@ -29,9 +30,10 @@ from gxjax.methods.network.working_sets import (
     working_set_sizes,
 )
 from gxjax.numerics.driver import Driver, TracedDriver
+from gxjax.numerics.fixed_points import without_derivative
 from gxjax.numerics.precision import as_float
 from gxjax.numerics.status import Status, first_failure, is_ok
-from gxjax.numerics.xla import one_at_a_time, wide_jit
+from gxjax.numerics.xla import light_jit, one_at_a_time, wide_jit
 
 Saturation = Literal["auto", "on", "off"]
 
@@ -45,8 +47,11 @@ FEWEST_TO_ADJUST = 20
 # With fewer, chance makes as many hubs, bends and stimuli as the network does.
 FEWEST_TO_ADAPT = 50
 _HUB_POWER, _HUB_FACTORS = 0.3, (0.5, 2.0)
+# A command with few targets loses less time on a roomy working set than on compiling a second one.
+_FEW_TARGETS, _ROOMY_SIZE = 256, 64
+_FEW_STEPS = 32  # with so few, a block's time goes in dispatch, and two fit the cache
 
-_inputs_of = jax.jit(LassoInputs.of)
+_inputs_of = light_jit()(LassoInputs.of)
 
 
 class EdgeRanking(eqx.Module):
@@ -89,8 +94,8 @@ def rank_edges(
     """Rank the edges of a network from time courses, as `gxjax.network` does.
 
     Each gene is regressed on the regulators one step earlier, along a lasso path. With 50
-    transitions or more, the model allows for saturation, hubs and unrecorded stimuli. Those
-    choices jump with the data, so there are no derivatives: differentiate `lasso_path` instead.
+    transitions or more, the model allows for saturation, hubs and unrecorded stimuli. Derivatives
+    are implicit, as in `lasso_path`. They hold fixed each support and the choice of inputs.
 
     Args:
         courses: Log expression at evenly spaced times, genes × series × times.
@@ -115,20 +120,14 @@ def rank_edges(
     """
     if saturation not in ("auto", "on", "off"):
         raise ValueError(f"saturation must be 'auto', 'on' or 'off', not {saturation!r}.")
-
-    def ranked(*arrays: Any) -> EdgeRanking:
-        data, regulators, status = checked_courses(*arrays)
-        driver, linear = TracedDriver(), LaggedModel.linear(data, regulators, not as_published)
-        lasso = adapted_lasso(driver, linear, saturation)
-        edges = lasso.over_targets(driver, lasso.penalties, lambda edges, _: edges)
-        weight = edges.slope.astype(data.genes.dtype) * lasso.regressions.y.scale[:, None]
-        weight /= lasso.regressions.x.scale[None, : weight.shape[1]]
-        score, weight = (
-            part[:, : len(regulators)] for part in (edges.score.astype(weight.dtype), weight)
-        )
-        return EdgeRanking.of(score, weight, edges.gap <= TOLERANCE, status, regulators)
-
-    return one_at_a_time(ranked)(as_float(courses), lengths, treatments, regulators)
+    data, chosen, status = checked_courses(as_float(courses), lengths, treatments, regulators)
+    driver, linear = TracedDriver(), LaggedModel.linear(data, chosen, not as_published)
+    lasso = adapted_lasso(driver, linear, saturation)
+    edges = lasso.over_targets(driver, lasso.penalties, lambda edges, _: edges)
+    weight = edges.slope.astype(data.genes.dtype) * lasso.regressions.y.scale[:, None]
+    weight /= lasso.regressions.x.scale[None, : weight.shape[1]]
+    score, weight = (part[:, : len(chosen)] for part in (edges.score.astype(weight.dtype), weight))
+    return EdgeRanking.of(score, weight, edges.gap <= TOLERANCE, status, chosen)
 
 
 def checked_courses(
@@ -221,12 +220,19 @@ class NetworkLasso:
 
     @functools.cached_property
     def penalties(self) -> Float[Any, " penalties"]:
-        """Falling from where no input can enter: to below the noise, or else a thousandfold."""
-        x, y = (mean_squares(part.rows) ** 0.5 for part in self.regressions[:2])
-        xp, top = namespace(x), 1.001 * (x / self.input_factors).max() * y.max()
-        top = xp.where(top > 0, top, 1)
+        """Falling from where no input can enter: to below the noise, or else a thousandfold.
+
+        A short study's supports soon fill and then change little. By default it takes half as many
+        penalties, each of them twice, since a traced path cannot be shorter.
+        """
+        x, y = (mean_squares(part.rows) for part in self.regressions[:2])
+        xp, x, y = namespace(x), (x / self.input_factors**2).max(), y.max()
+        top = 1.001 * xp.where(x > 0, x, 1) ** 0.5 * xp.where(y > 0, y, 1) ** 0.5
         bottom = xp.minimum(self.noise_level / 4, top / 5)
-        return _falling(top, xp.where(self.model.own_is_free, bottom, top / 1000), N_PENALTIES)
+        if not self.model.standardises:
+            return _falling(top, top / 1000, N_PENALTIES)
+        short = _falling(top, top / 1000, N_PENALTIES // 2).repeat(2)
+        return xp.where(self.model.own_is_free, _falling(top, bottom, N_PENALTIES), short)
 
     @functools.cached_property
     def units(self) -> tuple[Any, Any]:
@@ -248,7 +254,7 @@ class NetworkLasso:
         `shares` weigh the penalties in the score, by default equally.
         """
         (x, y, own), (x_unit, y_unit) = self.regressions, self.units
-        xp, dtype, n_padding = namespace(own), own.dtype, LONGEST_PATH - len(penalties)
+        xp, n_padding = namespace(own), LONGEST_PATH - len(penalties)
         columns = (x.rows / (x_unit * self.input_factors[:, None])).T
         padded = xp.pad(penalties / (x_unit * y_unit), (n_padding, 0), constant_values=np.inf)
         shares = xp.ones_like(penalties) / len(penalties) if shares is None else shares
@@ -262,22 +268,24 @@ class NetworkLasso:
             xp.pad(dense_end_shares(penalties), (n_padding, 0)).astype(np.float32),
         )
 
+        least_size = _ROOMY_SIZE if xp is np and len(own) <= _FEW_TARGETS else 0
+
         def kernel(y: Array, own: Array, source: Array, *shared: Any) -> Any:
-            inputs, penalties, readout = shared
-            path = solve_paths(driver, inputs, y, own, penalties, TOLERANCE)
-            edges, certified = _edges(path, source, readout)
+            (inputs, readout), solve = (
+                shared,
+                functools.partial(_certified_paths, driver, least_size),
+            )
+            if xp is np:
+                path = solve(inputs, columns, y, own, padded)
+                return summarise(_compiled_edges(path, source, readout, n_padding), path)
+            path = one_at_a_time(solve)(*lax.stop_gradient((inputs, columns, y, own, padded)))
+            parts = columns, y.T, own.T, padded, jnp.ones(n_inputs)
+            problem = LassoProblem._make(part.astype(np.float32) for part in parts)
+            path = differentiable(path, problem)
+            readout = jax.tree.map(jnp.asarray, readout)
+            return summarise(_edges(path, source, readout, n_padding), path)
 
-            def in_float64() -> tuple[PathEdges, LassoPath]:
-                failed = _failed_only(y, edges.gap)
-                again = solve_paths(driver, _inputs_of(columns), failed, own, padded, TOLERANCE)
-                both = _mended(path, again)
-                return _edges(both, source, readout)[0], both
-
-            if dtype != np.float64:
-                return summarise(edges, path)
-            return summarise(*driver.cond(certified, lambda: (edges, path), in_float64))
-
-        inputs = _inputs_of(columns.astype(np.float32))
+        inputs = _inputs_of(without_derivative(columns).astype(np.float32))
         (n_steps, n_inputs), width = columns.shape, working_set_sizes(*inputs.rows.shape)[-1]
         driver = driver.holding(sum(leaf.nbytes for leaf in jax.tree.leaves(inputs)))
         blocks = driver.blocks(
@@ -285,9 +293,9 @@ class NetworkLasso:
             own,
             self.model.own_source,
             work_per_row=4 * (8 * n_inputs + width * (3 * width + n_steps + 4 * LONGEST_PATH)),
-            most_rows=group_size(),
+            most_rows=group_size() * (2 if n_steps <= _FEW_STEPS else 1),
         )
-        shared = inputs, padded.astype(np.float32), readout
+        shared = inputs, readout
         if merge is None:
             return driver.map(kernel, blocks, *shared, label="Fitting targets")
         return jax.device_get(driver.fold(kernel, merge, blocks, *shared, label="Fitting targets"))
@@ -358,11 +366,33 @@ def dense_end_shares(penalties: Float[Any, " penalties"]) -> Float[Any, " penalt
     return shares / shares.sum()
 
 
-@jax.jit
+def _certified_paths(
+    driver: Driver,
+    least_size: int,
+    inputs: LassoInputs,
+    columns: Float[Any, "Q inputs"],
+    y: Float[Array, "targets Q"],
+    own: Float[Array, "targets Q"],
+    penalties: Float[Any, " penalties"],
+) -> LassoPath:
+    """Solve in float32. Where the data are float64, so solve the targets that fail."""
+    path = solve_paths(driver, inputs, y, own, penalties.astype(np.float32), TOLERANCE, least_size)
+    if columns.dtype != np.float64:
+        return path
+    converged = jax.device_get(path.converged).all(0)
+
+    def in_float64() -> LassoPath:
+        failed = namespace(converged).where(converged[:, None], 0, jax.device_get(y))
+        again = solve_paths(driver, _inputs_of(columns), failed, own, penalties, TOLERANCE)
+        return _mended(path, again)
+
+    return driver.cond(converged.all(), lambda: path, in_float64)
+
+
 def _edges(
-    path: LassoPath, own_source: Int32[Array, " targets"], readout: _Readout
-) -> tuple[PathEdges, Bool[Array, ""]]:
-    """Sum a path into edges, and say whether every target converged."""
+    path: LassoPath, own_source: Int32[Array, " targets"], readout: _Readout, first: Any
+) -> PathEdges:
+    """Sum a path into edges, from its `first` real penalty. Reverse mode needs that to be fixed."""
 
     def add(level: Array, sums: tuple[Array, Array]) -> tuple[Array, Array]:
         inputs = path.indices[level]
@@ -372,17 +402,14 @@ def _edges(
         return score, sums[1] + readout.slope_shares[level] * slope
 
     zeros = jnp.zeros((len(own_source), len(readout.sources)), jnp.float32)
-    first = lax.argmax(readout.slope_shares > 0, 0, jnp.int32)
-    sums = lax.fori_loop(first, jnp.int32(len(path.gap)), add, (zeros, zeros))
+    sums = lax.fori_loop(first, len(path.gap), add, (zeros, zeros))
     converged = path.converged.all(0)
     kept = converged[:, None] & (own_source[:, None] != readout.sources[None])
     score, slope = (jnp.where(kept, part, 0) for part in sums)
-    return PathEdges(score, slope, jnp.where(converged, path.gap.max(0), jnp.nan)), converged.all()
+    return PathEdges(score, slope, jnp.where(converged, path.gap.max(0), jnp.nan))
 
 
-@jax.jit
-def _failed_only(y: Float[Array, "targets Q"], gap: Float[Array, " targets"]) -> Array:
-    return jnp.where(jnp.isnan(gap)[:, None], y, 0)
+_compiled_edges = light_jit()(_edges)
 
 
 @jax.jit

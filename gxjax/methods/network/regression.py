@@ -14,8 +14,10 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from numpy.typing import NDArray
 
+from gxjax.numerics.linear_algebra import whitening
 from gxjax.numerics.order_statistics import order_statistics
 from gxjax.numerics.precision import epsilon, matmul
+from gxjax.numerics.xla import one_at_a_time
 
 _KNOT = 0.35  # the quantile at which a regulator's effect may bend
 _MOST_TESTED, _ONE_PERTURBED_IN = 512, 8
@@ -67,6 +69,14 @@ def _cleaned(residuals: Any, whole: Any) -> Any:
     return namespace(residuals).where(is_noise[:, None], 0, residuals)
 
 
+def _orthonormal(columns: Float[Any, "Q k"]) -> tuple[Float[Any, "Q k"], Float[Any, "k k"]]:
+    """A basis of the columns, padded with zeros, and the combinations of them that give it."""
+    xp = namespace(columns)
+    basis, sizes, axes = xp.linalg.svd(columns, full_matrices=False)
+    spans = (sizes > sizes[0] * epsilon(columns) ** 0.75)[None]
+    return xp.where(spans, basis, 0), axes.T / xp.where(spans, sizes[None], np.inf)
+
+
 class Covariates(NamedTuple):
     """The unpenalised inputs that all targets share, as an orthonormal `basis`.
 
@@ -82,9 +92,13 @@ class Covariates(NamedTuple):
         xp = namespace(shared, counts)
         root = xp.sqrt(counts / counts.mean())
         columns = standardised(shared * root[None]).rows.T
-        basis, sizes, _ = xp.linalg.svd(columns, full_matrices=False)
-        spans = sizes > sizes[0] * epsilon(columns) ** 0.75
-        return Covariates(xp.where(spans[None], basis, 0), root)
+        if xp is np:
+            return Covariates(_orthonormal(columns)[0], root)
+        # An SVD has no derivative where its values repeat, but the span has one.
+        fixed = jax.lax.stop_gradient(columns)
+        basis, combinations = one_at_a_time(_orthonormal)(fixed)
+        basis += matmul(columns - fixed, combinations)
+        return Covariates(matmul(basis, whitening(matmul(basis.T, basis))[0].T), root)
 
     def removed_from(self, rows: Float[Any, "rows Q"]) -> Float[Any, "rows Q"]:
         # The basis spans constants, so this shift changes nothing but keeps large levels accurate.

@@ -17,6 +17,7 @@ from gxjax.methods.network.ranking import NetworkLasso
 from gxjax.methods.network.snapshot import NetworkRidge
 from gxjax.numerics.driver import Driver
 from gxjax.numerics.resampling import random_permutations
+from gxjax.numerics.xla import quick_jit
 from gxjax.preparation.scale import Block
 from gxjax.preparation.subjects import bootstrap_by_subject
 
@@ -25,9 +26,12 @@ Codes = NDArray[np.intp]
 LEAST_Z = 3.0
 _FEWEST_DRAWS, _MOST_DRAWS = 6, 19
 _KEPT_PER_TARGET = 16
-_FEWEST_SERIES = 4
+_FEWEST_SERIES, _SAMPLES_PER_BAND = 4, 30
 # Lower penalties find more, but shifted copies of unlinked smooth genes then fall short of them.
 _SHARE_OF_NOISE_LEVEL, _LARGEST_TEST_PENALTY = 0.8, 0.6
+
+_permutations = quick_jit("count", "length")(random_permutations)
+_bootstrap = quick_jit("count")(bootstrap_by_subject)
 
 
 class ChanceEdges(NamedTuple):
@@ -40,10 +44,14 @@ class ChanceEdges(NamedTuple):
     expected: Block
     z: float
 
+    @property
+    def stands_out(self) -> bool:
+        return self.z > LEAST_Z
+
     def n_supported(self, share: float) -> int:
         """The most edges of which chance explains at most `share`; none unless `z` is large."""
         allowed = self.expected <= share * np.arange(len(self.expected))
-        return int(np.flatnonzero(allowed)[-1]) if self.z > LEAST_Z else 0
+        return int(np.flatnonzero(allowed)[-1]) if self.stands_out else 0
 
     def among(self, counts: NDArray[np.intp]) -> Block:
         """The chance edges of networks with these counts, or NaN past those of the plain fit."""
@@ -108,12 +116,30 @@ def shift_times(
     return _against_chance(sizes(plain), copies())
 
 
-def permute_samples(ridge: NetworkRidge, subjects: Codes | None, seed: int) -> ChanceEdges:
-    """Measure chance by permuting the targets' samples, within subjects that have several."""
-    strata = subjects if subjects is not None and np.bincount(subjects).max() > 1 else None
-    orders = random_permutations(jax.random.key(seed), _MOST_DRAWS, ridge.genes.shape[1], strata)
-    copies = (ridge.over_targets(_largest, order=order) for order in np.asarray(orders))
-    return _against_chance(ridge.over_targets(_largest), copies)
+def permute_samples(
+    ridge: NetworkRidge, subjects: Codes | None, depths: NDArray[Any] | None, seed: int
+) -> ChanceEdges:
+    """Measure chance by permuting the targets' samples.
+
+    A subject's samples stay together: they change places among themselves, and all at once with
+    those of a subject that has as many. Shallow samples are noisier in every gene, so samples keep
+    to their band of `depths`.
+    """
+    n_samples = ridge.genes.shape[1]
+    _, first, subject, sizes = np.unique_all(np.arange(n_samples) if subjects is None else subjects)
+    band = np.zeros(n_samples, np.intp)
+    if depths is not None:
+        n_bands = max(n_samples // _SAMPLES_PER_BAND, 1)
+        band = depths.argsort(kind="stable").argsort() * n_bands // n_samples
+    kind = np.where(sizes[subject] > 1, -sizes[subject], band)
+    home = np.lexsort((band, subject, kind)).argsort()
+
+    def copy(lots: Codes) -> NDArray[Any]:
+        order = np.lexsort((lots, band, lots[first][subject], kind))[home]
+        return ridge.over_targets(_largest, order=order.astype(np.int32))
+
+    lots = np.asarray(_permutations(jax.random.key(seed), _MOST_DRAWS, n_samples))
+    return _against_chance(ridge.over_targets(_largest), map(copy, lots))
 
 
 def stability(
@@ -137,7 +163,7 @@ def stability(
         sparse.csr_array(fit.score.shape),
         np.array([penalty or _test_penalty(fit.lasso)]),
     )
-    for counts in np.asarray(bootstrap_by_subject(jax.random.key(seed), n_resamples, units), float):
+    for counts in np.asarray(_bootstrap(jax.random.key(seed), n_resamples, units), float):
         drawn = replace(model, data=replace(model.data, counts=counts))
         parts = NetworkLasso(drawn, drawn.regressions, fit.lasso.factors).over_targets(
             driver, penalties, lambda edges, _: sparse_parts(edges.score), operator.add

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from numpy.typing import NDArray
 
 from gxjax.methods.network.ranking import EdgeRanking, checked_genes
 from gxjax.methods.network.regression import (
@@ -24,15 +25,17 @@ from gxjax.methods.network.regression import (
     standardised,
 )
 from gxjax.numerics.driver import Driver, TracedDriver
+from gxjax.numerics.linear_algebra import cholesky, invert_lower
 from gxjax.numerics.precision import as_float, matmul
 from gxjax.numerics.status import Status
-from gxjax.numerics.xla import one_at_a_time, wide_jit
+from gxjax.numerics.xla import wide_jit
 
 FEWEST_SAMPLES = 10
 # Noise is taken to have this many times the variance of all regulators' effects together.
 _NOISE_TO_SIGNAL = 5
 _OFFSET = 0.3  # of a regulator's least value from where its logarithm starts, in its SDs
 _HUB_POWER = 3
+_SAMPLES_PER_POWER, _LEAST_ZEROS = 30, 0.1
 
 
 @wide_jit()
@@ -48,11 +51,12 @@ def rank_snapshot_edges(
     Args:
         values: Log expression, genes × samples.
         present: For each sample, False if it is padding.
-        treatments: Known inputs to adjust for, treatments × samples.
+        treatments: Known inputs to adjust for, treatments × samples. For counts, the command adds
+            powers of the log depth to these.
         regulators: The rows of the genes that may regulate. The default is all.
 
     Returns:
-        An `EdgeRanking`, genes × regulators. It has no derivatives.
+        An `EdgeRanking`, genes × regulators, with derivatives for the values and treatments.
 
     Example:
         >>> import numpy as np
@@ -66,19 +70,38 @@ def rank_snapshot_edges(
     values = as_float(values)
     if values.ndim != 2:
         raise ValueError(f"Values must be genes × samples, not shape {values.shape}.")
+    shared = jnp.ones_like(values[:1])
+    present = shared[0] > 0 if present is None else jnp.asarray(present)
+    if treatments is not None:
+        shared = jnp.vstack([jnp.asarray(treatments, values.dtype), shared])
+    genes, shared, chosen, status = checked_genes(values, shared, regulators, present)
+    status = jnp.where(present.sum() < FEWEST_SAMPLES, int(Status.TOO_FEW_SAMPLES), status)
+    ridge = NetworkRidge.of(TracedDriver(), genes, chosen, shared, present)
+    score, weight = ridge.scored(lambda *both: both)
+    return EdgeRanking.of(score, weight, jnp.ones(len(status), bool), status, chosen)
 
-    def ranked(values: Array, present: Any, treatments: Any, regulators: Any) -> EdgeRanking:
-        shared = jnp.ones_like(values[:1])
-        present = shared[0] > 0 if present is None else present
-        if treatments is not None:
-            shared = jnp.vstack([treatments.astype(values.dtype), shared])
-        genes, shared, regulators, status = checked_genes(values, shared, regulators, present)
-        status = jnp.where(present.sum() < FEWEST_SAMPLES, int(Status.TOO_FEW_SAMPLES), status)
-        ridge = NetworkRidge.of(TracedDriver(), genes, regulators, shared, present)
-        score, weight = ridge.scored(lambda *both: both)
-        return EdgeRanking.of(score, weight, jnp.ones(len(status), bool), status, regulators)
 
-    return one_at_a_time(ranked)(values, present, treatments, regulators)
+def depth_covariates(depths: NDArray[Any]) -> Float[NDArray[Any], "powers samples"]:
+    """Powers of the log depth of counts, up to the third if there are samples to spare.
+
+    Dividing by the depth leaves its mark on low counts and zeros, which then all vary together.
+    """
+    logs = np.log1p(depths, dtype=float)[None]
+    powers = np.arange(1, np.clip(len(depths) // _SAMPLES_PER_POWER, 1, 3) + 1)
+    return standardised(logs - np.median(logs)).rows ** powers[:, None]
+
+
+def depths_of_cells(driver: Driver, values: Any) -> NDArray[Any] | None:
+    """Count the genes that each sample detects, if zeros are as common as in single cells."""
+    blocks = driver.blocks(values, work_per_row=8 * values.shape[1], most_rows=1024)
+
+    def count(block: Any) -> NDArray[Any]:
+        block = np.asarray(block)
+        return np.stack([(block > 0).sum(0), (block < 0).sum(0), np.isnan(block).sum(0)])
+
+    positive, negative, gaps = np.asarray(driver.fold(count, operator.add, blocks, label="Reading"))
+    is_sparse = (positive + gaps).mean() < (1 - _LEAST_ZEROS) * values.shape[0]
+    return positive if is_sparse and not negative.any() else None
 
 
 class _Solver(NamedTuple):
@@ -118,7 +141,7 @@ class NetworkRidge:
         ridge = _NOISE_TO_SIGNAL * n_varying / counts.mean()
         narrow = x if len(x) <= len(present) else x.T
         gram = product(narrow, narrow.T) + ridge * xp.eye(len(narrow), dtype=x.dtype)
-        solved = xp.linalg.solve(gram, narrow)
+        solved = _solved(gram, narrow)
         solved = solved if narrow is x else solved.T
         parts = (x, solved, len(present) * mean_products(x, solved))
         solver = _Solver(covariates, regulators, *(part.astype(np.float32) for part in parts))
@@ -168,6 +191,13 @@ class NetworkRidge:
         return self.over_targets(of_block, merge)
 
 
+def _solved(gram: Float[Any, "d d"], right: Float[Any, "d k"]) -> Float[Any, "d k"]:
+    if namespace(gram) is np:
+        return np.linalg.solve(gram, right)
+    inverse_root = invert_lower(cholesky(gram))
+    return matmul(inverse_root.T, matmul(inverse_root, right))
+
+
 def filled(values: Float[Any, "genes samples"]) -> Float[Any, "genes samples"]:
     """Fill each gene's gaps with its mean."""
     xp = namespace(values)
@@ -176,7 +206,7 @@ def filled(values: Float[Any, "genes samples"]) -> Float[Any, "genes samples"]:
 
 def _evidence(weights: Float[Any, "targets regulators"]) -> Float[Any, "targets regulators"]:
     """The size of each weight, discounted where its target has many large ones."""
-    return abs(weights) / ((weights**2).sum(1, keepdims=True) ** 0.25).clip(1e-30)
+    return abs(weights) / (weights**2).sum(1, keepdims=True).clip(1e-20) ** 0.25
 
 
 @jax.jit
@@ -188,7 +218,9 @@ def _ridge_weights(
 ) -> tuple[Float[Array, "targets regulators"], Float[Array, " targets"]]:
     """Regress each target on all regulators but itself."""
     y, scale = standardised(solver.covariates.removed_from(filled(values)))
-    y, is_own = y.astype(jnp.float32)[:, order], genes[:, None] == solver.sources[None]
+    # Permuted residuals are residuals no more, so they are adjusted again (Freedman and Lane 1983).
+    y = standardised(solver.covariates.removed_from(y[:, order])).rows.astype(jnp.float32)
+    is_own = genes[:, None] == solver.sources[None]
     # Leaving an input out is the same as adding to the target as much of it as makes its weight 0.
     own = is_own.argmax(1)
     added = (y * solver.operator[own]).sum(1) / (1 - solver.leverage[own])

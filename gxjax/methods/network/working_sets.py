@@ -19,7 +19,7 @@ from gxjax.methods.network.active_set import ActiveSet, minimise, rounding_error
 from gxjax.numerics.driver import Driver
 from gxjax.numerics.linear_algebra import qr
 from gxjax.numerics.precision import einsum, matmul, norms, ratio_or_zero
-from gxjax.numerics.xla import on_gpu, one_at_a_time, wide_jit
+from gxjax.numerics.xla import light_jit, on_gpu, one_at_a_time, wide_jit
 
 _SIZES = (32, 64, 112, 168, 256, 512, 1024, 2048)
 _FEWEST_NEWCOMERS = 12
@@ -131,11 +131,12 @@ def solve_paths(
     unpenalised: Float[Array, "targets observations"],
     penalties: Float[Array, " penalties"],
     tolerance: float | Array,
+    least_size: int = 0,
 ) -> LassoPath:
     """Solve a group of targets at every penalty, in the precision of the inputs.
 
     A row of zeros in `unpenalised` means no such input. A size of working set that no support needs
-    takes no memory, and the engine does not even compile it.
+    takes no memory, and the engine does not even compile it. Those under `least_size` are skipped.
     """
 
     def solved_from(state: _PathState, sizes: list[int]) -> LassoPath:
@@ -144,9 +145,9 @@ def solve_paths(
             return state.path
         return driver.cond(unfinished, lambda: solved_from(state, sizes[1:]), lambda: state.path)
 
-    return solved_from(
-        _begin(inputs, y, unpenalised, penalties), working_set_sizes(*inputs.rows.shape)
-    )
+    *smaller, largest = working_set_sizes(*inputs.rows.shape)
+    sizes = [size for size in smaller if size >= least_size] + [largest]
+    return solved_from(_begin(inputs, y, unpenalised, penalties), sizes)
 
 
 @functools.partial(jax.jit, static_argnames="n_inputs")
@@ -167,7 +168,7 @@ def working_set_sizes(n_inputs: int, n_observations: int) -> list[int]:
     return [size for size in _SIZES if 5 * size <= 4 * top] + [top]
 
 
-@jax.jit
+@light_jit()
 def _begin(
     inputs: LassoInputs,
     y: Float[Array, "targets Q"],

@@ -132,7 +132,7 @@ def _methods(result: Result) -> str:
     if facts.lasso:
         ranking = _lasso(result, facts.lasso)
     else:
-        ranking = _snapshot(result) if plots.is_snapshot(result) else _baseline(result)
+        ranking = _snapshot(result, facts) if plots.is_snapshot(result) else _baseline(result)
     return paragraph(
         scale_sentence(result),
         _preparation(result, facts),
@@ -190,11 +190,12 @@ def _lasso(result: Result, lasso: LassoFacts) -> str:
     )
 
 
-def _snapshot(result: Result) -> str:
+def _snapshot(result: Result, facts: NetworkFacts) -> str:
     treatment = result.run["options"]["treatment"]
     return paragraph(
         "Each gene was regressed on a saturating function of each regulator by ridge regression"
         + (f", adjusting for {treatment}." if treatment else "."),
+        "The fit allowed for each sample's depth." * facts.adjusts_for_depth,
         "Edges were ranked by their absolute weight, in favour of regulators with many targets.",
     )
 
@@ -213,7 +214,10 @@ def _choice(result: Result, facts: NetworkFacts) -> str:
         return f"No network stood out from chance. {measured}"
     setting = f"{chosen.columns[0]} {chosen.iloc[0, 0]:.3g}"
     reported = f"The network reported ({setting}) is {facts.choice(result.tables)}."
-    return paragraph(reported, measured * (facts.rule == "chance"))
+    counting = (
+        "That set the number of edges, from a fit that favours no hub; the ranking chose them."
+    )
+    return paragraph(reported, *[measured, counting] * (facts.rule == "chance"))
 
 
 def _reference(result: Result) -> str:
