@@ -29,7 +29,8 @@ class DifferentialFacts(Facts):
     first. One that interacts with other variables is measured at their `baseline`. `removed` is
     what normalisation took from each sample. `noisy_samples` have so many times the variance of
     the rest of their group. The two tests that take the `larger p` of Welch's and the moderated t
-    occur only in results of format version 1.
+    occur only in results of format version 1. Resamples that are `only_pooled` were too few for
+    maxT.
     """
 
     effects: tuple[str, ...]
@@ -43,6 +44,7 @@ class DifferentialFacts(Facts):
     noisy_samples: dict[str, float] = field(default_factory=dict)
     has_group_of_one: bool = False
     resampling: tuple[Resampling, ...] = ()
+    only_pooled: bool = False
     too_few_shuffles: int | None = None
 
     @property
@@ -77,9 +79,8 @@ class DifferentialFacts(Facts):
             return f"asymptotic {kind} test, which calls too many genes in small groups"
         kind = "Welch" if self.test != "moderated" else "F" if joint else "t"
         if self.resampling:
-            return (
-                f"moderated {kind} test with Holm, and step-down maxT on {listed(self.resampling)}"
-            )
+            use = "a null pooled over genes from" if self.only_pooled else "step-down maxT on"
+            return f"moderated {kind} test with Holm, and {use} {listed(self.resampling)}"
         too_few = f"; {self.too_few_shuffles} relabellings are too few to permute"
         return f"moderated {kind} test with Holm" + too_few * (self.too_few_shuffles is not None)
 

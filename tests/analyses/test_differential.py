@@ -223,3 +223,16 @@ def test_a_gene_that_no_relabelling_changes_has_p_of_one(n, blocks, normalise):
     genes = gxjax.differential(values, samples=sheet, **options).genes.set_index("gene")
     assert genes.loc["0", ["p", "p_fwer", "q"]].tolist() == [1, 1, 1]
     assert (genes["p"] == 1).sum() <= 2
+
+
+def test_a_group_of_two_real_tumours_seldom_differs_from_ten(public_data):
+    """The moderated test makes a family-wise call in a fifth of such draws."""
+    tumours = gxjax.read(public_data / "nki295" / "expression.tsv.gz").to_numpy()[:2000]
+    random, samples = np.random.default_rng(2), {"group": ["a"] * 2 + ["b"] * 10}
+    options = {"samples": samples, "test": "group", "scale": "log2", "no_report": True}
+    results = [
+        gxjax.differential(tumours[:, random.choice(295, 12, replace=False)], **options)
+        for _ in range(30)
+    ]
+    assert sum((result.genes["p_fwer"] <= 0.05).any() for result in results) <= 2
+    assert "pooled over genes from all 66 relabellings" in str(results[0])

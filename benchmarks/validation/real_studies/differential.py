@@ -13,6 +13,7 @@ from gxjax.methods import differential_test
 
 HELD_OUT = {"nki295": False, "crc_gse16125": False, "crc_gse24550": True, "nutt_glioma": True}
 N_GENES, N_SPIKED, EFFECT, N_RUNS, PERMUTATIONS = 4900, 200, 2.5, 40, 1000
+N_NULL_RUNS = 100
 FAR, NOISY = "a covariate with one far value", "6 v 6, one noisy array"
 FIRST_GROUP = {"6 v 6": 6, "3 v 9": 3, "2 v 10": 2, FAR: 0, NOISY: 6}
 
@@ -68,3 +69,25 @@ def checks(quick):
                 yield check("runs that name that array alone", ours[2], {}, least=0.9)
             elif case == "6 v 6":
                 yield check("runs that name any array", ours[3], {})
+        yield from _null_checks(name, tumours, held_out, 2 if quick else N_NULL_RUNS, n_genes)
+
+
+def _null_checks(name, tumours, held_out, n_runs, n_genes):
+    """With nothing spiked, 5% of runs may make a call. The bound adds two standard errors."""
+    design = np.column_stack([np.ones(12), np.arange(12) >= 2])
+
+    def calls(seed, **options):
+        random, key = np.random.default_rng(seed), jax.random.key(seed)
+        y = tumours[random.permutation(len(tumours))[:n_genes]]
+        y = y[:, random.permutation(y.shape[1])[:12]]
+        with jax.enable_x64():
+            test = differential_test(
+                y, design, key, n_permutations=PERMUTATIONS, has_gaps=False, **options
+            )
+        return (np.asarray(test.p_fwer) <= 0.05).any()
+
+    ours = np.mean([calls(seed) for seed in range(n_runs)])
+    theirs = np.mean([calls(seed, inference="moderated") for seed in range(n_runs)])
+    what = f"{name}, 2 v 10, nothing spiked: runs with a family-wise call"
+    most = 0.05 + 2 * (0.05 * 0.95 / n_runs) ** 0.5
+    yield Check(what, ours, most=most, rivals={"moderated": theirs}, held_out=held_out)

@@ -30,7 +30,7 @@ from gxjax.methods.differential.procedure import (
     shuffled_z,
     standardised,
 )
-from gxjax.methods.differential.resampled import StudyDesign
+from gxjax.methods.differential.resampled import FEWEST_RESAMPLES, StudyDesign
 from gxjax.methods.differential.variances import FEWEST_GENES
 from gxjax.numerics.resampling import key_of
 from gxjax.numerics.status import Status
@@ -193,6 +193,7 @@ def _facts(
         groups_weighted=bool(design.groups.any()),
         noisy_samples=noise.loc[noise > 1].sort_values(ascending=False).to_dict(),
         resampling=resampling,
+        only_pooled=bool(robust.n_resamples[0] and robust.n_distinct[0] < FEWEST_RESAMPLES),
         too_few_shuffles=None if resampling else robust.n_distinct[0],
     )
 

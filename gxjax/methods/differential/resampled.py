@@ -30,7 +30,7 @@ from gxjax.numerics.xla import one_at_a_time, quick_jit, wide_jit
 Scheme = Literal["shuffles", "signs"]
 Statistic = ModeratedWelch | ModeratedF
 
-_FEWEST_RESAMPLES, _FEWEST_BY_SUBJECT = 200, 32
+FEWEST_RESAMPLES, _FEWEST_BY_SUBJECT = 200, 32
 # Resamples are drawn this many at a time, and one such batch makes the pooled null.
 _BATCH = 1024
 # Half the bins lie below a root score of 4, where each is a thousandth wide. They then widen.
@@ -106,7 +106,7 @@ def plan_resampling(design: StudyDesign, basis: DesignBasis) -> ResamplingPlan:
     label_of = jnp.pad(design.members[first, 1], (1, n))
     codes = jnp.where(present, classes + 1, 0).astype(np.min_scalar_type(2 * n))
 
-    units, fewest = present.astype(int).cumsum() - 1, _FEWEST_RESAMPLES
+    units, fewest = present.astype(int).cumsum() - 1, FEWEST_RESAMPLES
     if design.subjects is not None:
         # A joint test would take all of a subject's differences to vary alike, so a few will do.
         needed = _FEWEST_BY_SUBJECT if basis.n_tested > 1 else fewest
@@ -116,7 +116,9 @@ def plan_resampling(design: StudyDesign, basis: DesignBasis) -> ResamplingPlan:
     distinct = jnp.stack([arrangements.count, _sign_changes(units)])
     # The residual of a group of one is its effect, which no change of sign removes.
     may_negate = (distinct[1] >= fewest) & ~(sizes == 1).any()
-    usable = jnp.stack([distinct[0] >= _FEWEST_RESAMPLES, may_negate])
+    # The mean of two samples keeps the errors' heavy tails, so even a few relabellings are pooled.
+    has_pair = design.is_two_groups & (sizes[:2].min() == 2)
+    usable = jnp.stack([(distinct[0] >= FEWEST_RESAMPLES) | has_pair, may_negate])
     return ResamplingPlan(codes, rows, label_of, strata, arrangements, units, distinct, usable)
 
 

@@ -10,6 +10,7 @@ from gxjax.methods.differential.maxt import relabellings_at_once
 from gxjax.methods.differential.model import GeneFits, LinearModel, null_residuals
 from gxjax.methods.differential.parametric import GeneTests, adjusted, moderated_test, with_p
 from gxjax.methods.differential.resampled import (
+    FEWEST_RESAMPLES,
     ResamplingPlan,
     Scheme,
     Statistic,
@@ -291,7 +292,11 @@ def _with_resampling(
         lambda: (by("shuffles", any_design), by("signs", any_design)),
     )
     log_p = xp.maximum(found.log_p, xp.maximum(shuffles[0], signs[0]))
+    holm, q = adjusted(driver, log_p)
+    # maxT on a few relabellings could give no small p, so Holm's takes its place.
+    family_wise = xp.where(plan.distinct[0] < FEWEST_RESAMPLES, holm, shuffles[1])
+    family_wise = xp.maximum(xp.where(shuffles[2] > 0, family_wise, 0), signs[1])
     # With a handful of genes, the pooled null is coarser than maxT's.
-    p_fwer = xp.maximum(xp.maximum(found.p_fwer, xp.exp(log_p)), xp.maximum(shuffles[1], signs[1]))
-    found = found._replace(log_p=log_p, p_fwer=p_fwer, q=adjusted(driver, log_p)[1])
+    p_fwer = xp.maximum(xp.maximum(found.p_fwer, xp.exp(log_p)), family_wise)
+    found = found._replace(log_p=log_p, p_fwer=p_fwer, q=q)
     return found, xp.stack([shuffles[2], signs[2]])

@@ -123,10 +123,12 @@ def _inference(facts: DifferentialFacts) -> str:
     if not facts.resampling:
         too_few = "; the samples were too few to permute" * (facts.too_few_shuffles is not None)
         return f"P-values came from {test}, with Holm's family-wise adjustment{too_few}."
+    used = listed(facts.resampling)
+    family_wise = f"the larger of Holm's and of Westfall and Young's step-down maxT on {used}"
     return (
         f"P-values came from {test}, and were raised to those of a resampling test pooled over "
-        "genes where these were larger. Family-wise p-values were the larger of Holm's and of "
-        f"Westfall and Young's step-down maxT on {listed(facts.resampling)}."
+        f"genes{f', on {used},' * facts.only_pooled} where these were larger. Family-wise p-values "
+        f"were {'adjusted as by Holm' if facts.only_pooled else family_wise}."
     )
 
 
