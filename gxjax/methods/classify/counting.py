@@ -157,8 +157,10 @@ def _multiply_adds(
     offsets: Float[Array, "width genes"],
 ) -> list[Float[Array, "B genes"]]:
     markers = lax.optimization_barrier(markers)
-    excesses = list(offsets[:, None])
+    excesses, rows = list(offsets[:, None]), [row[None] for row in genes]
+    # These hundreds of steps trace far sooner in `lax` than with operators and indexing.
     for k in range(len(excesses)):
-        for i in range(markers.shape[1]):
-            excesses[k] = excesses[k] + genes[i][None] * markers[:, i, k, None]
+        for i, row in enumerate(rows):
+            column = lax.slice(markers, (0, i, k), (len(markers), i + 1, k + 1))
+            excesses[k] = lax.add(excesses[k], lax.mul(row, lax.squeeze(column, [2])))
     return excesses
