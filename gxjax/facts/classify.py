@@ -8,6 +8,7 @@ from gxjax.errors import some
 from gxjax.facts.common import Facts, ScaleFacts, Tables, counted
 
 _MOST_SHOWN = 12
+_FEW_MARKERS = 10
 _LEAST_P = 1e-300  # smaller ones round to 0
 
 Baseline = Literal["none", "gene_mean", "first_time", "control"]
@@ -101,12 +102,15 @@ class ClassifyFacts(Facts):
         classes = tables["classes"].loc[~tables["classes"]["control"]]
         classes = classes.sort_values("assigned", ascending=False, kind="stable")
         found = classes.loc[classes["assigned"] > 0].head(_MOST_SHOWN).to_dict("records")
-        withheld = classes.loc[classes["withheld"] > 0].head(_MOST_SHOWN).to_dict("records")
+        empty = classes.loc[classes["assigned"] == 0]
+        empty = empty.sort_values("withheld", ascending=False, kind="stable")
+        rest = len(empty) - _MOST_SHOWN
         return [
             self._headline(found, int(classes["assigned"].sum())),
             *map(_class_line, found),
-            *map(_withheld_line, withheld),
-            *self._tuning_lines(tables),
+            *map(_no_finds_line, empty.head(_MOST_SHOWN).to_dict("records")),
+            *[f"Other classes with no finds: {rest:,}."] * (rest > 0),
+            *self._tuning_lines(tables, empty["class"].tolist()),
             *_validation_lines(tables, classes["class"].tolist()),
         ]
 
@@ -139,17 +143,19 @@ class ClassifyFacts(Facts):
             f"An estimated {self.false_share:.0%} of these finds are false{caution}."
         )
 
-    def _tuning_lines(self, tables: Tables) -> list[str]:
+    def _tuning_lines(self, tables: Tables, empty: list[str]) -> list[str]:
         if self.tuning is None:
             return []
-        table, target = tables["tuning"], self.tuning.target_fp
+        table, name, target = tables["tuning"], self.tuning.name, self.tuning.target_fp
+        neighbours = f" --neighbours {self.neighbours}" * bool(self.neighbours)
+        setting = f"--most-variable {self.most_variable}{neighbours} --p0 {self.p0:g}"
+        if name in empty:
+            return [f"Tuning gave {name} no finds. Of {len(table):,} settings it took {setting}."]
         met = (table.loc[table["chosen"], "fp_rate"] <= target).all()
         verdict = "the most sensitive" if met else "none meets the target, and the closest"
-        neighbours = f" --neighbours {self.neighbours}" * bool(self.neighbours)
         return [
-            f"Tuned for {self.tuning.name} at a false-positive rate of {100 * target:g}%: of "
-            f"{len(table):,} settings {verdict} is --most-variable {self.most_variable}"
-            f"{neighbours} --p0 {self.p0:g}. Its rates above allow for having been chosen."
+            f"Tuned for {name} at a false-positive rate of {100 * target:g}%: of {len(table):,} "
+            f"settings {verdict} is {setting}. Its rates above allow for having been chosen."
         ]
 
 
@@ -157,19 +163,30 @@ def _class_line(row: dict[Any, Any]) -> str:
     finds = counted(row["assigned_genes"], "gene")
     if row["assigned"] != row["assigned_genes"]:
         finds = f"{row['assigned']:,} probes of {finds}"
+    trust = f"with an estimated {_rate(row['fp_rate'], row['fp_rate_se'])} false"
+    if row["fp_rate"] >= 1:
+        trust = "not to be relied on, since errors alone could give as many"
     return (
-        f"{row['class']}: {finds}, with an estimated {_rate(row['fp_rate'], row['fp_rate_se'])} "
-        f"false. Left out in turn, {_rate(row['sensitivity'], row['sensitivity_se'])} of its "
-        "markers are found again."
+        f"{row['class']}: {finds}, {trust}. Left out in turn, "
+        f"{_rate(row['sensitivity'], row['sensitivity_se'])} of its markers are found again."
     )
 
 
-def _withheld_line(row: dict[Any, Any]) -> str:
-    return (
-        f"{row['class']}: no finds. Left out in turn, {row['sensitivity']:.0%} of its "
-        f"{counted(row['markers'], 'marker')} are found again, which is no better than chance "
-        f"(P {_p_value(row['recovery_p'])}). It needs more markers that behave alike."
-    )
+def _no_finds_line(row: dict[Any, Any]) -> str:
+    if not row["voters"]:
+        why = "It has no marker among the genes that change most."
+    elif row["marker_genes"] == 1:
+        why = "It has one marker gene, which no other can confirm. It needs more markers."
+    elif row["withheld"]:
+        why = (
+            f"Left out in turn, {row['sensitivity']:.0%} of its {row['markers']:,} markers are "
+            f"found again, which does not rule out chance (P {_p_value(row['recovery_p'])}). "
+            "Either they are too few, or they do not behave alike."
+        )
+    else:
+        why = f"No gene that passed the filter was voted like its {row['markers']:,} markers."
+        why += " They may be too few." * (row["marker_genes"] < _FEW_MARKERS)
+    return f"{row['class']}: no finds. {why}"
 
 
 def _validation_lines(tables: Tables, sought: list[str]) -> list[str]:

@@ -12,6 +12,7 @@ from scipy import stats
 
 import gxjax
 from gxjax.engine import Engine
+from gxjax.facts.classify import TuningFacts
 from gxjax.methods import Status, classify_genes
 from gxjax.numerics.resampling import random_permutations
 from tests.kernels.compiling import unoptimised
@@ -63,16 +64,16 @@ def pure(values, rows, codes):
 
 @functools.cache
 def batch():
-    """The study with padded markers in two orders, with unusable genes, and with a bad class."""
-    values = np.stack([VALUES.to_numpy()] * 4)
-    rows, codes = (np.tile(np.pad(a, (0, 9), constant_values=-1), (4, 1)) for a in (ROWS, CODES))
+    """The study with padded markers in two orders, with unusable genes, and with bad markers."""
+    values = np.stack([VALUES.to_numpy()] * 5)
+    rows, codes = (np.tile(np.pad(a, (0, 9), constant_values=-1), (5, 1)) for a in (ROWS, CODES))
     rows[1], codes[1] = rows[1, ::-1], codes[1, ::-1]
     quiet = np.setdiff1d(np.nanmean(values[0] ** 2, axis=1).argsort()[:20], ROWS)[:3]
     values[2, quiet] = [[7] * 12, [np.nan] * 12, [np.inf, *range(11)]]
-    codes[3, 0] = N_CLASSES
+    codes[3, 0], rows[4, 0] = N_CLASSES, ROWS[-1]
     with jax.enable_x64(), jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
         found = jax.device_get(unoptimised(jax.vmap(pure))(values, rows, codes))
-    return [jax.tree.map(lambda part, i=i: part[i], found) for i in range(4)], quiet
+    return [jax.tree.map(lambda part, i=i: part[i], found) for i in range(5)], quiet
 
 
 def test_the_pure_function_under_vmap_gives_the_commands_tables(command):
@@ -89,15 +90,28 @@ def test_the_pure_function_under_vmap_gives_the_commands_tables(command):
     assert found.false_share == pytest.approx(result.facts.false_share)
 
 
-def test_padding_and_unusable_genes_change_nothing_else_and_a_bad_class_gives_nan():
-    (plain, reordered, with_unusable, mislabelled), quiet = batch()
+def test_padding_and_unusable_genes_change_nothing_else():
+    (plain, reordered, with_unusable, *_), quiet = batch()
     assert with_unusable.status[quiet].tolist() == [Status.CONSTANT] + [Status.NOT_FINITE] * 2
     jax.tree.map(functools.partial(assert_allclose, rtol=1e-10), reordered, plain)
     for each in (lambda x: x.classes, lambda x: x.p, lambda x: x.rates.fp_rate):
         assert_array_equal(each(with_unusable), each(plain))
+
+
+@pytest.mark.parametrize("place", [3, 4], ids=["unknown class", "listed twice"])
+def test_a_bad_marker_gives_nan(place):
+    mislabelled = batch()[0][place]
     assert (mislabelled.status == Status.BAD_LABELS).all()
     assert (mislabelled.classes == -1).all()
     assert np.isnan([*mislabelled.p, *mislabelled.rates.sensitivity, mislabelled.false_share]).all()
+
+
+@pytest.mark.parametrize("control", [-1, N_CLASSES])
+def test_a_control_must_be_one_of_the_classes(control):
+    with pytest.raises(ValueError, match="controls must be classes from 0 to 4"):
+        classify_genes(
+            VALUES.to_numpy(), ROWS, CODES, jax.random.key(0), N_CLASSES, controls=(control,)
+        )
 
 
 class Reference:
@@ -191,3 +205,34 @@ def test_markers_taken_at_random_give_no_finds_and_the_summary_says_why(command)
     assert row["assigned"] == 0 < row["withheld"] == (result.genes["status"] == "withheld").sum()
     assert (result.genes["class"] == "random").sum() == 8
     assert any(line.startswith("random: no finds") for line in result.summary)
+
+
+def test_the_summary_accounts_for_classes_with_too_few_markers():
+    """150 genes follow one pattern, and 50 each of two others. Every marker is a true member."""
+    values, times = 0.3 * np.random.default_rng(0).normal(size=(600, 12)), np.arange(12)
+    values[:150] += 2 * np.sin(times)
+    values[150:200] += 2 * np.cos(2 * times)
+    values[200:250] += 2 * np.cos(3 * times)
+    values[-2:] /= 10
+    frame = pd.DataFrame(values, VALUES.index, VALUES.columns)
+    rows = {"few": [0, 1, 2], "enough": range(150, 160), "single": [200], "still": [598, 599]}
+    markers = {name: list(frame.index[own]) for name, own in rows.items()}
+    options = {"most_variable": N_KEPT, "permutations": N_SHUFFLES, "scale": "log2"}
+    lines = dict(
+        line.split(": ", 1)
+        for line in gxjax.classify(frame, markers=markers, **options).summary
+        if line.startswith(tuple(rows))
+    )
+    assert "with an estimated" in lines["enough"]
+    assert "too few" in lines["few"]
+    assert "one marker gene" in lines["single"]
+    assert "no marker among the genes that change most" in lines["still"]
+
+
+def test_the_summary_does_not_vouch_for_finds_that_errors_explain_or_that_are_withheld(command):
+    facts = dataclasses.replace(command[0].facts, tuning=TuningFacts(name="random", target_fp=0.2))
+    classes = command[0].classes.assign(fp_rate=1.0)
+    tuning = pd.DataFrame({"chosen": [True], "fp_rate": [0.1]})
+    _, first, *_, last = facts.findings({"classes": classes, "tuning": tuning})
+    assert "not to be relied on" in first
+    assert last.startswith("Tuning gave random no finds")

@@ -8,9 +8,7 @@ from jax import lax
 from jaxtyping import Array, ArrayLike, Float, Int, Int32, PRNGKeyArray
 
 from gxjax.methods.classify import profiles, vote
-from gxjax.methods.classify.filtering import (
-    least_p,
-)
+from gxjax.methods.classify.filtering import least_p
 from gxjax.methods.classify.pipeline import (
     ClassifierSettings,
     MarkerList,
@@ -18,9 +16,7 @@ from gxjax.methods.classify.pipeline import (
     SettingGrid,
     run_classifier,
 )
-from gxjax.methods.classify.rates import (
-    ClassRates,
-)
+from gxjax.methods.classify.rates import ClassRates
 from gxjax.methods.classify.vote import NO_CLASS
 from gxjax.numerics.driver import TracedDriver
 from gxjax.numerics.precision import as_float
@@ -85,7 +81,8 @@ def classify_genes(
         as_published: Follow the paper, on the symmetric folds of `log_ratios` in base 2.
 
     Returns:
-        A `GeneClassification`. Markers outside the rows or the classes give `Status.BAD_LABELS`.
+        A `GeneClassification`. A marker that is listed twice, or is outside the rows or the
+        classes, gives every gene `Status.BAD_LABELS`.
 
     Example:
         >>> import jax, jax.numpy as jnp
@@ -100,6 +97,8 @@ def classify_genes(
     vote.check_voters(markers, classes, 1 if n_neighbours is None else n_neighbours)
     if not len(markers):
         raise ValueError("There are no markers.")
+    if not set(controls) <= set(range(n_classes)):
+        raise ValueError(f"controls must be classes from 0 to {n_classes - 1}, not {controls}.")
     if not as_published and least_p(n_permutations, ratios.shape[1]) > p0:
         raise ValueError(f"p0 = {p0:g} needs more points or more permutations.")
     weighted = n_neighbours is None and not as_published
@@ -131,7 +130,8 @@ def _classify_genes(
     listed, numbers = classes != NO_CLASS, vote.class_numbers(classes)
     places = vote.class_numbers(markers)
     valid = (numbers >= 0) & (numbers < settings.n_classes) & (places >= 0) & (places < len(ratios))
-    labelled = (valid | ~listed).all() & (genes >= 0).all()
+    listings = jnp.zeros(len(ratios), jnp.int32).at[places].add(valid.astype(jnp.int32))
+    labelled = (valid | ~listed).all() & (listings <= 1).all() & (genes >= 0).all()
     finite, varies = (
         ~jnp.isinf(ratios).any(1) & ~jnp.isnan(ratios).all(1),
         profiles.has_shape(ratios),

@@ -173,6 +173,7 @@ class _Known(NamedTuple):
     """What every step may need besides its rows."""
 
     markers: MarkerList
+    first_probe: Any
     n_unlabelled: Any
     is_control: Any
     levels: Any
@@ -199,8 +200,9 @@ def run_classifier(
     rule = VoteRule(n_classes, n_voters, grid.sizes, settings.weighted, safeguards.background)
     key = jax.random.key(seed) if isinstance(seed, int) else seed
     is_control = np.isin(np.arange(n_classes), settings.controls)
-    cuts = np.array(grid.cuts, ratios.dtype)
-    known = _Known(markers, n_unlabelled, is_control, np.array(grid.levels, np.int32), cuts, key)
+    levels, cuts = np.array(grid.levels, np.int32), np.array(grid.cuts, ratios.dtype)
+    first_probe = rates.first_probes(markers.genes)
+    known = _Known(markers, first_probe, n_unlabelled, is_control, levels, cuts, key)
     given = np.array(settings.given, np.int32)
     n_shuffles = count_shuffles(settings.n_permutations, length)
     held = length * (8 * _COPIES_OF_POOL * n_genes + 4 * n_shuffles)
@@ -347,7 +349,7 @@ def _count(
     voting = (markers.classes >= 0) & (markers.ranks < len(calls)) & in_level[places]
     marker_calls = jnp.where(voting, calls[places], NO_CLASS)
     codes = jnp.arange(n_classes, dtype=dtype)
-    counts = rates.count_markers(markers.classes, markers.genes, voting, marker_calls, codes)
+    counts = rates.count_markers(markers.classes, known.first_probe, voting, marker_calls, codes)
     recovery_p = rates.recovery_pvalues(counts, assigned, n_blanks, known.n_unlabelled)
     by_chance = jnp.full(n_classes, known.cuts[setting[2]] * n_blanks)
     if decoys is None:

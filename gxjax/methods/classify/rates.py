@@ -3,7 +3,7 @@
 Tuning chooses among the settings of a grid by those rates.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -128,9 +128,16 @@ class TuningRates(NamedTuple):
     chosen: Bool[Array, " settings"]
 
 
+def first_probes(genes: Any) -> Any:
+    """For each entry of a NumPy or JAX array of `genes`, the place of the first that equals it."""
+    xp = genes.__array_namespace__()
+    order = xp.argsort(genes, stable=True)
+    return order[xp.searchsorted(genes[order], genes)].astype(xp.int32)
+
+
 def count_markers(
     classes: Int32[Array, " markers"],
-    genes: Int32[Array, " markers"],
+    first_probe: Int32[Array, " markers"],
     voting: Bool[Array, " markers"],
     calls: Int32[Array, " markers"],
     codes: Float[Array, " classes"],
@@ -138,8 +145,6 @@ def count_markers(
     """Tally the left-out markers' `calls` by gene, for the classes numbered `codes`."""
     own, given = (part[:, None].astype(codes.dtype) == codes[None] for part in (classes, calls))
     probes = jnp.stack([own, own & voting[:, None], own & given, ~own & given], axis=1)
-    order = jnp.argsort(genes)
-    first_probe = order[jnp.searchsorted(genes[order], genes)]
     totals = jnp.zeros(probes.shape, codes.dtype).at[first_probe].add(probes.astype(codes.dtype))
     return MarkerCounts._make(jnp.unstack(totals, axis=1))
 
