@@ -36,8 +36,13 @@ def relabellings_at_once() -> int:
     return 8192 if on_gpu() else 1024
 
 
+def gene_tile(n_genes: int) -> int:
+    """Choose how many genes to score at once: on a CPU, few enough to stay in the cache."""
+    return even_tile(n_genes, 8192 if on_gpu() else 256, multiple=16)
+
+
 def tie_threshold(observed: Float[Array, " genes"]) -> Float[Array, " genes"]:
-    """What a shuffled score must reach to count, allowing for rounding.
+    """Give what a shuffled score must reach to count, allowing for rounding.
 
     A large score is over a sum of squares that nearly cancelled, so it has fewer good digits.
     """
@@ -46,7 +51,7 @@ def tie_threshold(observed: Float[Array, " genes"]) -> Float[Array, " genes"]:
 
 
 def _running_max(scores: Float[Array, "genes B"]) -> Float[Array, "genes B"]:
-    """The scan runs five times as fast as cummax on a CPU, but takes long to compile for a GPU."""
+    # The scan runs five times as fast as cummax on a CPU, but takes long to compile for a GPU.
     return lax.cummax(scores) if on_gpu() else lax.associative_scan(jnp.maximum, scores)
 
 
@@ -70,9 +75,9 @@ def _step_down(
     running_max: Array, centred: Array, observed: Array, relabellings: Array, statistic: Statistic
 ) -> tuple[Array, Array]:
     n_genes, n_relabellings = len(centred), len(relabellings)
-    gene_tile = even_tile(n_genes, 8192 if on_gpu() else 256, multiple=16)
+    size = gene_tile(n_genes)
     label_tile = even_tile(n_relabellings, relabellings_at_once(), multiple=32)
-    genes = to_tiles(centred, gene_tile), to_tiles(tie_threshold(observed), gene_tile)
+    genes = to_tiles(centred, size), to_tiles(tie_threshold(observed), size)
 
     def add(counts: Array, tile: tuple[Array, Array]) -> tuple[Array, Array]:
         return lax.cond(tile[1].any(), add_real, lambda *_: (counts, tile[0]), counts, tile)
@@ -89,7 +94,7 @@ def _step_down(
             scores = statistic(rows, labels)
             # Among weak genes, every relabelling has already passed every threshold.
             passed = ((so_far >= thresholds.max()) | ~real).all()
-            everyone = jnp.full(gene_tile, real.sum(dtype=jnp.int32))
+            everyone = jnp.full(size, real.sum(dtype=jnp.int32))
             counts = lax.cond(passed, lambda *_: everyone, one_by_one, so_far, scores, thresholds)
             return jnp.maximum(so_far, scores.max(0)), counts
 

@@ -11,11 +11,13 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.core import Tracer
 from jaxtyping import Array, Bool, Float, Int, Integer, PRNGKeyArray
 
 from gxjax.methods.differential.maxt import (
     family_wise_p,
+    gene_tile,
     relabellings_at_once,
     step_down,
     tie_threshold,
@@ -25,6 +27,7 @@ from gxjax.methods.differential.scores import ModeratedF, ModeratedWelch
 from gxjax.numerics.driver import Driver, Rows
 from gxjax.numerics.precision import epsilon
 from gxjax.numerics.resampling import MOST_COUNTED, Arrangements, random_permutations
+from gxjax.numerics.tiles import to_tiles
 from gxjax.numerics.xla import one_at_a_time, quick_jit, wide_jit
 
 Scheme = Literal["shuffles", "signs"]
@@ -269,9 +272,17 @@ def _null_histogram(
 
     def counted(rows: Array, pooled: Array, codes: Array, statistic: Any) -> Array:
         prepared = statistic.prepare(codes, rows.dtype)
-        wanted = pooled[:, None] & (codes.any(1) & ~statistic.repeats_observed(prepared))[None]
-        bins = jnp.where(wanted, _bin(statistic(rows, prepared)), _BINS)
-        return jnp.zeros(_BINS + 1, int).at[bins.ravel()].add(1, mode="promise_in_bounds")[:-1]
+        other = codes.any(1) & ~statistic.repeats_observed(prepared)
+
+        def add(counts: Array, tile: tuple[Array, Array]) -> tuple[Array, None]:
+            bins = jnp.where(
+                tile[1][:, None] & other[None], _bin(statistic(tile[0], prepared)), _BINS
+            )
+            return counts.at[bins.ravel()].add(1, mode="promise_in_bounds"), None
+
+        size = gene_tile(len(rows))
+        tiles = to_tiles(rows, size), to_tiles(pooled, size)
+        return lax.scan(add, jnp.zeros(_BINS + 1, int), tiles)[0][:-1]
 
     return one_at_a_time(counted)(rows, pooled, codes, statistic)
 
