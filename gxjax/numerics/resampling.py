@@ -52,13 +52,13 @@ def _shuffled(
 class Arrangements(NamedTuple):
     """The distinct ways to arrange values within their strata, in which equal values are alike.
 
-    `classes` numbers the values so that only equal ones of one stratum share a number. `count` is
+    `classes` numbers the values so that only equal ones of one stratum share a number. `total` is
     how many arrangements there are, up to `MOST_COUNTED`. The other fields follow `order`, which
     sorts the places by stratum and class.
     """
 
     classes: Int[Array, " n"]
-    count: Int[Array, ""]
+    total: Int[Array, ""]
     order: Int[Array, " n"]
     starts_stratum: Bool[Array, " n"]
     left_in_stratum: Int[Array, " n"]
@@ -87,7 +87,7 @@ class Arrangements(NamedTuple):
         return cls(places.at[order].set(classes), count, order, starts_stratum, left, ends)
 
     def listed(self, numbers: Int[Array, " rows"]) -> Int[Array, "rows n"]:
-        """Give the `classes` in the arrangements with these numbers, from 0 to `count` − 1."""
+        """Give the `classes` in the arrangements with these numbers, from 0 to `total` − 1."""
         choices = jnp.arange(min(len(self.order), _MOST_CLASSES))[:, None]
 
         def choose(state: tuple, place: Array) -> tuple[tuple, Array]:
@@ -105,7 +105,7 @@ class Arrangements(NamedTuple):
             return state, first + passed.sum(0, dtype=first.dtype)
 
         unused = jnp.zeros((len(choices), len(numbers)), int)
-        start = numbers.astype(int), jnp.full(len(numbers), self.count), self.classes[0], unused
+        start = numbers.astype(int), jnp.full(len(numbers), self.total), self.classes[0], unused
         chosen = lax.scan(choose, start, jnp.arange(len(self.order)))[1]
         return jnp.zeros_like(chosen).at[self.order].set(chosen).T
 

@@ -25,7 +25,7 @@ def test_permutations_are_uniform():
 @jax.jit
 def every_arrangement(values, strata):
     arrangements = Arrangements.of(values, strata, 1e-6)
-    return arrangements.classes, arrangements.count, arrangements.listed(jnp.arange(720))
+    return arrangements.classes, arrangements.total, arrangements.listed(jnp.arange(720))
 
 
 @given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 1)), min_size=6, max_size=6))

@@ -1,8 +1,8 @@
 """The power of the default test beside the moderated test, on genes spiked into real tumours.
 
-Each run draws 12 tumours and gives 200 genes an effect for each unit of the tested term: three times
-the typical gene's standard deviation. A weak effect is 2.5 times the gene's own, which leaves most
-genes at the edge of detection in the hardest designs. Calls are made at an FDR of 5%.
+Each run draws 12 tumours and gives 200 genes an effect for each unit of the tested term: three
+times the typical gene's standard deviation. A weak effect is 2.5 times the gene's own, which leaves
+most genes at the edge of detection in the hardest designs. Calls are made at an FDR of 5%.
 """
 
 import jax

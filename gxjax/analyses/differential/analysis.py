@@ -19,7 +19,7 @@ from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.facts.common import ScaleStep, SubjectFacts
 from gxjax.facts.differential import DifferentialFacts, Resampling
-from gxjax.methods.differential.factors import GeneSummary
+from gxjax.methods.differential.factors import GeneMoments
 from gxjax.methods.differential.parametric import published_comparisons
 from gxjax.methods.differential.procedure import (
     DifferentialProcedure,
@@ -137,7 +137,7 @@ def _expression(study: Study, rows: NDArray[np.intp]) -> Expression:
     weighted = study.libraries is not None and study.step == ScaleStep.LOG_CPM
     return Expression(
         Selected(study.values, rows, np.arange(n_samples)),
-        GeneSummary(float(n_samples) - facts.n_missing, facts.mean, facts.sum_of_squares),
+        GeneMoments(float(n_samples) - facts.n_missing, facts.mean, facts.sum_of_squares),
         facts.sum_of_squares > 0,
         np.float64(study.survey.least),
         study.raw.sample_counts.min(),

@@ -246,7 +246,7 @@ def heterogeneity_factors(
     return nan_unless(is_ok(status), factors)
 
 
-class GeneSummary(NamedTuple):
+class GeneMoments(NamedTuple):
     """Each gene's number of values, their mean, and their sum of squared deviations."""
 
     n_values: Float[Any, " genes"]
@@ -260,9 +260,9 @@ class GeneSummary(NamedTuple):
         return without_derivative((weights * self.mean).sum() / total)
 
 
-def summarise_genes(y: Float[Array, "genes samples"]) -> GeneSummary:
+def summarise_genes(y: Float[Array, "genes samples"]) -> GeneMoments:
     """Describe each gene over the values that it has."""
-    return GeneSummary((~jnp.isnan(y)).sum(1, dtype=y.dtype), *_mean_and_squares(y))
+    return GeneMoments((~jnp.isnan(y)).sum(1, dtype=y.dtype), *_mean_and_squares(y))
 
 
 @jax.custom_jvp

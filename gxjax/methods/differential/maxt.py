@@ -1,6 +1,7 @@
 """Westfall and Young's step-down maxT."""
 
 import functools
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -72,7 +73,7 @@ def step_down(
 
 
 def _step_down(
-    running_max: Array, centred: Array, observed: Array, relabellings: Array, statistic: Statistic
+    running_max: Array, centred: Array, observed: Array, relabellings: Array, statistic: Any
 ) -> tuple[Array, Array]:
     n_genes, n_relabellings = len(centred), len(relabellings)
     size = gene_tile(n_genes)

@@ -16,7 +16,7 @@ from scipy import special
 from gxjax.methods.differential.factors import (
     FactorRegression,
     Factors,
-    GeneSummary,
+    GeneMoments,
     fit_factors,
     no_factors,
     summarise_genes,
@@ -44,7 +44,7 @@ def published_factors(
     driver: Driver,
     blocks: Rows,
     tested: Bool[Any, " genes"],
-    genes: GeneSummary,
+    genes: GeneMoments,
     model: LinearModel,
 ) -> Factors:
     """Fit the paper's factors, in which a gene's weight is one over its sum of squares."""
@@ -72,7 +72,7 @@ def safe_factors(
     driver: Driver,
     blocks: Rows,
     tested: Bool[Any, " genes"],
-    genes: GeneSummary,
+    genes: GeneMoments,
     model: LinearModel,
     may_scale: Bool[Any, ""],
 ) -> Factors:

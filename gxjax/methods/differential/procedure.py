@@ -10,7 +10,7 @@ import numpy as np
 from jax.core import Tracer
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, Int32, PRNGKeyArray
 
-from gxjax.methods.differential.factors import Factors, GeneSummary, no_factors, summarise_genes
+from gxjax.methods.differential.factors import Factors, GeneMoments, no_factors, summarise_genes
 from gxjax.methods.differential.model import LinearModel, VarianceTrend, fit_model, model_blocks
 from gxjax.methods.differential.normalisation import fit_trend, published_factors, safe_factors
 from gxjax.methods.differential.parametric import asymptotic_test, moderated_test, with_p
@@ -127,7 +127,7 @@ class Expression(NamedTuple):
     """
 
     values: Any
-    genes: GeneSummary
+    genes: GeneMoments
     usable: Bool[Any, " genes"]
     least: Float[Any, ""]
     fewest_values: Int[Any, ""]

@@ -116,7 +116,7 @@ def plan_resampling(design: StudyDesign, basis: DesignBasis) -> ResamplingPlan:
         subjects = jnp.where(present, design.subjects.astype(int), 0)
         enough = _sign_changes(subjects) >= needed
         units, fewest = jnp.where(enough, subjects, units), jnp.where(enough, needed, fewest)
-    distinct = jnp.stack([arrangements.count, _sign_changes(units)])
+    distinct = jnp.stack([arrangements.total, _sign_changes(units)])
     # The residual of a group of one is its effect, which no change of sign removes.
     may_negate = (distinct[1] >= fewest) & ~(sizes == 1).any()
     # The mean of two samples keeps the errors' heavy tails, so even a few relabellings are pooled.
