@@ -191,7 +191,7 @@ def _batches(
     return batches.reshape(-1, batches.shape[-1])
 
 
-@functools.partial(jax.jit, static_argnames=("scheme", "size"))
+@quick_jit("scheme", "size", most_values=40)
 def _drawn(
     number: Int[Array, " 1"], plan: ResamplingPlan, key: PRNGKeyArray, scheme: Scheme, size: int
 ) -> Integer[Array, "1 batch samples"]:

@@ -47,6 +47,8 @@ _EVIDENT_SDS, _MODEST_T = 3.0, 3.0
 _HALF_SEEN_DF = 2.4
 # A study of this many genes could hide any spread, so it lends a group only one df.
 _FEW_GENES = 10.0
+# Relabellings do not move a gene's gaps, and miss how few values a group may then rest on.
+_SPREAD_WITH_GAPS = 0.25
 
 
 class RobustDetails(NamedTuple):
@@ -118,7 +120,8 @@ def robust_test(
     def welch() -> tuple[tuple[Any, Any, Any], Any]:
         roots = model.design.root, weighted.design.root
         spread = _variance_spread(driver, rows, plan.label_of[trials.T], roots, prior, tested)
-        return _welch_test(fits, sums, prior, spread, design), spread
+        own = xp.where(fits.df < model.design.df, xp.maximum(spread, _SPREAD_WITH_GAPS), spread)
+        return _welch_test(fits, sums, prior, own, design), spread
 
     def pooled() -> tuple[tuple[Any, Any, Any], Any]:
         return moderated_test(fits, prior, sums.n_tied), xp.zeros_like(prior.df)
