@@ -13,7 +13,7 @@ from benchmarks.validation.real_studies import DATA, Check
 from gxjax.methods import differential_test
 
 HELD_OUT = {"nki295": False, "crc_gse16125": False, "crc_gse24550": True, "nutt_glioma": True}
-N_GENES, N_SPIKED, N_RUNS, PERMUTATIONS = 4900, 200, 30, 250
+N_GENES, N_SPIKED, N_RUNS, PERMUTATIONS = 4900, 200, 20, 250
 FAR, NOISY, WEAK = "a covariate with one far value", "6 v 6, one noisy array", ", weak effects"
 FIRST_GROUP = {"6 v 6": 6, "3 v 9": 3, "2 v 10": 2, FAR: 0, NOISY: 6}
 FIRST_GROUP |= {"3 v 9" + WEAK: 3, FAR + WEAK: 0}

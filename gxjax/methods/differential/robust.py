@@ -48,7 +48,7 @@ _HALF_SEEN_DF = 2.4
 # A study of this many genes could hide any spread, so it lends a group only one df.
 _FEW_GENES = 10.0
 # Relabellings do not move a gene's gaps, and miss how few values a group may then rest on.
-_SPREAD_WITH_GAPS = 0.25
+_SPREAD_WITH_GAPS = 1 / 3
 
 
 class RobustDetails(NamedTuple):
@@ -120,8 +120,10 @@ def robust_test(
     def welch() -> tuple[tuple[Any, Any, Any], Any]:
         roots = model.design.root, weighted.design.root
         spread = _variance_spread(driver, rows, plan.label_of[trials.T], roots, prior, tested)
-        own = xp.where(fits.df < model.design.df, xp.maximum(spread, _SPREAD_WITH_GAPS), spread)
-        return _welch_test(fits, sums, prior, own, design), spread
+        incomplete = tested & (fits.df < model.design.df)
+        share = incomplete.sum(dtype=spread.dtype) / tested.sum(dtype=spread.dtype).clip(1)
+        test = _welch_test(fits, sums, prior, spread, incomplete, design)
+        return test, xp.maximum(spread, share * _SPREAD_WITH_GAPS)
 
     def pooled() -> tuple[tuple[Any, Any, Any], Any]:
         return moderated_test(fits, prior, sums.n_tied), xp.zeros_like(prior.df)
@@ -181,10 +183,21 @@ def _always_tied(
 
 
 def _welch_test(
-    fits: GeneFits, sums: _GroupSums, prior: VariancePrior, spread: Any, design: StudyDesign
+    fits: GeneFits,
+    sums: _GroupSums,
+    prior: VariancePrior,
+    spread: Any,
+    incomplete: Bool[Any, " genes"],
+    design: StudyDesign,
 ) -> tuple[Any, Any, Any]:
     """Give the standard error, squared statistic and df. The sums are weighted by group."""
-    variance, df = moderated_welch(sums.squares.T, sums.weight.T, sums.df.T, (1, 1), prior, spread)
+    xp = incomplete.__array_namespace__()
+    (variance, df), (apart, apart_df) = (
+        moderated_welch(sums.squares.T, sums.weight.T, sums.df.T, (1, 1), prior, each)
+        for each in (spread, xp.maximum(spread, _SPREAD_WITH_GAPS))
+    )
+    variance = xp.where(incomplete, xp.maximum(variance, apart), variance)
+    df = xp.where(incomplete, xp.minimum(df, apart_df), df)
     # A contrast may have scaled the difference of means.
     lowest, highest = design.ranges
     se = variance[:, None] ** 0.5 / (highest[-1] - lowest[-1])
