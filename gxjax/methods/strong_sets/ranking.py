@@ -126,7 +126,8 @@ def join_lists(best: BestSets, top: int, n_strong: int | None) -> ListedSets:
     leads = [(rank > 0) & (rank <= top) for rank in (error_rank, improvement_rank)]
     kept = real & ~xp.roll(in_both, 1) & (strong | leads[0] | leads[1])
 
-    sets, ranks = sets.only(kept), (error_rank * kept, improvement_rank * kept)
+    ranks = xp.where(kept, error_rank, 0), xp.where(kept, improvement_rank, 0)
+    sets = sets.only(kept)
     joined = ListedSets(sets.genes, sets.error, sets.improvement, *ranks, strong)
     length = min(top, depth) if size == 1 else 2 * min(top, depth) + (n_strong or 0)
     order = xp.argsort(joined.error, stable=True)[:length]
