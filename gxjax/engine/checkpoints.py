@@ -30,9 +30,9 @@ class Checkpoints:
         self.earlier = {path.name.partition("-")[0] for path in folder.glob("*.npz")}
         self.n_passes = self.n_resumed = 0
 
-    def next_pass(self, *arguments: Any) -> "Pass":
+    def next_pass(self, *arguments: Any) -> "SavedPass":
         self.n_passes += 1
-        return Pass(self, self.n_passes, arguments)
+        return SavedPass(self, self.n_passes, arguments)
 
     @property
     def notes(self) -> list[str]:
@@ -41,7 +41,7 @@ class Checkpoints:
         return ["Unfinished work on other input or options was not used."] * bool(self.earlier)
 
 
-class Pass:
+class SavedPass:
     """One pass's saved state: how many blocks are done, and what they merged to."""
 
     def __init__(self, run: Checkpoints, number: int, arguments: tuple[Any, ...]) -> None:
@@ -77,6 +77,6 @@ class Pass:
 
 
 def resumed(saved: bytes, like: Any) -> tuple[int, Any]:
-    """The number of blocks done and the state, from what a `Pass` saved."""
+    """The number of blocks done and the state, from what a `SavedPass` saved."""
     done, state = unpack(saved, (0, np.empty(0)))
     return done, unpack(state.tobytes(), like)

@@ -226,13 +226,13 @@ class _Donors:
         counts = np.array(self.counts, np.int32)
         n_named = max(self._screened, self._searched) * self.name_donors
 
-        def panel(first: int) -> neighbours.Panel:
+        def panel(first: int) -> neighbours.DonorBlock:
             rows = self.values[first : first + size]
             widths = [(0, size - len(rows)), (0, 0)]
             padded = rows.__array_namespace__().pad(rows, widths, constant_values=np.nan)
             return neighbours.panel_of(padded, first, dtype)
 
-        def kernel(genes: Any, slots: Any, own: Any, resident: neighbours.Panel) -> Any:
+        def kernel(genes: Any, slots: Any, own: Any, resident: neighbours.DonorBlock) -> Any:
             found = list_donors(genes, slots, own, resident, length)
             for first in range(size, n_donors, size):
                 more = list_donors(genes, slots, own, panel(first), length)

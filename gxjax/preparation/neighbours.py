@@ -26,7 +26,7 @@ _MOST_WORDS_UNROLLED = 16
 _TIE_BITS = 36
 
 
-class Panel(eqx.Module):
+class DonorBlock(eqx.Module):
     """Donors, with what distances need of them. `first` is the number of the first donor."""
 
     values: Float[Array, "samples donors"]
@@ -48,11 +48,11 @@ class Shortlist(eqx.Module):
 
 
 @functools.partial(jax.jit, static_argnames="dtype")
-def panel_of(donors: Float[Array, "donors samples"], first: int, dtype: type) -> Panel:
+def panel_of(donors: Float[Array, "donors samples"], first: int, dtype: type) -> DonorBlock:
     """Prepare donors for distances in `dtype`. Pad to a multiple of GROUP with rows of NaN."""
     present, x = ~jnp.isnan(donors.T), jnp.nan_to_num(donors.T).astype(dtype)
     terms = jnp.concatenate([present.astype(dtype), -2 * x, x * x])
-    return Panel(donors.T, terms, _as_bits(present), jnp.asarray(first, jnp.int32))
+    return DonorBlock(donors.T, terms, _as_bits(present), jnp.asarray(first, jnp.int32))
 
 
 @functools.partial(jax.jit, static_argnames="length")
@@ -60,7 +60,7 @@ def screen(
     genes: Float[Array, "genes samples"],
     gaps: Int32[Array, "genes gaps"],
     own: Int32[Array, " genes"],
-    panel: Panel,
+    panel: DonorBlock,
     length: int,
 ) -> Shortlist:
     """List each gene's nearest donors. `gaps` are samples, and `own` is its number as a donor."""
@@ -72,7 +72,9 @@ def screen(
     return jax.tree.map(lambda part: from_tiles(part, n_genes), found)
 
 
-def _screen_tile(genes: Array, gaps: Array, own: Array, panel: Panel, length: int) -> Shortlist:
+def _screen_tile(
+    genes: Array, gaps: Array, own: Array, panel: DonorBlock, length: int
+) -> Shortlist:
     distances = materialise(lambda: jnp.maximum(_distances(genes, own, panel), 0))
     n_groups = distances.shape[1] // GROUP
     if n_groups <= length:
@@ -114,7 +116,7 @@ def search(
     genes: Float[Array, "genes samples"],
     gaps: Int32[Array, "genes 1"],
     own: Int32[Array, " genes"],
-    panel: Panel,
+    panel: DonorBlock,
     length: int,
 ) -> Shortlist:
     """The nearest donors that have the one sample wanted of each gene."""
@@ -179,7 +181,7 @@ def average(
 
 
 def _distances(
-    genes: Float[Array, "genes samples"], own: Int32[Array, " genes"], panel: Panel
+    genes: Float[Array, "genes samples"], own: Int32[Array, " genes"], panel: DonorBlock
 ) -> Float[Array, "genes donors"]:
     present, x = ~jnp.isnan(genes), jnp.nan_to_num(genes).astype(panel.terms.dtype)
     squares = matmul(jnp.concatenate([x * x, x, present.astype(x.dtype)], axis=1), panel.terms)
@@ -203,7 +205,7 @@ def _mean_squares(genes: Float[Array, "genes samples"]) -> Float[Array, "genes 1
 
 
 def _values_at(
-    panel: Panel, gaps: Int32[Array, "genes gaps"], donors: Int32[Array, "genes listed"]
+    panel: DonorBlock, gaps: Int32[Array, "genes gaps"], donors: Int32[Array, "genes listed"]
 ) -> Float[Array, "genes gaps listed"]:
     return panel.values.at[gaps[:, :, None], donors[:, None]].get(mode="clip")
 

@@ -142,7 +142,7 @@ def _asset(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Excerpt:
+class _ShownRows:
     """The first rows and columns of a table whose whole `shape` is given."""
 
     name: str
@@ -164,7 +164,7 @@ class _Flag:
     examples: str
 
 
-def _excerpt(name: str, table: pd.DataFrame, page: Page, *, main: bool) -> _Excerpt:
+def _excerpt(name: str, table: pd.DataFrame, page: Page, *, main: bool) -> _ShownRows:
     """As much of a table as a page holds, as text."""
     first = page.order[name][:_MOST_ROWS] if name in page.order else slice(_MOST_ROWS)
     part = table.iloc[first, :_MOST_COLUMNS]
@@ -173,7 +173,7 @@ def _excerpt(name: str, table: pd.DataFrame, page: Page, *, main: bool) -> _Exce
     names = [label(name, _LONGEST_TEXT) for name in part.columns]
     numeric = [column.dtype.kind in "fiu" for column in columns]
     rows = list(zip(*map(_cells, columns), strict=True))
-    return _Excerpt(name, page.tables[name], table.shape, names, numeric, rows)
+    return _ShownRows(name, page.tables[name], table.shape, names, numeric, rows)
 
 
 def _cells(column: pd.Series) -> list[str]:

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from gxjax.methods import Status, find_panel
 from gxjax.methods.strong_sets import validation
 from gxjax.methods.strong_sets.budget import plan_search
-from gxjax.methods.strong_sets.evaluation import ClassRates, evaluate_sets
+from gxjax.methods.strong_sets.evaluation import ErrorRates, evaluate_sets
 from tests.kernels.compiling import unoptimised
 from tests.kernels.test_strong_sets_reference import balanced, plain_errors
 
@@ -96,7 +96,7 @@ def test_the_headline_is_the_smallest_supported_size_near_the_best(p, errors, pl
     folds = None
     if errors:
         errors, n = np.array(errors), np.full(3, 40.0)
-        rates, upper = ClassRates(errors, errors, errors), errors + 0.1
+        rates, upper = ErrorRates(errors, errors, errors), errors + 0.1
         folds = validation.CrossValidation(rates, errors - 0.1, upper, n, n, n, upper)
     found = CHOOSE_SIZE(p and np.array(p), folds, 3)
     assert (found[0], found[1].tolist()) == (place, supported)

@@ -120,8 +120,8 @@ def command(name: str, keywords: dict[str, Any], task: Task, first: Draw, engine
         own = engine.of_this_worker()
         with _refusing():
             found = workflow(study.matrix, options, own)
-        facts = getattr(found, "facts", None)
-        return _stack_of_one(task.read(Analysed(found.tables, study, draws[0].labels, facts)))
+        analysed = Analysed(found.tables, study, draws[0].labels, found.facts)
+        return _stack_of_one(task.read(analysed))
 
     return Runner(find, task.cells(first.values.shape), is_command=True)
 

@@ -197,10 +197,10 @@ class ScenarioRun:
             yield Omissions(
                 scenario=self.scenario.label,
                 method=self.methods[place].label,
-                n_not_converged=np.count_nonzero(status == NOT_CONVERGED),
+                n_not_converged=int((status == NOT_CONVERGED).sum()),
                 n_refused=len(refused),
                 refusal=self.replicates.refusal(runner, refused[0]) if len(refused) else "",
-                n_no_answer=np.count_nonzero(status == NO_ANSWER),
+                n_no_answer=int((status == NO_ANSWER).sum()),
                 n_incomplete=len(shares),
                 unanswered_share=float(shares.mean()) if len(shares) else 0.0,
                 n_undefined=undefined,

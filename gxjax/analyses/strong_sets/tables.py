@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.methods.strong_sets.evaluation import SIGMAS, ClassRates
+from gxjax.methods.strong_sets.evaluation import SIGMAS, ErrorRates
 from gxjax.methods.strong_sets.panels import GenePanel, PanelSettings, SetsOfSize
 from gxjax.methods.strong_sets.tree import gene_tree
 from gxjax.options.strong_sets import StrongSetsOptions
@@ -70,7 +70,7 @@ def _sets(own: SetsOfSize) -> pd.DataFrame:
     return pd.DataFrame(columns).loc[sets.genes[:, 0] >= 0]
 
 
-def _rates(prefix: str, rates: ClassRates | None) -> dict[str, Any]:
+def _rates(prefix: str, rates: ErrorRates | None) -> dict[str, Any]:
     names = (f"{prefix}{part}error" for part in ("", "target_", "rest_"))
     values = (rates.overall, rates.target, rates.rest) if rates else (np.nan,) * 3
     return dict(zip(names, values, strict=True))

@@ -171,7 +171,9 @@ class _Patients:
             columns = ["time", "at_risk", "survival", "lower", "upper", "events", "censored"]
             rows = np.column_stack([getattr(curve, column) for column in columns])
             rows = np.vstack([[0, members.sum(), 1, 1, 1, 0, 0], rows[~np.isnan(curve.time)]])
-            table = pd.DataFrame(rows, columns=columns).drop_duplicates("time", keep="last")
+            table = pd.DataFrame(rows, columns=pd.Index(columns)).drop_duplicates(
+                "time", keep="last"
+            )
             table = table.astype(dict.fromkeys(["at_risk", "events", "censored"], int))
             table.insert(0, "group", name)
             curves.append(table)

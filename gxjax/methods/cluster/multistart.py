@@ -105,7 +105,7 @@ def find_finalists(
     multistart: Multistart, restarts: int, random: np.random.Generator
 ) -> tuple[NDArray[np.float32], Sizes]:
     """Find the log densities and sizes of the best fit of each size, and of a few runners-up."""
-    pool = _Pool(multistart)
+    pool = _Fits(multistart)
     sizes = np.repeat(np.arange(1, multistart.n_slots + 1, dtype=np.int32), restarts)
     pool.add(multistart.fit(multistart.seeded(sizes, random), sizes), sizes)
     record, last_gain = pool.optima[0].free_energy, 0
@@ -124,7 +124,7 @@ def find_finalists(
     return np.stack([finalist.densities for finalist in finalists]), sizes
 
 
-class _Pool:
+class _Fits:
     """Distinct optima, best first: those near the best of all, and the best of each size."""
 
     def __init__(self, multistart: Multistart) -> None:

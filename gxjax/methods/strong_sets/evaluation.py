@@ -25,7 +25,7 @@ from gxjax.numerics.precision import matmul, ratio_or_zero, sqrt_or_zero
 SIGMAS = tuple(tenths / 10 for tenths in range(11))
 
 
-class ClassRates(eqx.Module):
+class ErrorRates(eqx.Module):
     """A rate over all samples, in class 1 and in class 0. It is NaN where no sample counts."""
 
     overall: Float[Array, "*sets"]
@@ -41,8 +41,8 @@ class SetEvaluation(eqx.Module):
     """
 
     classifier: SpreadClassifier
-    errors: ClassRates
-    loo_errors: ClassRates
+    errors: ErrorRates
+    loo_errors: ErrorRates
     error_at: Float[Array, " sigmas"]
     scores: Float[Array, " samples"]
     score_spread: Float[Array, ""]
@@ -148,7 +148,7 @@ def class_rates(
     inside: Bool[Any, "*sets samples"],
     counted: Bool[Any, "*sets samples"],
     balanced: bool,
-) -> ClassRates:
+) -> ErrorRates:
     """Average the counted samples' outcomes. If `balanced`, both classes weigh the same overall."""
     xp = outcomes.__array_namespace__()
 
@@ -157,4 +157,4 @@ def class_rates(
         return xp.where(members, outcomes, 0).sum(-1) / xp.where(count > 0, count, xp.nan)
 
     target, rest = mean(counted & inside), mean(counted & ~inside)
-    return ClassRates((target + rest) / 2 if balanced else mean(counted), target, rest)
+    return ErrorRates((target + rest) / 2 if balanced else mean(counted), target, rest)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, Int32, PRNGKeyArray
 
-from gxjax.methods.strong_sets.evaluation import ClassRates, class_rates, class_weights
+from gxjax.methods.strong_sets.evaluation import ErrorRates, class_rates, class_weights
 from gxjax.numerics.precision import epsilon
 from gxjax.numerics.tails import wilson_interval
 from gxjax.numerics.xla import quick_jit
@@ -31,7 +31,7 @@ class CrossValidation(eqx.Module):
     `balanced_upper` is `upper` with both classes weighing the same, for which chance is ½.
     """
 
-    errors: ClassRates
+    errors: ErrorRates
     lower: Float[Array, ""]
     upper: Float[Array, ""]
     stability: Float[Array, ""]
@@ -117,7 +117,7 @@ def cross_validation(
     errors = jnp.where(held_out, wrong, 0).sum(0)
     called, real = held_out.any(0) & ~jnp.isnan(errors), held_out.any(1)
 
-    def estimate(balanced: bool) -> tuple[ClassRates, Array, Array, Array]:
+    def estimate(balanced: bool) -> tuple[ErrorRates, Array, Array, Array]:
         rates = class_rates(errors, labels == 1, called, balanced)
         weights = class_weights(labels, called) if balanced else called.astype(labels.dtype)
         shares = jax.ops.segment_sum(weights / weights.sum(), subjects, len(weights))

@@ -95,10 +95,11 @@ def _searched(studies: Replicate, options: PanelOptions) -> Found:
 @wide_jit("sigma", "size", "folds")
 def _best_of_largest(studies: Replicate, sigma: float, size: int, folds: int) -> dict[str, Array]:
     def one(x: Array, labels: Array, seed: Array) -> dict[str, Array]:
-        counts = {"size": size, "top": 1, "depth": 1, "permutations": 0, "folds": folds}
-        own = find_panel(x, labels, jax.random.key(seed), sigma, **counts).by_size[
-            min(size, len(x))
-        ]
+        key = jax.random.key(seed)
+        panel = find_panel(
+            x, labels, key, sigma, size=size, top=1, depth=1, permutations=0, folds=folds
+        )
+        own = panel.by_size[min(size, len(x))]
         best = jax.tree.map(lambda part: part[0], own.evaluation)
         found = {
             "weights": jnp.zeros_like(x[:, 0]).at[own.sets.genes[0]].set(best.classifier.weights),
