@@ -42,6 +42,7 @@ class DifferentialFacts(Facts):
     test: Literal["asymptotic", "moderated", "Welch", "larger p", "Welch or larger p"]
     groups_weighted: bool = False
     noisy_samples: dict[str, float] = field(default_factory=dict)
+    noisy_in_pairs: bool = False
     has_group_of_one: bool = False
     resampling: tuple[Resampling, ...] = ()
     only_pooled: bool = False
@@ -68,6 +69,7 @@ class DifferentialFacts(Facts):
             *[f"Because of the interaction, the effect is at {baseline}."] * bool(baseline),
             f"Inference: {self._inference()}{', on voom weights' * self.voom}.",
             *[f"Noisy samples, given less weight: {self._noisy()}."] * bool(self.noisy_samples),
+            *["Both samples of a noisy pair are named; one may be sound."] * self.noisy_in_pairs,
             *["A group of one is taken to vary as the others do."] * self.has_group_of_one,
             f"Normalisation of each sample: {self._normalisation()}.",
         ]

@@ -91,6 +91,8 @@ def test_a_noisy_sample_is_named_and_costs_little_more_than_leaving_it_out():
     )
     assert (genes["q"] <= 0.05).sum() >= 0.95 * without > 1.2 * kept
     assert not run(noise(5))[0].facts.noisy_samples
+    paired = {"samples": GROUPS.assign(pair=[*"uvwxyz"] * 2), "test": "group", "blocks": "pair"}
+    assert "one may be sound" in str(gxjax.differential(values, **paired))
 
 
 def test_one_sided_change_does_not_drag_the_other_genes():
@@ -135,7 +137,9 @@ def test_a_sample_with_two_values_does_not_rescale_the_other_genes():
     values[:2] += [[8], [9]] - values[:2, 1:].mean(1, keepdims=True)
     values[:2, 0] = 7.5, 9.5
     values[2:12, 6:] += 10
-    assert_allclose(run(values)[1].loc[list(map(str, range(2, 12))), "effect"].mean(), 10, 0.03)
+    result, genes = run(values)
+    assert_allclose(genes.loc[list(map(str, range(2, 12))), "effect"].mean(), 10, 0.03)
+    assert not result.facts.noisy_samples
 
 
 def test_a_lone_gene_can_differ_and_its_p_values_agree():

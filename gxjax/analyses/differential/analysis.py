@@ -192,6 +192,7 @@ def _facts(
         test="Welch" if robust.spread > _WELCH_SPREAD else "moderated",
         groups_weighted=bool(design.groups.any()),
         noisy_samples=noise.loc[noise > 1].sort_values(ascending=False).to_dict(),
+        noisy_in_pairs=bool(((np.bincount(design.strata)[design.strata] == 2) & (noise > 1)).any()),
         resampling=resampling,
         only_pooled=bool(robust.n_resamples[0] and robust.n_distinct[0] < FEWEST_RESAMPLES),
         too_few_shuffles=None if resampling else robust.n_distinct[0],

@@ -100,7 +100,11 @@ class GeneFits(NamedTuple):
 def model_blocks(driver: Driver, values: Any, n_terms: int, *, weighted: bool) -> Rows:
     """Cut the values into blocks that all the passes of a model share."""
     n_samples = values.shape[1]
-    work = 32 * n_samples + weighted * 8 * n_terms * (2 * n_samples + 4 * n_terms)
+    work = (
+        32 * n_samples
+        + 256 * (n_terms - 1)
+        + weighted * 8 * n_terms * (2 * n_samples + 4 * n_terms)
+    )
     cached_rows = max(2**19 // n_samples, 256) * (64 if driver.on_gpu else 1)
     return driver.blocks(values, work_per_row=work, most_rows=cached_rows, reused=True)
 

@@ -108,7 +108,6 @@ class _Weighing(NamedTuple):
     members: Float[Any, "samples groups"]
     model: LinearModel
     prior: VariancePrior
-    enough_genes: Bool[Any, ""]
 
 
 def reweighted(
@@ -135,7 +134,7 @@ def fit_sample_variances(
     would otherwise be weighted by how much they happen to resemble their group.
     """
     blocks, ones = blocks.beside(tested), np.ones(len(design), design.dtype)
-    weighing = _Weighing(design, members, model, prior, tested.sum() >= FEWEST_GENES)
+    weighing = _Weighing(design, members, model, prior)
     fixed_blocks, fixed = without_derivative((blocks, weighing))
 
     def refined(now: SampleVariances) -> SampleVariances:
@@ -161,8 +160,8 @@ def _squares(
     tested: Bool[Array, " genes"],
     model: LinearModel,
     prior: VariancePrior,
-) -> Float[Array, "2 samples"]:
-    """Sum each sample's squared residuals over their genes' variances, and what is expected."""
+) -> Float[Array, "3 samples"]:
+    """Give each sample's sum of standardised squares, its expectation, and their number."""
     fit = model.fit(y)
     squares = fit.residuals**2
     total = squares.sum(1)
@@ -171,13 +170,14 @@ def _squares(
     free = 1 - jnp.square(model.design.basis).sum(1)
     free = jnp.where((model.design.root > 0) & (free > epsilon(y) ** 0.6), free, 0)
     observed = jnp.where(counted, squares * shares[:, None], 0).sum(0)
-    return jnp.stack([observed, counted.sum(0, dtype=y.dtype) * free])
+    count = counted.sum(0, dtype=y.dtype)
+    return jnp.stack([observed, count * free, count])
 
 
 def _updated(
-    sums: Float[Any, "2 samples"], now: SampleVariances, weighing: _Weighing
+    sums: Float[Any, "3 samples"], now: SampleVariances, weighing: _Weighing
 ) -> SampleVariances:
-    xp, members, (observed, expected) = sums.__array_namespace__(), weighing.members, sums
+    xp, members, (observed, expected, count) = sums.__array_namespace__(), weighing.members, sums
     variances = now.of_group * now.own
     parts = xp.stack([observed * variances, expected], 1)
 
@@ -193,7 +193,7 @@ def _updated(
     over_group = level / mean(of_groups(usual) - usual, np.inf)
     over_all = level / mean(usual.sum(0)[None] - usual, np.inf)
     bar = xp.maximum(1 + _LEAST_HARM * (expected > 0).sum(dtype=sums.dtype), _OVER_ALL)
-    noisy = weighing.enough_genes & (over_group > _OVER_ITS_GROUP) & (over_all > bar)
+    noisy = (count >= FEWEST_GENES) & (over_group > _OVER_ITS_GROUP) & (over_all > bar)
 
     usual = xp.where(noisy[:, None], 0, parts)
     overall = mean(usual.sum(0), 1)
