@@ -10,8 +10,7 @@ from sklearn.linear_model import Ridge, lasso_path
 from sklearn.neighbors import NearestNeighbors
 
 from benchmarks.peers.scikit_learn import _SeededMixture
-from gxjax.analyses.compare.task import Truth
-from gxjax.analyses.compare.tasks import task_of
+from gxjax.analyses.compare.tasks import Truth, task_of
 from gxjax.options.simulators import SIMULATORS
 from gxjax.simulate import simulator_named
 

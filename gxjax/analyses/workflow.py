@@ -12,9 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gxjax.analyses.provenance import Provenance
 from gxjax.analyses.pseudobulk import sum_cells
-from gxjax.analyses.running import start_run
+from gxjax.analyses.running import Provenance, start_run
 from gxjax.analyses.study import distinct_names
 from gxjax.data.labels import TEXT
 from gxjax.data.matrix import Matrix

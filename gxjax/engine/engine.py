@@ -22,11 +22,18 @@ from gxjax.data.values import Picked, Values
 from gxjax.engine.blocks import Blocks, pad_rows, padded_count, plan_blocks, too_little_memory
 from gxjax.engine.cache import compilation_cached
 from gxjax.engine.checkpoints import Checkpoints, resumed
-from gxjax.engine.devices import choose_devices, count_workers, describe_devices
 from gxjax.engine.packing import pack, unpack
 from gxjax.engine.processes import ProcessGroup
 from gxjax.engine.progress import tracked
-from gxjax.engine.workers import in_workers, release_freed_memory, stop_if_abandoned, working_on
+from gxjax.engine.workers import (
+    choose_devices,
+    count_workers,
+    describe_devices,
+    in_workers,
+    release_freed_memory,
+    stop_if_abandoned,
+    working_on,
+)
 from gxjax.errors import InputError
 
 T = TypeVar("T")

@@ -5,7 +5,7 @@ import pytest
 import scipy.io
 
 import gxjax
-from gxjax.analyses.provenance import Provenance
+from gxjax.analyses.running import Provenance
 from gxjax.options.differential import DifferentialOptions
 from gxjax.results.folder import FORMAT, RECORD, check_destination, record_text
 

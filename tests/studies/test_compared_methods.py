@@ -11,8 +11,7 @@ from sklearn.metrics import adjusted_rand_score, average_precision_score, roc_au
 import gxjax
 from gxjax.analyses.compare.registry import Registry
 from gxjax.analyses.compare.replicates import ScenarioRun
-from gxjax.analyses.compare.task import Replicate
-from gxjax.analyses.compare.tasks import task_of
+from gxjax.analyses.compare.tasks import Replicate, task_of
 from gxjax.engine import start_engine
 from gxjax.options.compare import SpreadOptions, parse_comparison
 from gxjax.options.simulators import SIMULATORS

@@ -19,7 +19,7 @@ import jax
 import numpy as np
 
 import gxjax
-from gxjax.analyses.compare.task import Analysed, Found, Kernel, Replicate, Task
+from gxjax.analyses.compare.tasks import Analysed, Found, Kernel, Replicate, Task
 from gxjax.engine import Engine
 from gxjax.errors import InputError, some
 from gxjax.numerics.xla import unfused_jit

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gxjax.analyses.compare.registry import Refusal, Registry, Runner
-from gxjax.analyses.compare.task import Replicate, Task, Truth
+from gxjax.analyses.compare.tasks import Replicate, Task, Truth
 from gxjax.engine import Engine
 from gxjax.engine.workers import stop_if_abandoned
 from gxjax.errors import InputError

@@ -1,5 +1,294 @@
-"""Differential expression."""
+"""The `differential` workflow: from a matrix and its sheet to the test, and from that to tables."""
 
-from gxjax.analyses.differential.analysis import differential
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-__all__ = ["differential"]
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.extensions import take
+
+from gxjax.analyses.differential.units import independent_units
+from gxjax.analyses.study import Study, examine, prepare_study
+from gxjax.analyses.workflow import Outputs, analysis, heat_details
+from gxjax.data.design import Design, tested_columns
+from gxjax.data.labels import TEXT
+from gxjax.data.matrix import Matrix
+from gxjax.data.values import Picked, Selected, Transformed
+from gxjax.engine import Engine
+from gxjax.errors import InputError, some
+from gxjax.facts.common import ScaleStep, SubjectFacts
+from gxjax.facts.differential import DifferentialFacts, Resampling
+from gxjax.methods.differential.factors import GeneMoments
+from gxjax.methods.differential.parametric import published_comparisons
+from gxjax.methods.differential.procedure import (
+    DifferentialProcedure,
+    DifferentialTest,
+    Expression,
+    Normalisation,
+    find_differences,
+    shuffled_z,
+    standardised,
+)
+from gxjax.methods.differential.resampled import FEWEST_RESAMPLES, StudyDesign
+from gxjax.methods.differential.variances import FEWEST_GENES
+from gxjax.numerics.resampling import key_of
+from gxjax.numerics.status import Status
+from gxjax.options.differential import DifferentialOptions
+
+_LEADING = ["gene", "effect", "se", "z", "p", "neg_log10_p", "p_fwer", "q", "status"]
+_COMPARISONS = "fold", "p_t_equal", "p_t_welch", "p_wilcoxon"
+_TOP_GENES, _SHUFFLES, _RANKS = 30, 10, 400
+_MOST_SHUFFLED_VALUES, _STRETCHES = 2**19, 16
+# Below this spread, genes lend their groups over a hundred df, and the test is in effect a t test.
+_WELCH_SPREAD = 0.01
+
+
+class _Prepared(NamedTuple):
+    study: Study
+    design: Design
+    subjects: SubjectFacts | None
+    remarks: tuple[str, ...] = ()
+
+
+@analysis("differential", outputs=("genes", "samples"))
+def differential(matrix: Matrix, options: DifferentialOptions, engine: Engine) -> Outputs:
+    study, design, _, _ = prepared = _without_blank_samples(matrix, options, engine)
+    rows, key = np.flatnonzero(study.usable), key_of(options.seed)
+    data, procedure = _expression(study, rows), _procedure(study, design, options)
+    everyone = np.ones(len(design.matrix), bool)
+    arrays = StudyDesign(design.matrix, design.groups, design.strata, design.subjects, everyone)
+    blocks = data.blocks(engine, arrays, procedure)
+    test = find_differences(engine, blocks, data, arrays, key, procedure)
+
+    if not (tested := np.asarray(test.status) == Status.OK).any():
+        raise InputError(f"No gene of {study.matrix.name} has enough values for this design.")
+    fitted = test.factors.converged and np.isfinite(test.factors.log_stretch).all()
+    if procedure.normalisation == "published" and not fitted:
+        raise InputError(
+            "The published heterogeneity factors cannot be fitted to these data, which may "
+            "have too few genes or no common profile to regress on. Add --normalise none."
+        )
+    columns = _result_columns(test, design.effects, procedure)
+    columns |= {"mean": data.genes.mean, "n": pd.array(data.genes.n_values, "Int64")}
+    if options.as_published and design.is_two_groups:
+        on_host = engine.host_blocks(data.values)
+        found = published_comparisons(engine, on_host, tested, test.factors, design.groups == 1)
+        columns |= dict(zip(_COMPARISONS, found, strict=True))
+    status = study.status.copy()
+    status[rows[~tested]] = "too_few_values"
+    facts = _facts(prepared._replace(study=replace(study, status=status)), test, procedure)
+    status[rows[test.is_exact]] = "zero_variance"
+    genes = _ranked_genes(columns, rows, tested, study.names, status)
+    tables = {"genes": genes.reset_index(drop=True), "samples": _samples(study, test)}
+    if options.no_report:
+        return Outputs(tables, facts)
+
+    groups, shown = _sample_groups(study, design, options.test), _shuffled_rows(*data.values.shape)
+    if len(shown) < len(rows):
+        blocks = data._replace(values=Picked(data.values, shown)).blocks(engine, arrays, procedure)
+    shuffled = shuffled_z(engine, blocks, test, arrays, key, procedure, _SHUFFLES)
+    by_rank = _by_rank(np.vstack([test.sandwich[1][shown], shuffled])[:, tested[shown]])
+    details = _top_genes(study, genes, test, groups) | {"groups": groups, "shuffled_z": by_rank}
+    return Outputs(tables, facts, details=details)
+
+
+def _without_blank_samples(
+    matrix: Matrix, options: DifferentialOptions, engine: Engine
+) -> _Prepared:
+    """Prepare the study less any sample that is empty, or the same in all of many genes."""
+    prepared = _prepare(matrix, options, engine)
+    merged = prepared.study.matrix.shape != matrix.shape
+    raw = examine(Transformed(matrix.values), engine)[0] if merged else prepared.study.raw
+    flat, counts = raw.sample_least == raw.sample_most, raw.sample_counts
+    blank = (counts == 0) | (flat & (counts >= FEWEST_GENES))
+    if not blank.any():
+        return prepared
+    note = f"Samples left out, being empty or constant: {some(matrix.samples.index[blank])}."
+    if blank.all():
+        raise InputError(f"No sample of {matrix.name} has two different values.")
+    try:
+        return _prepare(matrix.select(samples=~blank), options, engine)._replace(remarks=(note,))
+    except InputError as error:
+        raise InputError(f"{note} {error}") from None
+
+
+def _prepare(matrix: Matrix, options: DifferentialOptions, engine: Engine) -> _Prepared:
+    matrix, design, subjects = independent_units(matrix, options, engine)
+    if design.has_group_of_one and options.chosen_inference == "asymptotic":
+        alone = matrix.samples.index[np.bincount(design.groups)[design.groups] == 1]
+        raise InputError(
+            f"Sample {some(alone)} is the only one of its group, whose variance the asymptotic "
+            "test needs. Choose another --inference, or leave it out with --keep."
+        )
+    study = prepare_study(
+        matrix,
+        engine,
+        take_logs=not options.as_published,
+        gaps_allowed=True,
+        smallest_group=design.smallest_group,
+        tmm=options.normalise != "none",
+    )
+    return _Prepared(study, design, subjects)
+
+
+def _expression(study: Study, rows: NDArray[np.intp]) -> Expression:
+    n_samples, facts = study.matrix.shape[1], study.facts.at(rows)
+    weighted = study.libraries is not None and study.step == ScaleStep.LOG_CPM
+    return Expression(
+        Selected(study.values, rows, np.arange(n_samples)),
+        GeneMoments(float(n_samples) - facts.n_missing, facts.mean, facts.sum_of_squares),
+        facts.sum_of_squares > 0,
+        np.float64(study.survey.least),
+        study.raw.sample_counts.min(),
+        study.libraries.sizes if study.libraries and weighted else None,
+    )
+
+
+def _procedure(study: Study, design: Design, options: DifferentialOptions) -> DifferentialProcedure:
+    inference = options.chosen_inference
+    normalisation: Normalisation = "published" if options.as_published else "safe"
+    if study.libraries is not None:
+        normalisation = "none" if inference == "moderated" else "offsets"
+    # Zeros follow no offset, and most values of single cells are zeros.
+    if options.normalise == "none" or study.step == ScaleStep.LOG_AT_DEPTH:
+        normalisation = "none"
+    has_gaps = bool(study.facts.n_missing[study.usable].any())
+    return DifferentialProcedure(
+        len(design.effects), normalisation, inference, options.permutations, has_gaps
+    )
+
+
+def _facts(
+    prepared: _Prepared, test: DifferentialTest, procedure: DifferentialProcedure
+) -> DifferentialFacts:
+    study, design, subjects, remarks = prepared
+    removed = "an offset and a scale" if np.any(test.factors.log_stretch) else "an offset"
+    facts = DifferentialFacts(
+        study=study.record,
+        subjects=subjects,
+        remarks=(*design.notes, *remarks, *study.matrix.notes),
+        effects=design.effects,
+        compared=design.compared,
+        baseline=design.baseline,
+        removed=removed if test.factors.steps else None,
+        too_few_genes=procedure.normalisation != "none" and not test.factors.steps,
+        voom=test.trend is not None and bool(test.trend.is_known),
+        test="asymptotic" if procedure.inference == "asymptotic" else "moderated",
+        has_group_of_one=design.has_group_of_one,
+    )
+    if (robust := test.robust) is None:
+        return facts
+    kinds = "relabellings" if robust.is_two_groups else "shuffles", "sign changes"
+    resampling = tuple(
+        Resampling(kind=kind, count=distinct if complete else used - 1, complete=complete)
+        for kind, used, distinct in zip(kinds, robust.n_resamples, robust.n_distinct, strict=True)
+        for complete in [distinct <= procedure.n_permutations]
+        if used
+    )
+    noise = pd.Series(robust.noise, study.matrix.samples.index)
+    return replace(
+        facts,
+        test="Welch" if robust.spread > _WELCH_SPREAD else "moderated",
+        groups_weighted=bool(design.groups.any()),
+        noisy_samples=noise.loc[noise > 1].sort_values(ascending=False).to_dict(),
+        noisy_in_pairs=bool(((np.bincount(design.strata)[design.strata] == 2) & (noise > 1)).any()),
+        resampling=resampling,
+        only_pooled=bool(robust.n_resamples[0] and robust.n_distinct[0] < FEWEST_RESAMPLES),
+        too_few_shuffles=None if resampling else robust.n_distinct[0],
+    )
+
+
+def _result_columns(
+    test: DifferentialTest, effects: tuple[str, ...], procedure: DifferentialProcedure
+) -> dict[str, Any]:
+    """Name the columns. In a joint test each gene's strongest effect leads, and all follow."""
+    columns = {name: getattr(test, name) for name in (*test.effects._fields, "p", "p_fwer", "q")}
+    columns["neg_log10_p"] = np.abs(test.log_p) / np.log(10)
+    if len(effects) == 1:
+        columns["t"] = test.z
+    else:
+        columns |= {"f": test.f, "strongest": np.array(effects, object)[test.strongest]}
+    if procedure.inference != "asymptotic":
+        columns["se_hc0"], columns["z_hc0"] = test.sandwich
+    for i, effect in enumerate(effects if len(effects) > 1 else ()):
+        columns |= {
+            f"{name}: {effect}": each[:, i] for name, each in test.effects._asdict().items()
+        }
+    return columns
+
+
+def _ranked_genes(
+    columns: dict[str, Any],
+    rows: NDArray[np.intp],
+    tested: NDArray[np.bool_],
+    names: NDArray[np.object_],
+    status: NDArray[np.object_],
+) -> pd.DataFrame:
+    """List every gene, the most significant first. `columns` describe the `rows`, if `tested`.
+
+    Its index is the row in the matrix. The columns are taken out one by one, so that millions
+    of genes are never held twice.
+    """
+    ids, strength = pd.array(names, TEXT), np.full((2, len(names)), -np.inf)
+    size = np.abs(columns.get("f", columns.get("t", 0)))
+    strength[:, rows[tested]] = size[tested], columns["neg_log10_p"][tested]
+    by_id = ids.argsort(kind="stable")
+    order = by_id[np.lexsort(-strength[:, by_id].round(9))]
+    place = np.full(len(names), -1)
+    place[rows[tested]] = np.flatnonzero(tested)
+    table: dict[str, Any] = {"gene": ids[order], "status": pd.array(status[order], TEXT)}
+    for name in list(columns):
+        table[name] = take(columns.pop(name), place[order], allow_fill=True)
+    return pd.DataFrame(dict.fromkeys(_LEADING) | table, index=order, copy=False)
+
+
+def _samples(study: Study, test: DifferentialTest) -> pd.DataFrame:
+    factors, names = test.factors, study.matrix.samples.index
+    columns = {"sample": names, "offset": factors.offset, "scale": factors.scale}
+    if (libraries := study.libraries) is not None:
+        columns |= {"library_size": libraries.reads, "tmm_factor": libraries.factors}
+    return pd.DataFrame(columns | ({"weight": test.robust.weights} if test.robust else {}))
+
+
+def _sample_groups(study: Study, design: Design, test: str) -> pd.DataFrame:
+    """Put the samples in the order of the tested term. A continuous term leaves `group` missing."""
+    sheet = study.matrix.samples
+    # A subject that was merged across groups has none.
+    tested = sheet.reindex(columns=tested_columns(sheet, test)).astype(TEXT)
+    first, *rest = (column for _, column in tested.items())
+    group = first.str.cat(rest, sep=" : ") if rest else first
+    numeric = np.nan_to_num(np.asarray(pd.to_numeric(first, errors="coerce"), float))
+    # Groups that a number splits further, as in genotype:dose, are not named.
+    named = design.groups.any() and group.nunique() == design.groups.max() + 1
+    order = np.lexsort((numeric, design.groups))
+    table = {"sample": sheet.index, "group": group.where(np.full(len(group), named)).array}
+    return pd.DataFrame(table).iloc[order]
+
+
+def _top_genes(
+    study: Study, genes: pd.DataFrame, test: DifferentialTest, samples: pd.DataFrame
+) -> dict[str, pd.DataFrame]:
+    """Keep the best genes' values for the heat map, those that rise first."""
+    top = genes.head(_TOP_GENES).dropna(subset="p")
+    top = top.sort_values("effect", key=np.signbit, kind="stable").loc[:, ["gene"]]
+    block = Picked(study.values, top.index.to_numpy())[:]
+    return heat_details(standardised(block, test.factors), top, samples)
+
+
+def _shuffled_rows(n_genes: int, n_samples: int) -> NDArray[np.intp]:
+    """Choose the genes whose Z is shuffled for the plot: all, or some stretches of many."""
+    length = max(_MOST_SHUFFLED_VALUES // n_samples // _STRETCHES, 16)
+    if n_genes <= length * _STRETCHES:
+        return np.arange(n_genes)
+    starts = np.linspace(0, n_genes - length, _STRETCHES).astype(int)
+    return (starts[:, None] + np.arange(length)).ravel()
+
+
+def _by_rank(z: NDArray[np.float64]) -> pd.DataFrame:
+    """Tabulate the observed Z and then each shuffle's, at ranks that crowd towards both ends."""
+    count = z.shape[1]
+    outer = np.geomspace(1, count / 2 + 1, _RANKS).astype(int) - 1
+    ranks = np.intersect1d(np.r_[outer, count - 1 - outer], np.arange(count))
+    names = "observed", *(f"shuffle_{number}" for number in range(1, len(z)))
+    return pd.DataFrame({"rank": ranks + 1} | dict(zip(names, np.sort(z)[:, ranks], strict=True)))

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Int
 from numpy.typing import NDArray
 
-from gxjax.analyses.compare.task import (
+from gxjax.analyses.compare.tasks import (
     Analysed,
     Found,
     Kernel,

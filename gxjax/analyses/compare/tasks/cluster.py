@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from gxjax.analyses.compare.task import (
+from gxjax.analyses.compare.tasks import (
     Analysed,
     Found,
     Kernel,

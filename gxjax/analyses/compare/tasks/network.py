@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from numpy.typing import NDArray
 
-from gxjax.analyses.compare.task import (
+from gxjax.analyses.compare.tasks import (
     Analysed,
     Found,
     Kernel,

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 from numpy.typing import NDArray
 
-from gxjax.analyses.compare.task import Analysed, Found, Kernel, Replicate, Scores, Task, Truth
+from gxjax.analyses.compare.tasks import Analysed, Found, Kernel, Replicate, Scores, Task, Truth
 from gxjax.errors import InputError
 from gxjax.methods.strong_sets.evaluation import evaluate_sets
 from gxjax.methods.strong_sets.panels import find_panel
