@@ -61,11 +61,11 @@ class Cohort:
         return self._moments(values.index).distances(values.to_numpy(), own_level) > FAR
 
     def check(
-        self, values: pd.DataFrame, name: str, *, levelled: bool, own_level: bool = False
+        self, values: pd.DataFrame, name: str, *, centred: bool, own_level: bool = False
     ) -> None:
         """Refuse genes × samples that differ from the study more than a new mix of classes could.
 
-        A shift that all genes share is looked for unless the values were `levelled`, or the model
+        A shift that all genes share is looked for unless the values were `centred`, or the model
         gives each sample its `own_level`.
         """
         values = values.loc[values.index.isin(self.genes.index)].dropna(axis=1, how="all")
@@ -74,7 +74,7 @@ class Cohort:
         study, new = self._moments(values.index), values.to_numpy()
         distances = study.distances(new, own_level)
         near = new[:, ~(distances > FAR)]
-        if not (levelled or own_level) and (shift := study.shift(near)):
+        if not (centred or own_level) and (shift := study.shift(near)):
             problem = (
                 f"lie {abs(shift):.2g} SD {'above' if shift > 0 else 'below'} the study's, whose "
                 f"genes were too few to centre samples by. Normalise both in the same way, as "

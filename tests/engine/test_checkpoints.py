@@ -22,7 +22,7 @@ STUDIES = {
 def run(name, out, monkeypatch, *, stop_after=None, study=None, **options):
     """The result, and how many blocks it saved. None if it was stopped."""
     study, saves = study or STUDIES[name](), itertools.count(1)
-    reached = checkpoints.Pass.reached
+    reached = checkpoints.SavedPass.reached
 
     def stopping(*arguments):
         reached(*arguments)
@@ -30,7 +30,7 @@ def run(name, out, monkeypatch, *, stop_after=None, study=None, **options):
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoints.Pass, "reached", stopping)
+        patch.setattr(checkpoints.SavedPass, "reached", stopping)
         try:
             analysis = getattr(gxjax, name)
             result = analysis(study.matrix, out=out, checkpoint_every=0, **study.options | options)

@@ -214,7 +214,7 @@ def test_a_stopped_comparison_resumes_unless_its_function_has_changed(cli, monke
     Path("package_of_mine/part.py").touch()
     Path("beside_mine.py").touch()
     cli("compare", "c.toml")
-    reached = checkpoints.Pass.reached
+    reached = checkpoints.SavedPass.reached
 
     def stop(out):
         saves = itertools.count(1)
@@ -225,7 +225,7 @@ def test_a_stopped_comparison_resumes_unless_its_function_has_changed(cli, monke
                 raise KeyboardInterrupt
 
         with monkeypatch.context() as patch:
-            patch.setattr(checkpoints.Pass, "reached", stopping)
+            patch.setattr(checkpoints.SavedPass, "reached", stopping)
             cli("compare", "c.toml", "--out", out, status=130)
 
     stop("again")

@@ -183,7 +183,7 @@ def _check_cohort(model: dict[str, pd.DataFrame], matrix: Matrix, own_level: boo
     rows = np.flatnonzero(matrix.genes.index.isin(cohort.genes.index))
     columns = np.sort(matrix.samples.index.argsort()[_spaced(matrix.shape[1])])
     values = pd.DataFrame(Selected(matrix.values, rows, columns)[:], matrix.genes.index[rows])
-    cohort.check(values, matrix.name, levelled=is_centred(model), own_level=own_level)
+    cohort.check(values, matrix.name, centred=is_centred(model), own_level=own_level)
 
 
 def _find_features(needed: pd.Index, given: pd.Index, name: str, what: str) -> None:

@@ -124,7 +124,7 @@ def _check_samples(
         )
     if cohort is None or comparable:
         return far, np.zeros_like(far)
-    cohort.check(values, matrix.name, levelled=is_centred(model))
+    cohort.check(values, matrix.name, centred=is_centred(model))
     return far, far
 
 
