@@ -14,6 +14,7 @@ STUDY = gxjax.simulate.classify(n_genes=600)
 MARKERS = STUDY.options["markers"]
 
 
+@pytest.mark.slow
 def test_eisen_brown_finds_the_hidden_half_and_owns_up_to_the_rest(public_data):
     folder = public_data / "eisen_brown"
     labels = pd.read_csv(folder / "genes.tsv", sep="\t", index_col="gene")["mips_class"]
@@ -25,6 +26,7 @@ def test_eisen_brown_finds_the_hidden_half_and_owns_up_to_the_rest(public_data):
 
 
 @pytest.mark.parametrize("length", [7, 12])
+@pytest.mark.slow
 def test_stopping_early_changes_no_assignment(length):
     matrix = STUDY.matrix.select(samples=np.arange(12) < length)
     early, full = (
@@ -57,6 +59,7 @@ def test_each_find_lists_its_nearest_markers():
 
 
 @pytest.mark.parametrize("options", [{}, {"vote": "plain"}, {"vote": "weighted", "neighbours": 10}])
+@pytest.mark.slow
 def test_a_small_study_is_not_swamped_by_its_background(options):
     result = gxjax.classify(STUDY.matrix, markers=MARKERS, **options)
     assert STUDY.score(result)["sensitivity"] > 0.85
@@ -77,6 +80,7 @@ def test_genes_like_a_negative_control_are_not_assigned():
     assert set(genes.loc[genes["class"] == "class_1", "status"]) == {"marker", "control"}
 
 
+@pytest.mark.slow
 def test_controls_that_change_too_little_to_vote_leave_the_background_in_place():
     quietest = STUDY.matrix.to_frame().abs().sum(axis=1).nsmallest(5).index
     markers = pd.concat([MARKERS, pd.DataFrame({"gene": quietest, "class": "quiet"})])
@@ -85,6 +89,7 @@ def test_controls_that_change_too_little_to_vote_leave_the_background_in_place()
         assert ("as background" in str(result)) == drawn
 
 
+@pytest.mark.slow
 def test_only_the_most_variable_genes_are_classified():
     genes = gxjax.classify(STUDY.matrix, **STUDY.options, most_variable=200).genes
     change = np.square(STUDY.matrix.to_numpy()).sum(1)

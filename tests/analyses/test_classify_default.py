@@ -76,6 +76,7 @@ def batch():
     return [jax.tree.map(lambda part, i=i: part[i], found) for i in range(5)], quiet
 
 
+@pytest.mark.slow
 def test_the_pure_function_under_vmap_gives_the_commands_tables(command):
     result, (found, *_) = command[0], batch()[0]
     genes, names = result.genes, np.array([*result.classes["class"], ""])

@@ -20,6 +20,8 @@ from gxjax.methods.classify.profiles import draw_decoys
 from gxjax.simulate.classify import classify, osteogenesis
 from tests.kernels.compiling import unoptimised
 
+pytestmark = pytest.mark.slow
+
 NOISY = classify(n_genes=600, noise=0.9)
 OPTIONS = {"markers": NOISY.options["markers"], "most_variable": 300, "permutations": 1000}
 PAPER = osteogenesis(n_probes=4000)

@@ -37,6 +37,7 @@ def published():
 
 
 @pytest.mark.parametrize("name", ["result", "published"])
+@pytest.mark.slow
 def test_the_studys_clusters_are_found_and_stable(name, request):
     result = request.getfixturevalue(name)
     assert result.models["chosen"].idxmax() == result.models["free_energy"].idxmax()
@@ -245,6 +246,7 @@ def test_the_fewest_samples_tell_two_groups_from_noise():
         assert list(found.clusters["size"]) == sizes
 
 
+@pytest.mark.slow
 def test_yeast_modules_follow_function_and_phase(public_data, monkeypatch):
     monkeypatch.setattr(real, "DATA", public_data)
     monkeypatch.setattr(real, "k_means", lambda values, *_: np.ones(len(values), int))

@@ -12,6 +12,8 @@ from gxjax.analyses.clinical import read_variables
 from gxjax.data.labels import TEXT
 from gxjax.methods.cluster.ratios import ranked_ratios
 
+pytestmark = pytest.mark.slow
+
 
 def sheet_of(**columns):
     table = pd.DataFrame(columns).astype(TEXT)

@@ -39,6 +39,7 @@ def study_of(values, engine):
     return prepare_study(gxjax.read(values), engine, take_logs=True, gaps_allowed=True)
 
 
+@pytest.mark.slow
 def test_summed_cells_give_the_result_of_their_donors():
     cells = CELLS.assign(counts=READS.sum(0))  # a column, and also the value of --scale
     summed = gxjax.differential(
@@ -51,6 +52,7 @@ def test_summed_cells_give_the_result_of_their_donors():
     assert {"low_count", "ok"} == set(summed.genes["status"])
 
 
+@pytest.mark.slow
 def test_cells_are_summed_by_several_columns_for_a_paired_test():
     result = gxjax.differential(
         READS, samples=CELLS, pseudobulk=["donor", "kind"], test="kind", blocks="donor"

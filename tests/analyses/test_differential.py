@@ -23,6 +23,7 @@ def run(values, **options):
 @pytest.mark.parametrize(
     "design", [{"sizes": (4, 12)}, {"sizes": (4, 12), "batch": "uneven"}, {"sizes": (4, 4, 8)}]
 )
+@pytest.mark.slow
 def test_a_small_noisy_group_fools_the_moderated_test_but_not_the_default(design):
     made = [studies.gaussian(np.random.default_rng(i), first_sd=3, **design) for i in range(10)]
 
@@ -33,6 +34,7 @@ def test_a_small_noisy_group_fools_the_moderated_test_but_not_the_default(design
     assert any_calls(inference="moderated") >= 6
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_truth_and_pairing_gains_power():
     study = studies.gaussian(np.random.default_rng(0), (8, 8), batch="pairs", share=0.1, gaps=0.03)
     paired = study._replace(design="~ group").analyse(blocks="batch", permutations=200)
@@ -44,6 +46,7 @@ def test_intervals_cover_the_truth_and_pairing_gains_power():
     assert (ignored["q"] <= 0.05).sum() < 10
 
 
+@pytest.mark.slow
 def test_ties_count_in_a_genes_own_permutation_p():
     sheet = pd.DataFrame({"group": list("aaaaabbbbb")})
     result = gxjax.differential(np.array([[1.0] * 9 + [9]]), samples=sheet, test="group")
@@ -76,6 +79,7 @@ def test_genes_with_variance_ratios_of_their_own_get_welchs_test():
     assert default <= 18 < 30 < moderated  # 12 are expected
 
 
+@pytest.mark.slow
 def test_a_noisy_sample_is_named_and_costs_little_more_than_leaving_it_out():
     values = noise(5)
     values[:60, 6:] += 1
@@ -172,6 +176,7 @@ def test_repeated_ids_stay_traceable():
     assert {"twin (1)", "twin (2)"} <= set(run(frame)[1].index)
 
 
+@pytest.mark.slow
 def test_the_strongest_genes_of_a_large_study_lead():
     values = np.random.default_rng(0).normal(8, 1, (40, 5000))
     values[:10, 2500:] += 1.3

@@ -14,6 +14,8 @@ import gxjax
 from gxjax.methods import Status, differential_test, log_cpm
 from gxjax.numerics.xla import quick_jit
 
+pytestmark = pytest.mark.slow
+
 GROUP = np.arange(12) >= 3
 DESIGN = np.column_stack([np.ones(12), GROUP])
 COLUMNS = ["effect", "se", "lower", "upper", "p", "p_fwer", "q"]

@@ -11,6 +11,8 @@ from scipy import stats
 import gxjax
 from gxjax.methods import voom
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent / "limma"
 CONFIGS = Path(__file__).parents[2] / "configs"
 

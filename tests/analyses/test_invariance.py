@@ -11,6 +11,8 @@ from gxjax import simulate
 from gxjax.data.store import write_store
 from gxjax.engine import engine
 
+pytestmark = pytest.mark.slow
+
 # The study, a tight budget, the columns that identify a row, and the tolerance.
 CASES = {
     "differential": (

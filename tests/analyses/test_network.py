@@ -91,6 +91,7 @@ def test_the_chosen_edges_lead_the_ranking_and_are_the_models_terms():
     assert "activates" not in str(result) + result.documents["network.graphml"]
 
 
+@pytest.mark.slow
 def test_the_default_ranks_the_papers_short_design_better_than_the_paper():
     def precision(study, published):
         options = {"as_published": published, "edges_per_gene": 1, "resamples": 0}

@@ -8,6 +8,8 @@ import gxjax
 from gxjax.analyses import network
 from gxjax.methods import baseline_edges
 
+pytestmark = pytest.mark.slow
+
 OWN_MODELS = {
     "sqr": "linear",
     "backward": "linear",

@@ -52,6 +52,7 @@ def test_an_edge_list_scores_the_ordered_pairs_that_the_regulators_allow(tmp_pat
     check_scores(result, possible, set(map(tuple, EDGES.to_numpy())), lambda *pair: pair)
 
 
+@pytest.mark.slow
 def test_cocitation_scores_unordered_pairs_and_chooses_as_the_paper_does():
     paper = gxjax.simulate.osteoblasts()
     result = gxjax.network(paper.matrix, **paper.options, as_published=True, resamples=0)

@@ -12,6 +12,8 @@ from sklearn.linear_model import Ridge
 import gxjax
 from gxjax.methods import Status, rank_snapshot_edges
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 VALUES = RANDOM.gamma(2, size=(30, 60))
 VALUES[3:15] += 2 * np.log(VALUES[np.arange(12) % 3])

@@ -12,6 +12,8 @@ from gxjax import InputError
 from tests.analyses.test_strong_sets import FRAME, LABELS, SHEET, UNTESTED, baseline, run
 from tests.analyses.test_strong_sets_prediction import NEW
 
+pytestmark = pytest.mark.slow
+
 CANDIDATES = pd.Series(FRAME.index)  # so that the search keeps its compiled shape
 RANDOM = np.random.default_rng(0)
 SHIFTS = RANDOM.normal(1, 1, 20)

@@ -11,7 +11,6 @@ from pandas.testing import assert_frame_equal
 from scipy.cluster import hierarchy
 
 import gxjax
-from gxjax.analyses.strong_sets import analysis
 from tests.kernels.test_strong_sets_reference import balanced, brute_force, plain_errors
 
 # Every test keeps this shape where it can, because a new one compiles its own programs.
@@ -86,6 +85,7 @@ def test_units_and_the_order_of_samples_change_nothing():
     assert_frame_equal(result.validation, baseline().validation, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_panel_grows_from_forced_genes_among_candidates(cli):
     FRAME.to_csv("m.tsv", sep="\t")
     SHEET.to_csv("s.tsv", sep="\t")
@@ -126,7 +126,7 @@ def test_a_sample_without_values_is_not_imputed():
 
 
 def test_a_long_search_is_announced_first(monkeypatch, capsys):
-    monkeypatch.setattr(analysis, "_LONG_SECONDS", 0)
+    monkeypatch.setattr("gxjax.analyses.strong_sets._LONG_SECONDS", 0)
     run(**UNTESTED)
     assert re.match(r"Searching 121,575 sets: about \d+ s", capsys.readouterr().err)
 
@@ -162,6 +162,7 @@ def test_genes_may_be_named_by_symbol():
     assert "--include 'ABC01' is the matrix's 'g01'" in str(found)
 
 
+@pytest.mark.slow
 def test_khans_best_pairs_classify_its_test_samples(cli, public_data):
     khan = public_data / "khan_srbct"
     files = khan / "expression.tsv.gz", "--samples", khan / "samples.tsv"

@@ -20,6 +20,8 @@ from tests.kernels.compiling import unoptimised
 from tests.kernels.test_strong_sets_panels import min_p
 from tests.kernels.test_strong_sets_reference import balanced, plain_errors
 
+pytestmark = pytest.mark.slow
+
 KEY, EACH = jax.random.key(0), np.arange(20, dtype=np.int32)
 # With 7 shuffles and 4 folds, this pays for the pairs of 32 genes.
 NARROWED = {"size": 2, "permutations": 7, "folds": 4, "guard_work": 1e6}

@@ -24,6 +24,8 @@ from gxjax.options.common import AnalysisOptions
 from gxjax.preparation.subjects import bootstrap_by_subject, shuffle_by_subject
 from gxjax.report.wording import input_sentences
 
+pytestmark = pytest.mark.slow
+
 WHO = np.repeat(np.arange(12), 2)
 
 

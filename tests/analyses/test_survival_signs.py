@@ -122,10 +122,11 @@ def test_the_facts_keep_names_whole_and_are_recovered_from_a_version_1_summary()
     weights = np.exp(WEIGHTS).rename("HR")
     found = followed(weights, sheet, strata="age; 6h (x)")
     assert found.facts.weights.description == "the logarithms of column 'HR'"
+    described = gxjax.report.page_of(found).methods  # version 1 had no weights
+    assert "weighted by the logarithms of column 'HR' of the signature" in described
     old = dataclasses.replace(found, run={k: v for k, v in found.run.items() if k != "facts"})
     for result in (found, old):
         page = gxjax.report.page_of(result)
-        assert "weighted by the logarithms of column 'HR' of the signature" in page.methods
         assert page.methods.endswith(
             "Classes of age; 6h (x) were made by cutting at the quartiles."
         )

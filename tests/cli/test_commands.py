@@ -28,6 +28,7 @@ def listing(folder="."):
     return sorted(path.name for path in Path(folder).iterdir())
 
 
+@pytest.mark.slow
 def test_the_demo_recovers_its_truth_and_the_example_configs_repeat_it(cli):
     lines = [line for line in cli("demo").splitlines() if "Against the truth" in line]
     scores = [

@@ -82,6 +82,7 @@ def address():
         return f"127.0.0.1:{probe.getsockname()[1]}"
 
 
+@pytest.mark.slow
 def test_four_devices_give_the_answer_of_one(tmp_path):
     ((printed, errors, _),) = finish([start(EVERY_ANALYSIS, tmp_path, {}, JAX_NUM_CPU_DEVICES="4")])
     assert printed == "4\n", errors
@@ -89,6 +90,7 @@ def test_four_devices_give_the_answer_of_one(tmp_path):
         assert_same(name, gxjax.load(tmp_path / name))
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_answer_of_one_and_the_first_writes(tmp_path, address):
     options = [{"coordinator": address, "processes": 2, "process": rank} for rank in range(2)]
     started = [start(EVERY_ANALYSIS, tmp_path / str(i), own) for i, own in enumerate(options)]

@@ -58,6 +58,7 @@ def test_lasso_matches_coordinate_descent_under_jit_and_vmap(x64):
         assert_array_equal(fits.weights[i] != 0, expected != 0)
 
 
+@pytest.mark.slow
 def test_float32_paths_climb_the_ladder_and_report_their_true_gaps():
     x, y = sparse_problem(2, 80, 150, 37)
     penalties = np.geomspace(3, 0.01, 12)

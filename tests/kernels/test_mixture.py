@@ -75,6 +75,7 @@ def student(beta, m, w, nu):
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-5), (np.float32, 5e-3)])
+@pytest.mark.slow
 def test_fit_matches_the_plain_equations_under_jit_and_vmap(x64, dtype, tolerance):
     batch = np.stack([blobs(0), blobs(1)])
     fits = jax.device_get(fit_three(batch.astype(dtype)))
@@ -144,6 +145,7 @@ def test_plain_steps_raise_the_bound_with_no_safeguard(x64):
     assert (energies[-1] > energies[0] + 10).all()
 
 
+@pytest.mark.slow
 def test_the_free_energy_finds_a_small_oblique_cluster_and_none_in_one_gaussian():
     batch = np.stack([*map(three_clusters, range(8)), *map(one_gaussian, range(8))])
     assert searched_sizes(batch, largest=5) == [3] * 8 + [1] * 8

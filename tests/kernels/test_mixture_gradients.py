@@ -38,6 +38,7 @@ def derivatives(points, tolerance):
     return values, push(DIRECTION), pulled, fitted
 
 
+@pytest.mark.slow
 def test_derivatives_match_finite_differences_in_both_modes(x64):
     _, pushed, pulled, (fit, called) = jax.device_get(derivatives(POINTS, 1e-14))
     up, down = (

@@ -12,6 +12,8 @@ import gxjax
 from benchmarks.validation.transformations import strictly
 from gxjax.methods import Status, rank_edges
 
+pytestmark = pytest.mark.slow
+
 LAYOUT = gxjax.simulate.network(n_genes=8, n_series=2, n_times=41)
 COURSES = np.random.default_rng(0).normal(size=(8, 2, 41))
 COURSES[3:, :, 1:] += 2 * COURSES[2, :, :-1].clip(max=0)  # a hub whose effect saturates

@@ -123,6 +123,7 @@ def test_a_float32_trace_leaves_nothing_behind_for_a_float64_one():
             assert evaluate_sets.lower(*arguments).out_info.error_at.dtype == dtype
 
 
+@pytest.mark.slow
 def test_padded_samples_change_nothing(x64):
     plain = SINGLES(X, LABELS, np.arange(14))
     padded = SINGLES(

@@ -60,6 +60,7 @@ def test_uniform_p_values_have_the_known_error_rates_and_monte_carlo_errors():
     )
 
 
+@pytest.mark.slow
 def test_the_published_test_calls_false_genes_and_the_default_does_not():
     methods = {"robust_z": {}, "differential": {"permutations": 200}, "max_t": {"permutations": 99}}
     study = {"n_genes": 200, "group_sizes": (6, 6)}
@@ -250,6 +251,7 @@ def test_work_on_another_number_of_replicates_is_not_resumed(tmp_path, monkeypat
     assert set(gxjax.compare(config, replicates=500).scores["replicates"]) == {500}
 
 
+@pytest.mark.slow
 def test_blocks_are_dealt_to_every_device(tmp_path):
     script = f"""
 import gxjax, jax.numpy as jnp
@@ -351,6 +353,7 @@ def test_the_example_configs_name_real_methods_and_options(path, tmp_path, monke
         gxjax.compare(shutil.copy(path, tmp_path), out=tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_the_manuals_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page, names = (ROOT / "docs/compare.md").read_text("utf-8"), {}

@@ -17,6 +17,8 @@ from gxjax.options.compare import SpreadOptions, parse_comparison
 from gxjax.options.simulators import SIMULATORS
 from gxjax.simulate import simulator_named
 
+pytestmark = pytest.mark.slow
+
 # The sizes that other tests use, so that compiled programs are shared.
 STUDIES = {
     "differential": {"n_genes": 1200, "group_sizes": (6, 6)},
