@@ -68,6 +68,8 @@ def tmm(
         Each sample's reads, factor, effective size and status.
 
     Example:
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import tmm
         >>> counts = jnp.array([[10, 10], [20, 20], [30, 30], [40, 340]])
         >>> tmm(counts).sizes.round().tolist()
         [200.0, 200.0]
@@ -97,6 +99,8 @@ def log_cpm(
         log2((count + 0.5) / (size + 1) × 10⁶). Shape (genes, samples).
 
     Example:
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import log_cpm
         >>> log_cpm(jnp.array([[7.5, 0.0]]), jnp.full(2, 999_999.0)).round().tolist()
         [[3.0, -1.0]]
     """

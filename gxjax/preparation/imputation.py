@@ -59,6 +59,8 @@ def impute_knn(values: Float[ArrayLike, "genes samples"], n_neighbours: int = 15
         The filled values, and each gene's status.
 
     Example:
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import impute_knn
         >>> nan = float("nan")
         >>> values = jnp.array([[1.0, 2.0, nan], [1.0, 2.5, 4.0], [8.0, 9.0, 7.0]])
         >>> impute_knn(values, n_neighbours=1).values[0].tolist()

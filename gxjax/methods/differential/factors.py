@@ -223,6 +223,8 @@ def heterogeneity_factors(
         the weights are negative, not finite or all zero.
 
     Example:
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import heterogeneity_factors
         >>> y = jnp.array([[1.0], [4.0], [9.0]]) + jnp.array([[-1.0, 1.0]])
         >>> heterogeneity_factors(y).offset.round().tolist()
         [-1.0, 1.0]

@@ -141,6 +141,9 @@ def max_t(
         Each gene's Z, family-wise p-value and status, and each relabelling's largest |Z|.
 
     Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import max_t
         >>> labels = jnp.arange(12) % 2
         >>> y = jax.random.normal(jax.random.key(0), (3, 12)).at[0].add(9.0 * labels)
         >>> (max_t(y, labels, jax.random.key(1), 199).p_fwer < 0.05).tolist()

@@ -157,6 +157,9 @@ def voom(
         same weights itself, given the log-CPM values and the library sizes.
 
     Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import voom
         >>> means = jnp.geomspace(5, 5000, 40)[:, None]
         >>> counts = jax.random.poisson(jax.random.key(0), means, (40, 6))
         >>> weights = voom(counts, jnp.ones((6, 1))).weights

@@ -275,6 +275,9 @@ def differential_test(
         that is collinear or not finite makes everything NaN.
 
     Example:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import differential_test
         >>> treated = jnp.arange(12) % 2
         >>> y = jax.random.normal(jax.random.key(0), (60, 12)).at[:3].add(6.0 * treated)
         >>> design = jnp.column_stack([jnp.ones(12), treated])

@@ -206,6 +206,8 @@ def robust_z(
         The effects with their standard errors, Z and status.
 
     Example:
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import robust_z
         >>> design = jnp.array([[1, 0], [1, 0], [1, 1], [1, 1]])
         >>> fit = robust_z(jnp.array([[1.0, 3.0, 6.0, 8.0]]), design)
         >>> fit.z[:, 1].round().tolist()

@@ -81,7 +81,7 @@ def rank_snapshot_edges(
     return EdgeRanking.of(score, weight, jnp.ones(len(status), bool), status, chosen)
 
 
-def depth_covariates(depths: NDArray[Any]) -> Float[NDArray[Any], "powers samples"]:
+def depth_covariates(depths: NDArray[Any]) -> Float[np.ndarray, "powers samples"]:
     """Powers of the log depth of counts, up to the third if there are samples to spare.
 
     Dividing by the depth leaves its mark on low counts and zeros, which then all vary together.

@@ -164,6 +164,9 @@ def find_panel(
         and a `.status` that says why.
 
     Example:
+        >>> import jax
+        >>> import numpy as np
+        >>> from gxjax.methods import find_panel
         >>> x, labels = np.random.default_rng(0).normal(size=(8, 20)), np.arange(20) % 2
         >>> x[5] += 5 * labels
         >>> panel = find_panel(x, labels, jax.random.key(0), size=1, top=2, permutations=19)

@@ -90,6 +90,7 @@ def search_sets(
         cannot use give genes of −1, scores of NaN and a `.status` that says why.
 
     Example:
+        >>> from gxjax.methods import search_sets
         >>> import numpy as np
         >>> x = np.array([[1.0, 0, 1, 0, 1, 0], [0, 1, 2, 4, 5, 6], [0, 3, 1, 2, 5, 4]])
         >>> best = search_sets(x, np.array([0, 0, 0, 1, 1, 1]), 0.6, size=1, top=2)

@@ -39,6 +39,7 @@ def soft_choice(
         +∞, if fewer than `size` are finite, or if the temperature is not positive.
 
     Example:
+        >>> from gxjax.methods import soft_choice
         >>> import numpy as np
         >>> soft_choice(np.array([3.0, 0, 1, 1]), 2, 0.01).round(2).tolist()
         [1.0, 0.0, 0.5, 0.5]
@@ -99,6 +100,7 @@ def soft_spread_error(
         a σ that `spread_classifier` cannot use.
 
     Example:
+        >>> from gxjax.methods import soft_spread_error
         >>> import numpy as np
         >>> x = np.array([[0.0, 1, 2, 4, 5, 6], [1, 0, 1, 0, 1, 0]])
         >>> labels = np.array([0, 0, 0, 1, 1, 1])

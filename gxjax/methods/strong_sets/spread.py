@@ -232,6 +232,7 @@ def spread_classifier(
         another label, only one class, a negative weight or a negative `sigma`.
 
     Example:
+        >>> from gxjax.methods import spread_classifier
         >>> import numpy as np
         >>> x, labels = np.array([[0.0, 1, 2, 4, 5, 6]]), np.array([0, 0, 0, 1, 1, 1])
         >>> fitted = spread_classifier(x, labels, 0.6)
@@ -266,6 +267,7 @@ def spread_error(
         The error, a scalar. It is NaN for values that `spread_classifier` cannot use.
 
     Example:
+        >>> from gxjax.methods import spread_error
         >>> import numpy as np
         >>> x, labels = np.array([[0.0, 1, 2, 4, 5, 6]]), np.array([0, 0, 0, 1, 1, 1])
         >>> round(float(spread_error(x, labels, 0.6)), 3)

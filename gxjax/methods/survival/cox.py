@@ -71,6 +71,8 @@ def cox(
         Each term's effect, standard error, test, hazard ratio and status.
 
     Example:
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import cox
         >>> treated = jnp.array([[1.0], [1.0], [0.0], [1.0], [0.0], [0.0]])
         >>> fit = cox(jnp.arange(6.0), jnp.ones(6), treated)
         >>> round(float(fit.hazard_ratio[0]), 1)

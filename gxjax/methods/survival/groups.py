@@ -156,6 +156,8 @@ def kaplan_meier(
         The curve, whose `at(time)` reads it at any time.
 
     Example:
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import kaplan_meier
         >>> curve = kaplan_meier(jnp.array([1.0, 2.0, 3.0, 4.0]), jnp.array([1, 0, 1, 0]))
         >>> curve.survival.tolist(), float(curve.median)
         ([0.75, 0.75, 0.375, 0.375], 3.0)
@@ -232,6 +234,8 @@ def log_rank(
         The statistic, signed and squared, and its p-value.
 
     Example:
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import log_rank
         >>> test = log_rank(jnp.arange(6.0), jnp.ones(6), jnp.array([1, 1, 1, 0, 0, 0]))
         >>> round(float(test.z), 2), round(float(test.p), 3)
         (2.25, 0.025)

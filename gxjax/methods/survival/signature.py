@@ -70,6 +70,8 @@ def signature_score(
         The samples' scores and groups, and the members' weights, correlations and statuses.
 
     Example:
+        >>> import jax.numpy as jnp
+        >>> from gxjax.methods import signature_score
         >>> values = jnp.array([[1.0, 2.0, 6.0], [5.0, 4.0, 2.0]])
         >>> signature_score(values, jnp.array([0, 1]), jnp.array([1.0, -1.0])).score.tolist()
         [-1.0, 0.0, 3.0]
