@@ -7,6 +7,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+from h5py._hl.base import phil
 from numpy.typing import NDArray
 
 from gxjax.data.files import FileWatch
@@ -122,7 +123,8 @@ class ChunkedValues:
         return tile
 
     def _chunk_at(self, corner: tuple[int, ...]) -> NDArray[Any]:
-        skipped, raw = self._dataset.id.read_direct_chunk(corner)
+        with phil:  # h5py 3.12 reads a raw chunk without its lock, which HDF5 needs
+            skipped, raw = self._dataset.id.read_direct_chunk(corner)
         place = corner[0] // self._chunk[0], corner[1] // self._chunk[1]
         try:
             if self._checksums is not None and zlib.crc32(raw) != self._checksums[place]:
@@ -154,7 +156,8 @@ def write_rows(dataset: h5py.Dataset, start: int, block: NDArray[Any]) -> list[i
     chunks = map(packed, corners) if level is None else in_order(packed, corners)
     checksums = []
     for corner, chunk in zip(corners, chunks, strict=True):
-        dataset.id.write_direct_chunk(corner, chunk)
+        with phil:
+            dataset.id.write_direct_chunk(corner, chunk)
         checksums.append(zlib.crc32(chunk))
     return checksums
 
